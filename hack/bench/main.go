@@ -41,7 +41,7 @@ func main() {
 	flag.IntVar(&b.rounds, "rounds", 3, "how many runs each figure is the median of")
 	flag.StringVar(&b.chart, "chart", "", "where to write a chart of the peers part, as SVG")
 	flag.DurationVar(&b.duration, "duration", 30*time.Minute, "how long the steady part lasts")
-	flag.StringVar(&b.profiles, "profiles", "", "a directory for CPU profiles of the server, which distort the figures")
+	flag.StringVar(&b.profiles, "profiles", "", "a directory for profiles of the server, its host and the client, which distort the figures")
 	flag.Parse()
 	if err := b.run(strings.Split(*parts, ",")); err != nil {
 		log.Fatal(err)

@@ -27,10 +27,11 @@ func (c client) readTime(ctx context.Context, runs int, path, accept string) flo
 }
 
 // getRate returns the gets per second of 16 clients that go round so many names.
-func (c client) getRate(ctx context.Context, s sources, names int) float64 {
-	const gets = 10000
+func (s *subject) getRate(ctx context.Context, names int) float64 {
+	const gets = 1000
+	s.gets += gets
 	return gets / timed(func() {
-		inParallel(gets, 16, func(i int) error { return c.read(ctx, mirrorsIn(s.namespace(i%names))+"/"+objectName(i%names)) })
+		inParallel(gets, 16, func(i int) error { return s.user.read(ctx, mirrorsIn(s.set.name)+"/"+objectName((s.gets+i)%names)) })
 	}).Seconds()
 }
 
@@ -68,7 +69,7 @@ func (s *subject) addedDelays(ctx context.Context, set sources, edits int) []flo
 	mirrored := arrivals(s.user, mirrorsIn(namespace))
 	delays, first := make([]float64, edits), s.reserveEdits(edits)
 	for i := range delays {
-		check(s.edit(ctx, set, i*set.namespaces%set.objects, first+i))
+		check(s.edit(ctx, set, (first+i)*set.namespaces%set.objects, first+i))
 		delays[i] = milliseconds(mirrored(first + i).Sub(direct(first + i)))
 		time.Sleep(2 * time.Millisecond) // Each edit meets idle servers.
 	}
@@ -87,7 +88,7 @@ func (s *subject) fanOut(ctx context.Context, watchers int, open func(ctx contex
 	}
 	first := s.reserveEdits(fanOutEdits)
 	return timed(func() {
-		inParallel(fanOutEdits, 8, func(i int) error { return s.edit(ctx, standard, i, first+i) })
+		inParallel(fanOutEdits, 8, func(i int) error { return s.edit(ctx, s.set, i, first+i) })
 		for _, result := range results {
 			check(<-result)
 		}
@@ -98,6 +99,6 @@ const fanOutEdits = 1000
 
 func (s *subject) fanOutToAll(ctx context.Context, accept string) float64 {
 	return s.fanOut(ctx, 50, func(ctx context.Context, _ int) <-chan error {
-		return s.user.watchFor(ctx, mirrorsIn(standard.name)+fromNow, accept, fanOutEdits)
+		return s.user.watchFor(ctx, mirrorsIn(s.set.name)+fromNow, accept, fanOutEdits)
 	})
 }

@@ -2,40 +2,18 @@ package main
 
 import (
 	"context"
-	"maps"
 	"os"
-	"path/filepath"
-	"slices"
 	"time"
 )
 
-const (
-	ours, stored, limit     = "InputMirror", "Stored CRD", "Limit"
-	residentRow, programRow = "resident memory after sync (MiB)", "of which the program's own file, in MiB"
-)
+const ours, stored, limit = "InputMirror", "Stored CRD", "Limit"
 
-// peers measures the three designs in turn, each on a new host, on the same 10,000 objects.
+// peers measures the three designs on equal sets of 10,000 objects. Each round has new hosts.
 func (b *bench) peers(ctx context.Context) {
-	b.create(ctx, standard)
+	b.create(ctx, standard, secondCopy, thirdCopy)
 	var results table
-	listFile := filepath.Join(b.dir, "list.json")
 	for range b.rounds {
-		b.with(ctx, func(s *subject) {
-			s.registerMirrorServer(ctx)
-			s.measureWhole(ctx, &results, ours, func() time.Duration { return s.start(ctx, selectorEntry("", standard), standard.objects) })
-			check(os.WriteFile(listFile, s.user.text(ctx, allMirrors), 0o600))
-		})
-		b.with(ctx, func(s *subject) {
-			s.serve(ctx, "limit", "--list="+listFile, "--remote-kubeconfig="+s.path("remote.kubeconfig"), "--sources=/api/v1/namespaces/"+standard.name+"/configmaps")
-			resident, program := s.residentMiB(), s.memoryMiB("RssFile")
-			s.measureServing(ctx, &results, limit)
-			results.add(residentRow, limit, resident)
-			results.add(programRow, limit, program)
-		})
-		b.with(ctx, func(s *subject) {
-			s.installCRD(ctx)
-			s.measureWhole(ctx, &results, stored, func() time.Duration { return s.startStored(ctx) })
-		})
+		b.peersOnce(ctx, &results)
 	}
 	results.print([]string{ours, stored, limit}, ratio{"Times better than stored", ours, stored}, ratio{"Share of the limit", ours, limit})
 	if b.chart != "" {
@@ -43,48 +21,37 @@ func (b *bench) peers(ctx context.Context) {
 	}
 }
 
-func (b *bench) with(ctx context.Context, measure func(*subject)) {
-	s := b.newSubject(ctx)
-	defer s.stop()
-	measure(s)
-}
+func (b *bench) peersOnce(ctx context.Context, results *table) {
+	mirror := b.newSubject(ctx, ours, standard)
+	defer mirror.stop()
+	copier := b.newSubject(ctx, stored, secondCopy)
+	defer copier.stop()
+	bare := b.newSubject(ctx, limit, thirdCopy)
+	defer bare.stop()
 
-func (s *subject) measureWhole(ctx context.Context, results *table, design string, start func() time.Duration) {
-	writes := s.etcdWrites(ctx)
-	syncTime, resident, program := start(), s.residentMiB(), s.memoryMiB("RssFile")
-	check(s.saveProfile(ctx, "heap", "heap?gc=1"))
-	s.measureServing(ctx, results, design)
-	results.add("start to all synced (s)", design, syncTime.Seconds())
-	results.add(residentRow, design, resident)
-	results.add(programRow, design, program)
-	results.add("writes to the host's etcd", design, s.etcdWrites(ctx)-writes)
-}
+	mirror.registerMirrorServer(ctx)
+	copier.installCRD(ctx)
+	writes := map[*subject]float64{mirror: mirror.etcdWrites(ctx), copier: copier.etcdWrites(ctx)}
+	mirror.recordStart(results, mirror.start(ctx, selectorEntry("", mirror.set), mirror.set.objects))
+	mirror.profileHeap(ctx)
+	copier.recordStart(results, copier.startStored(ctx))
+	check(os.WriteFile(bare.path("list.json"), mirror.user.text(ctx, allMirrors), 0o600))
+	bare.serve(ctx, "limit", "--list="+bare.path("list.json"), "--remote-kubeconfig="+bare.path("remote.kubeconfig"),
+		"--sources=/api/v1/namespaces/"+bare.set.name+"/configmaps")
+	bare.recordMemory(results)
 
-// record adds the first result of measure to the table.
-func (s *subject) record(ctx context.Context, results *table, row, column string, measure func() float64) {
-	var figures []float64
-	s.profiled(ctx, column+" "+row, func() { figures = append(figures, measure()) })
-	results.add(row, column, figures[0])
-}
-
-func (s *subject) measureServing(ctx context.Context, results *table, design string) {
-	const lists = 9
-	processes := map[string]int{"the host": s.host.Pid(), "the client": os.Getpid(), "the server": s.process.Pid()}
-	before := map[string]float64{}
-	for name, pid := range processes {
-		before[name] = cpuSeconds(pid)
+	contest{[]*subject{mirror, copier, bare}, results}.measureServing(ctx)
+	for s, before := range writes {
+		results.add("writes to the host's etcd", s.design, s.etcdWrites(ctx)-before)
 	}
-	s.record(ctx, results, "list all (ms)", design, func() float64 { return s.user.readTime(ctx, lists, allMirrors+"?resourceVersion=0", asJSON) })
-	for _, name := range slices.Sorted(maps.Keys(processes)) {
-		results.add("processor time of "+name+" for that, in ms", design, 1000*(cpuSeconds(processes[name])-before[name])/lists)
-	}
-	s.record(ctx, results, "gets of 20 names (per s)", design, func() float64 { return s.user.getRate(ctx, standard, 20) })
-	s.record(ctx, results, "gets of distinct names (per s)", design, func() float64 { return s.user.getRate(ctx, standard, standard.objects) })
-	var delays []float64
-	s.record(ctx, results, "delay added to a watch, p50 (ms)", design, func() float64 {
-		delays = s.addedDelays(ctx, standard, 1000)
-		return percentile(delays, 50)
-	})
-	results.add("delay added to a watch, p99 (ms)", design, percentile(delays, 99))
-	s.record(ctx, results, "1,000 edits reach 50 watchers (s)", design, func() float64 { return s.fanOutToAll(ctx, asJSON) })
+}
+
+func (s *subject) recordStart(results *table, took time.Duration) {
+	results.add("start to all synced (s)", s.design, took.Seconds())
+	s.recordMemory(results)
+}
+
+func (s *subject) recordMemory(results *table) {
+	results.add("resident memory after sync (MiB)", s.design, s.residentMiB())
+	results.add("of which the program's own file, in MiB", s.design, s.memoryMiB("RssFile"))
 }

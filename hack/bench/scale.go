@@ -12,7 +12,7 @@ func (b *bench) scale(ctx context.Context) {
 	var results table
 	measure := func(column string, sets ...sources) {
 		b.create(ctx, sets...)
-		b.with(ctx, func(s *subject) {
+		b.with(ctx, ours, spread, func(s *subject) {
 			s.registerMirrorServer(ctx)
 			for range b.rounds {
 				results.add("start to all synced (s)", column, s.start(ctx, selectorEntry("", sets...), total(sets)).Seconds())
@@ -42,14 +42,14 @@ func (b *bench) steady(ctx context.Context) {
 	const editsPerSecond, samples = 100, 6
 	b.create(ctx, standard)
 	var results table
-	b.with(ctx, func(s *subject) {
+	b.with(ctx, ours, standard, func(s *subject) {
 		s.registerMirrorServer(ctx)
 		s.start(ctx, selectorEntry("", standard), standard.objects)
 		var watchers []<-chan error
 		for range 10 {
 			watchers = append(watchers, s.user.watch(ctx, fmt.Sprintf("%s%s&timeoutSeconds=%.0f", allMirrors, fromNow, 2*b.duration.Seconds()), asJSON, func([]byte) bool { return true }))
 		}
-		pace, started, server := time.NewTicker(time.Second/editsPerSecond), time.Now(), newClient(s.server.Direct(s.host.Admin))
+		pace, started, server := time.NewTicker(time.Second/editsPerSecond), time.Now(), s.direct()
 		defer pace.Stop()
 		for sample := 1; sample <= samples; sample++ {
 			for ; time.Since(started) < b.duration*time.Duration(sample)/samples; <-pace.C {

@@ -2,10 +2,10 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/hex"
 	"fmt"
 	"log"
+	"math/rand/v2"
 	"strconv"
 
 	"golang.org/x/sync/errgroup"
@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// sources is a set of ConfigMaps on the remote, each with random content.
+// sources is a set of ConfigMaps on the remote, each with random content that depends on its number.
 type sources struct {
 	name                string
 	objects, namespaces int
@@ -23,10 +23,14 @@ type sources struct {
 
 var (
 	standard = sources{"standard", 10000, 1, 2 << 10}
-	spread   = sources{"spread", 10000, 1000, 2 << 10}
-	bulk     = sources{"bulk", 80000, 8, 2 << 10}
-	tiny     = sources{"tiny", 10000, 1, 200}
-	huge     = sources{"huge", 100, 1, 1<<20 - 100}
+	// The copies differ from standard only in their name, which is as long.
+	secondCopy = sources{"replica2", 10000, 1, 2 << 10}
+	thirdCopy  = sources{"replica3", 10000, 1, 2 << 10}
+
+	spread = sources{"spread", 10000, 1000, 2 << 10}
+	bulk   = sources{"bulk", 80000, 8, 2 << 10}
+	tiny   = sources{"tiny", 10000, 1, 200}
+	huge   = sources{"huge", 100, 1, 1<<20 - 100}
 )
 
 func (s sources) namespace(object int) string {
@@ -58,7 +62,7 @@ func (b *bench) create(ctx context.Context, sets ...sources) {
 		inParallel(s.namespaces, 16, func(i int) error { return b.remote.EnsureNamespace(ctx, s.namespace(i)) })
 		inParallel(s.objects, 32, func(i int) error {
 			random := make([]byte, s.bytes/2)
-			_, _ = rand.Read(random) // It cannot fail.
+			_, _ = rand.NewChaCha8([32]byte{byte(i), byte(i >> 8), byte(i >> 16)}).Read(random) // It cannot fail.
 			_, err := b.remote.Client.CoreV1().ConfigMaps(s.namespace(i)).Create(ctx, &corev1.ConfigMap{
 				ObjectMeta: metav1.ObjectMeta{Name: objectName(i), Labels: map[string]string{"set": s.name, "shard": strconv.Itoa(i % 1000)}},
 				Data:       map[string]string{"value": hex.EncodeToString(random)},

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"time"
 
@@ -20,6 +19,9 @@ import (
 // subject is one design under test, on a host of its own.
 type subject struct {
 	*bench
+	design  string
+	set     sources
+	gets    int // made so far
 	dir     string
 	host    *testbed.Cluster
 	user    client
@@ -27,8 +29,8 @@ type subject struct {
 	server  *testbed.MirrorServer // nil for the stored design
 }
 
-func (b *bench) newSubject(ctx context.Context) *subject {
-	s := &subject{bench: b, dir: must(os.MkdirTemp(b.dir, "subject-"))}
+func (b *bench) newSubject(ctx context.Context, design string, set sources) *subject {
+	s := &subject{bench: b, design: design, set: set, dir: must(os.MkdirTemp(b.dir, "subject-"))}
 	s.host = must(testbed.StartCluster(ctx, b.binaries, s.path("host")))
 	check(s.host.Grant(ctx, "reader", "", testbed.ReadRule(v1alpha1.GroupName, "*")))
 	s.user = newClient(must(s.host.UserConfig("reader")))
@@ -37,10 +39,21 @@ func (b *bench) newSubject(ctx context.Context) *subject {
 	return s
 }
 
+func (b *bench) with(ctx context.Context, design string, set sources, measure func(*subject)) {
+	s := b.newSubject(ctx, design, set)
+	defer s.stop()
+	measure(s)
+}
+
 func (s *subject) path(name string) string { return filepath.Join(s.dir, name) }
 
+// direct reaches the server past the aggregator.
+func (s *subject) direct() client { return newClient(s.server.Direct(s.host.Admin)) }
+
 func (s *subject) stop() {
-	s.process.Kill()
+	if s.process != nil {
+		s.process.Kill()
+	}
 	if s.server != nil {
 		s.server.Stop()
 	}
@@ -89,7 +102,7 @@ const storedCRD = `{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourc
 {"name":"v1alpha1","served":true,"storage":true,"schema":{"openAPIV3Schema":{"type":"object","x-kubernetes-preserve-unknown-fields":true}}}]}}`
 
 func (s *subject) installCRD(ctx context.Context) {
-	check(s.host.EnsureNamespace(ctx, standard.name))
+	check(s.host.EnsureNamespace(ctx, s.set.name))
 	check(os.WriteFile(s.path("crd.json"), []byte(storedCRD), 0o600))
 	must(s.host.Kubectl(ctx, "create", "--validate=false", "--filename="+s.path("crd.json")))
 	s.awaitCount(ctx, 0, 100*time.Millisecond)
@@ -98,8 +111,8 @@ func (s *subject) installCRD(ctx context.Context) {
 func (s *subject) startStored(ctx context.Context) time.Duration {
 	return timed(func() {
 		s.process = must(testbed.StartProcess(s.path("stored.log"), filepath.Join(s.programs, "stored"),
-			"--kubeconfig="+s.host.Kubeconfig, "--remote-kubeconfig="+s.path("remote.kubeconfig"), "--namespace="+standard.name))
-		s.awaitCount(ctx, standard.objects, 250*time.Millisecond)
+			"--kubeconfig="+s.host.Kubeconfig, "--remote-kubeconfig="+s.path("remote.kubeconfig"), "--namespace="+s.set.name))
+		s.awaitCount(ctx, s.set.objects, 250*time.Millisecond)
 	})
 }
 
@@ -112,60 +125,4 @@ func (s *subject) awaitCount(ctx context.Context, want int, interval time.Durati
 	}); err != nil {
 		check(errors.Join(fmt.Errorf("waiting for %d mirrors: %w", want, err), last))
 	}
-}
-
-func (s *subject) residentMiB() float64 { return s.memoryMiB("VmRSS") }
-
-func (s *subject) memoryMiB(field string) float64 {
-	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", s.process.Pid())))
-	return must(strconv.ParseFloat(string(regexp.MustCompile(field + `:\s+(\d+)`).FindSubmatch(status)[1]), 64)) / 1024
-}
-
-// cpuSeconds returns the processor time that a process has used.
-func cpuSeconds(pid int) (total float64) {
-	for _, thread := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))) {
-		if text, err := os.ReadFile(thread); err == nil { // A thread may have ended.
-			total += must(strconv.ParseFloat(string(bytes.Fields(text)[0]), 64)) / float64(time.Second)
-		}
-	}
-	return total
-}
-
-// sum adds up the samples whose lines match, in the metrics of the server at the other end of c.
-func sum(ctx context.Context, c client, pattern string) (total float64) {
-	for _, match := range regexp.MustCompile(`(?m)^(?:`+pattern+`) (\S+)$`).FindAllSubmatch(c.text(ctx, "/metrics"), -1) {
-		total += must(strconv.ParseFloat(string(match[1]), 64))
-	}
-	return total
-}
-
-// etcdWrites leaves out what a kube-apiserver writes by itself: its Lease, its addresses and the status of APIServices.
-func (s *subject) etcdWrites(ctx context.Context) float64 {
-	const writes = `etcd_requests_total\{.*operation="(?:create|update|delete)"`
-	admin := newClient(s.host.Admin)
-	return sum(ctx, admin, writes+`.*\}`) - sum(ctx, admin, writes+`.*"(?:leases|apiServer\w*IPInfo|apiservices)".*\}`)
-}
-
-// profiled runs work, and with -profiles runs it again and again under the server's CPU profiler.
-func (s *subject) profiled(ctx context.Context, name string, work func()) {
-	if work(); s.profiles == "" || s.server == nil {
-		return
-	}
-	done := make(chan error, 1)
-	go func() { done <- s.saveProfile(ctx, name, "profile?seconds=3") }()
-	for len(done) == 0 {
-		work()
-	}
-	check(<-done)
-}
-
-func (s *subject) saveProfile(ctx context.Context, name, profile string) error {
-	if s.profiles == "" || s.server == nil {
-		return nil
-	}
-	file, err := os.Create(filepath.Join(s.profiles, regexp.MustCompile(`\W+`).ReplaceAllString(name, "-")+".pprof"))
-	if err != nil {
-		return err
-	}
-	return errors.Join(newClient(s.server.Direct(s.host.Admin)).copy(ctx, file, "/debug/pprof/"+profile, "*/*"), file.Close())
 }

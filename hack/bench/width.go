@@ -26,57 +26,59 @@ const (
 
 // width times the other ways in which mirrors are read and configured.
 func (b *bench) width(ctx context.Context) {
-	b.create(ctx, standard, spread, tiny, huge)
-	var reads, configurations, events table
-	b.with(ctx, func(s *subject) {
-		s.registerMirrorServer(ctx)
-		s.start(ctx, selectorEntry("", standard), standard.objects)
-		s.measureReads(ctx, &reads, ours)
-		s.measureConfigurations(ctx, &configurations)
-		s.measureEvents(ctx, &events)
+	b.create(ctx, standard, secondCopy, spread, tiny, huge)
+	var reads, configurations, events, followed table
+	b.with(ctx, ours, standard, func(mirror *subject) {
+		mirror.registerMirrorServer(ctx)
+		mirror.start(ctx, selectorEntry("", standard), standard.objects)
+		b.with(ctx, stored, secondCopy, func(copier *subject) {
+			copier.installCRD(ctx)
+			copier.startStored(ctx)
+			contest{[]*subject{mirror, copier}, &reads}.measureReads(ctx, b.rounds)
+		})
+		mirror.measureConfigurations(ctx, &configurations)
+		mirror.measureEvents(ctx, &events)
 	})
-	b.with(ctx, func(s *subject) {
-		s.installCRD(ctx)
-		s.startStored(ctx)
-		s.measureReads(ctx, &reads, stored)
-	})
-	var followed table
-	b.with(ctx, func(s *subject) { s.measureFollower(ctx, &followed) })
+	b.measureFollower(ctx, &followed)
 
 	reads.print([]string{ours, stored}, ratio{"Times better", ours, stored})
 	configurations.print([]string{syncColumn, memoryColumn, listColumn, delayColumn})
 	events.print([]string{ours})
-	followed.print([]string{"Leader", "Follower"}, ratio{"Share of the leader", "Follower", "Leader"})
+	followed.print([]string{leading, following}, ratio{"Share of the leader", following, leading})
 }
 
-func (s *subject) measureReads(ctx context.Context, results *table, design string) {
-	timeOf := func(row string, work func()) {
-		s.record(ctx, results, row+" (ms)", design, func() float64 { return medianTime(s.rounds, work) })
+func (c contest) measureReads(ctx context.Context, turns int) {
+	timeOf := func(row string, work func(*subject)) {
+		c.median(ctx, row+" (ms)", turns, func(s *subject) float64 { return milliseconds(timed(func() { work(s) })) })
 	}
 	bodyOf := func(row, path, accept string, runs int) {
-		s.record(ctx, results, row+" (ms)", design, func() float64 { return s.user.readTime(ctx, runs, path, accept) })
+		c.median(ctx, row+" (ms)", turns, func(s *subject) float64 { return s.user.readTime(ctx, runs, path, accept) })
 	}
-	resource, config := v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.ResourceInputMirrors), s.user.config
+	resource := v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.ResourceInputMirrors)
 	for _, chunk := range []string{"--chunk-size=500", "--chunk-size=0"} {
-		timeOf("kubectl get -A "+chunk, func() {
+		timeOf("kubectl get -A "+chunk, func(s *subject) {
 			check(exec.CommandContext(ctx, s.binaries.Kubectl, "--kubeconfig="+s.path("reader.kubeconfig"), "--cache-dir="+s.path("cache"), "get", "inputmirrors", "-A", chunk).Run())
 		})
 	}
-	timeOf("typed client, list", func() {
-		must(versioned.NewForConfigOrDie(config).MirrorV1alpha1().InputMirrors("").List(ctx, metav1.ListOptions{}))
+	timeOf("typed client, list", func(s *subject) {
+		must(versioned.NewForConfigOrDie(s.user.config).MirrorV1alpha1().InputMirrors("").List(ctx, metav1.ListOptions{}))
 	})
-	timeOf("dynamic client, list", func() { must(dynamic.NewForConfigOrDie(config).Resource(resource).List(ctx, metav1.ListOptions{})) })
-	timeOf("metadata client, list", func() { must(metadata.NewForConfigOrDie(config).Resource(resource).List(ctx, metav1.ListOptions{})) })
-	bodyOf("table", allMirrors, asTable, 9)
-	bodyOf("metadata list", allMirrors, asMetadataList, 9)
-	bodyOf("YAML list", allMirrors, "application/yaml", s.rounds)
+	timeOf("dynamic client, list", func(s *subject) {
+		must(dynamic.NewForConfigOrDie(s.user.config).Resource(resource).List(ctx, metav1.ListOptions{}))
+	})
+	timeOf("metadata client, list", func(s *subject) {
+		must(metadata.NewForConfigOrDie(s.user.config).Resource(resource).List(ctx, metav1.ListOptions{}))
+	})
+	bodyOf("table", allMirrors, asTable, 3)
+	bodyOf("metadata list", allMirrors, asMetadataList, 3)
+	bodyOf("YAML list", allMirrors, "application/yaml", 1)
 	bodyOf("label selector that matches 10", allMirrors+"?labelSelector=shard=7", asJSON, 49)
-	timeOf("streaming list", func() { check(<-s.user.watchFor(ctx, allMirrors+streamingList, asJSON, standard.objects+1)) })
-	timeOf("streaming list of metadata", func() { check(<-s.user.watchFor(ctx, allMirrors+streamingList, asMetadata, standard.objects+1)) })
-	s.record(ctx, results, "1,000 edits reach 50 watchers of metadata (s)", design, func() float64 { return s.fanOutToAll(ctx, asMetadata) })
-	s.record(ctx, results, "1,000 edits among 5,000 watchers of one name each (s)", design, func() float64 {
+	timeOf("streaming list", func(s *subject) { check(<-s.user.watchFor(ctx, allMirrors+streamingList, asJSON, s.set.objects+1)) })
+	timeOf("streaming list of metadata", func(s *subject) { check(<-s.user.watchFor(ctx, allMirrors+streamingList, asMetadata, s.set.objects+1)) })
+	c.median(ctx, "1,000 edits reach 50 watchers of metadata (s)", turns, func(s *subject) float64 { return s.fanOutToAll(ctx, asMetadata) })
+	c.median(ctx, "1,000 edits among 5,000 watchers of one name each (s)", turns, func(s *subject) float64 {
 		return s.fanOut(ctx, 5000, func(ctx context.Context, i int) <-chan error {
-			if result := s.user.watchFor(ctx, mirrorsIn(standard.name)+fromNow+"&fieldSelector=metadata.name="+objectName(i), asJSON, 1); i < fanOutEdits {
+			if result := s.user.watchFor(ctx, mirrorsIn(s.set.name)+fromNow+"&fieldSelector=metadata.name="+objectName(i), asJSON, 1); i < fanOutEdits {
 				return result
 			}
 			return nil

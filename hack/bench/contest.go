@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"os"
+)
+
+// contest measures designs that run side by side. They take short turns, so that a change in the
+// machine's speed hits all alike. Each has its own host and sources, so that it is idle out of its turn.
+type contest struct {
+	subjects []*subject
+	results  *table
+}
+
+// samples returns all that measure gives in so many turns of each subject.
+func (c contest) samples(ctx context.Context, name string, turns int, measure func(*subject) []float64) map[*subject][]float64 {
+	samples := map[*subject][]float64{}
+	for turn := range turns {
+		for i := range c.subjects {
+			s := c.subjects[(turn+i)%len(c.subjects)]
+			samples[s] = append(samples[s], measure(s)...)
+		}
+	}
+	for _, s := range c.subjects {
+		s.profile(ctx, name, func() { measure(s) })
+	}
+	return samples
+}
+
+func (c contest) record(row string, samples map[*subject][]float64, percent int) {
+	for _, s := range c.subjects {
+		c.results.add(row, s.design, percentile(samples[s], percent))
+	}
+}
+
+// median records the median of so many turns.
+func (c contest) median(ctx context.Context, row string, turns int, measure func(*subject) float64) {
+	c.record(row, c.samples(ctx, row, turns, func(s *subject) []float64 { return []float64{measure(s)} }), 50)
+}
+
+// measureServing takes the figures that every design has.
+func (c contest) measureServing(ctx context.Context) {
+	c.measureLists(ctx)
+	c.median(ctx, "gets of 20 names (per s)", 9, func(s *subject) float64 { return s.getRate(ctx, 20) })
+	c.median(ctx, "gets of distinct names (per s)", 9, func(s *subject) float64 { return s.getRate(ctx, s.set.objects) })
+	delays := c.samples(ctx, "delay", 10, func(s *subject) []float64 { return s.addedDelays(ctx, s.set, 100) })
+	c.record("delay added to a watch, p50 (ms)", delays, 50)
+	c.record("delay added to a watch, p99 (ms)", delays, 99)
+	c.median(ctx, "1,000 edits reach 50 watchers (s)", 3, func(s *subject) float64 { return s.fanOutToAll(ctx, asJSON) })
+}
+
+func (c contest) measureLists(ctx context.Context) {
+	const lists = 3
+	parties := []string{"host", "client", "server"}
+	used := []map[*subject][]float64{{}, {}, {}}
+	c.median(ctx, "list all (ms)", 6, func(s *subject) (took float64) {
+		for party, seconds := range cpuSecondsDuring([]int{s.host.Pid(), os.Getpid(), s.process.Pid()}, func() {
+			took = s.user.readTime(ctx, lists, allMirrors+"?resourceVersion=0", asJSON)
+		}) {
+			used[party][s] = append(used[party][s], 1000*seconds/lists)
+		}
+		return took
+	})
+	for party, name := range parties {
+		c.record("processor time of the "+name+" for that, in ms", used[party], 50)
+	}
+}

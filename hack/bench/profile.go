@@ -1,0 +1,48 @@
+package main
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime/pprof"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// profile, with -profiles, repeats work under the CPU profilers of mirror-apiserver, its host and the client.
+func (s *subject) profile(ctx context.Context, name string, work func()) {
+	if s.profiles == "" || s.design != ours {
+		return
+	}
+	own := s.createProfile(name + " client")
+	defer own.Close()
+	check(pprof.StartCPUProfile(own))
+	defer pprof.StopCPUProfile()
+
+	var fetches errgroup.Group
+	for party, c := range map[string]client{"server": s.direct(), "host": newClient(s.host.Admin)} {
+		file := s.createProfile(name + " " + party)
+		defer file.Close()
+		fetches.Go(func() error { return c.copy(ctx, file, "/debug/pprof/profile?seconds=3", "*/*") })
+	}
+	done := make(chan error, 1)
+	go func() { done <- fetches.Wait() }()
+	for len(done) == 0 {
+		work()
+	}
+	check(<-done)
+}
+
+func (s *subject) profileHeap(ctx context.Context) {
+	if s.profiles != "" {
+		file := s.createProfile("heap")
+		defer file.Close()
+		check(s.direct().copy(ctx, file, "/debug/pprof/heap?gc=1", "*/*"))
+	}
+}
+
+func (b *bench) createProfile(name string) *os.File {
+	check(os.MkdirAll(b.profiles, 0o700))
+	return must(os.Create(filepath.Join(b.profiles, regexp.MustCompile(`\W+`).ReplaceAllString(name, "-")+".pprof")))
+}
