@@ -2,8 +2,10 @@ package mirror
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -41,7 +43,9 @@ func shown(cluster, value string) string {
 // live is a cluster with a healthy watch, and the object unless that is "".
 func live(name, object string) Step {
 	step := Step{Cluster: config.ClusterRef{Name: name}, Observation: remote.Observation{State: remote.State{APIVersion: "v1"}}}
-	_, step.Source, _ = payload.NewScanner("v1", "ConfigMap").Scan([]byte(object), func(types.NamespacedName) bool { return true })
+	scanner := payload.Scanner{APIVersion: "v1", Kind: "ConfigMap", MaxBytes: int64(len(object)), Wanted: func(types.NamespacedName) bool { return true }}
+	scanned, _ := scanner.Scan(jsontext.NewDecoder(strings.NewReader(object)))
+	step.Source = scanned.Source
 	return step
 }
 

@@ -2,9 +2,12 @@ package payload
 
 import (
 	"bytes"
+	"errors"
+	"math"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -14,9 +17,17 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 )
 
-var widgets = NewScanner("example.io/v1", "Widget")
+var widgets = Scanner{APIVersion: "example.io/v1", Kind: "Widget", MaxBytes: math.MaxInt64, Wanted: func(types.NamespacedName) bool { return true }}
 
-func everyName(types.NamespacedName) bool { return true }
+// scanAll fails if anything follows the object.
+func scanAll(scanner Scanner, text []byte) (Object, error) {
+	decoder := jsontext.NewDecoder(iotest.HalfReader(bytes.NewReader(text)), Lenient)
+	object, err := scanner.Scan(decoder)
+	if err == nil && len(bytes.Trim(text[decoder.InputOffset():], " \t\r\n")) > 0 {
+		err = errors.New("text after the object")
+	}
+	return object, err
+}
 
 var fuzzObjects = []string{
 	`{"metadata":{"name":"a"}}`,
@@ -40,23 +51,30 @@ func FuzzScan(f *testing.F) {
 		f.Add([]byte(object))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		text = bytes.Trim(text, " \t\r\n") // as the stream's decoder does
-		header, source, err := widgets.Scan(text, everyName)
+		text = bytes.Trim(text, " \t\r\n")
+		scanned, err := scanAll(widgets, text)
 		object, valid := decodeReference(text)
-		if !valid || len(object) == 0 {
+		if !valid || object == nil {
 			require.Error(t, err)
 			return
 		}
 		require.NoError(t, err)
-		require.Equal(t, nameReference(object), header.Name)
-		if header.Name == "" {
-			require.Nil(t, source)
+		require.Len(t, text, scanned.Bytes)
+		require.Equal(t, nameReference(object), scanned.Name)
+		if scanned.Name == "" {
+			require.Nil(t, scanned.Source)
 			return
 		}
 		version, _ := object["metadata"].(map[string]any)["resourceVersion"].(string)
-		require.Equal(t, version, header.ResourceVersion)
+		require.Equal(t, version, scanned.ResourceVersion)
+		labels, _ := object["metadata"].(map[string]any)["labels"].(map[string]any)
+		for key, value := range labels {
+			if text, isText := value.(string); isText {
+				require.Equal(t, map[string]string{key: text}, scanned.Source.Metadata("labels", []string{key}))
+			}
+		}
 		want, _ := projectReference(object, nil, nil, nil)
-		require.Equal(t, want, source.Document.Text())
+		require.Equal(t, want, scanned.Source.Document.Text())
 	})
 }
 
@@ -72,14 +90,14 @@ func FuzzProjection(f *testing.F) {
 		})
 	}
 	f.Fuzz(func(t *testing.T, text []byte, include, exclude, required string) {
-		_, source, err := widgets.Scan(text, everyName)
-		if err != nil || source == nil {
+		scanned, err := scanAll(widgets, text)
+		if err != nil || scanned.Source == nil {
 			return // FuzzScan covers these.
 		}
 		spec := &v1alpha1.Projection{Include: pointersIn(include), Exclude: pointersIn(exclude), Require: pointersIn(required)}
 		object, _ := decodeReference(text)
 		want, wantMissing := projectReference(object, spec.Include, spec.Exclude, spec.Require)
-		shown, missing := Compile(spec).Apply(source)
+		shown, missing := Compile(spec).Apply(scanned.Source)
 		require.Equal(t, wantMissing, missing)
 		require.Equal(t, want, shown.Text())
 	})

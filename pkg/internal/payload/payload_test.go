@@ -13,9 +13,9 @@ import (
 
 func scan(t *testing.T, object string) *Source {
 	t.Helper()
-	_, source, err := widgets.Scan([]byte(object), everyName)
+	scanned, err := scanAll(widgets, []byte(object))
 	require.NoError(t, err)
-	return source
+	return scanned.Source
 }
 
 func TestEqualObjectsOnTwoClustersHaveOneRevision(t *testing.T) {
@@ -32,14 +32,27 @@ func TestEqualObjectsOnTwoClustersHaveOneRevision(t *testing.T) {
 }
 
 func TestAnUnwantedObjectIsNotKept(t *testing.T) {
-	header, source, err := widgets.Scan([]byte(`{"metadata":{"name":"a","resourceVersion":"3"}}`), func(types.NamespacedName) bool { return false })
+	scanner := widgets
+	scanner.Wanted = func(types.NamespacedName) bool { return false }
+	scanned, err := scanAll(scanner, []byte(`{"metadata":{"name":"a","resourceVersion":"3"}}`))
 	require.NoError(t, err)
-	assert.Nil(t, source)
-	assert.Equal(t, "3", header.ResourceVersion)
+	assert.Nil(t, scanned.Source)
+	assert.Equal(t, "3", scanned.ResourceVersion)
+}
+
+func TestAnObjectMayBeExactlyAsLargeAsTheLimit(t *testing.T) {
+	const object = `{"metadata": {"name": "a"}}`
+	scanner := widgets
+	for limit, kept := range map[int64]bool{int64(len(object)): true, int64(len(object)) - 1: false} {
+		scanner.MaxBytes = limit
+		scanned, err := scanAll(scanner, []byte("\n"+object))
+		require.NoError(t, err)
+		assert.Equal(t, kept, !scanned.Source.Document.IsZero(), "with a limit of %d", limit)
+	}
 }
 
 func TestNestingPastTheDecodersLimitIsRefused(t *testing.T) {
-	_, _, err := widgets.Scan([]byte(`{"a":`+strings.Repeat("[", 1<<20)+`}`), everyName)
+	_, err := scanAll(widgets, []byte(`{"a":`+strings.Repeat("[", 1<<20)+`}`))
 	assert.ErrorContains(t, err, "depth")
 }
 

@@ -64,8 +64,9 @@ func (p *Projection) Narrow(shown Payload, earlier *v1alpha1.Projection) Payload
 }
 
 func (p *Projection) cut(object []byte) (shown Payload, missing string) {
-	t, root := borrowTree(object)
+	t := borrowTree()
 	defer trees.Put(t)
+	root := t.parse(object)
 	for _, pointer := range p.require {
 		if !t.has(root, pointer) {
 			return Payload{}, pointer

@@ -2,7 +2,6 @@ package payload
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 	"sync"
 
@@ -23,14 +22,17 @@ type node struct {
 	children   span // in tree.nodes; an object's are sorted by name
 }
 
-// tree is an index over one JSON text. Its buffers are reused from one parse to the next.
+// tree is an index over one JSON value. Its buffers are reused from one value to the next.
 type tree struct {
-	text  []byte
+	text  []byte // the tokens, without what separates them
 	names []byte
 	nodes []node
 	open  []node // children of the containers that are still being read
-	typed []byte // a copy of the input, for Scan to add to
 	out   []byte
+
+	// write notes in tracedOut where it has put the container traced.
+	traced    node
+	tracedOut span
 
 	input   bytes.Buffer
 	decoder jsontext.Decoder
@@ -38,69 +40,93 @@ type tree struct {
 
 var trees = sync.Pool{New: func() any { return new(tree) }}
 
-func (t *tree) parse(text []byte) (node, error) {
-	t.text, t.names, t.nodes, t.open = text, t.names[:0], t.nodes[:0], t.open[:0]
-	t.input = *bytes.NewBuffer(text)
-	t.decoder.Reset(&t.input, Lenient)
-	root, err := t.readValue()
-	if err == nil && len(bytes.TrimLeft(text[t.decoder.InputOffset():], " \t\r\n")) > 0 {
-		err = errors.New("text after the JSON value")
-	}
-	return root, err
+func borrowTree() *tree {
+	t := trees.Get().(*tree)
+	t.text, t.names, t.nodes, t.open = t.text[:0], t.names[:0], t.nodes[:0], t.open[:0]
+	return t
 }
 
-func (t *tree) readValue() (node, error) {
-	kind := t.decoder.PeekKind()
+// parse indexes a text that this package wrote, and which is therefore valid.
+func (t *tree) parse(text []byte) node {
+	t.input = *bytes.NewBuffer(text)
+	t.decoder.Reset(&t.input, Lenient)
+	root, _ := t.readValue(&t.decoder)
+	return root
+}
+
+func (t *tree) readValue(from *jsontext.Decoder) (node, error) {
+	kind := from.PeekKind()
 	if kind != '{' && kind != '[' {
-		text, err := t.readScalar()
-		return node{text: text}, err
+		value, err := from.ReadValue()
+		return node{text: t.keep(value...)}, err
 	}
-	if _, err := t.decoder.ReadToken(); err != nil {
+	if _, err := from.ReadToken(); err != nil {
 		return node{}, err
 	}
-	container, first := node{text: t.lastRead(1)}, len(t.open)
-	for next := t.decoder.PeekKind(); next != '}' && next != ']'; next = t.decoder.PeekKind() {
-		child, err := t.readChild(kind == '{')
-		if err != nil {
-			return node{}, err
+	first := len(t.open)
+	if err := t.readChildren(from, kind == '{'); err != nil {
+		return node{}, err
+	}
+	return t.container(kind, first), nil
+}
+
+// readChildren reads on to the end of a container.
+func (t *tree) readChildren(from *jsontext.Decoder, named bool) error {
+	for next := from.PeekKind(); next != '}' && next != ']'; next = from.PeekKind() {
+		var quotedName, name span
+		if named {
+			quoted, err := from.ReadValue()
+			if err != nil {
+				return err
+			}
+			quotedName, name = t.keepName(quoted)
 		}
+		child, err := t.readValue(from)
+		if err != nil {
+			return err
+		}
+		child.quotedName, child.name = quotedName, name
 		t.open = append(t.open, child)
 	}
+	_, err := from.ReadToken()
+	return err
+}
+
+// addMember adds a string to the object that is being read.
+func (t *tree) addMember(name, value string) {
+	quoted := func(text string) []byte {
+		t.out, _ = jsontext.AppendQuote(t.out[:0], text) // Invalid UTF-8 is replaced.
+		return t.out
+	}
+	member := node{text: t.keep(quoted(value)...)}
+	member.quotedName, member.name = t.keepName(quoted(name))
+	t.open = append(t.open, member)
+}
+
+// container gathers the open nodes from first on.
+func (t *tree) container(kind jsontext.Kind, first int) node {
 	children := t.open[first:]
 	if kind == '{' {
 		children = t.sortMembers(children)
 	}
-	container.children = span{int32(len(t.nodes)), int32(len(t.nodes) + len(children))}
+	start := len(t.nodes)
 	t.nodes, t.open = append(t.nodes, children...), t.open[:first]
-	_, err := t.decoder.ReadToken()
-	return container, err
+	return node{text: t.keep(byte(kind)), children: spanFrom(start, t.nodes)}
 }
 
-func (t *tree) readChild(named bool) (node, error) {
-	if !named {
-		return t.readValue()
-	}
-	quotedName, err := t.readScalar()
-	if err != nil {
-		return node{}, err
-	}
+func (t *tree) keep(text ...byte) span {
+	start := len(t.text)
+	t.text = append(t.text, text...)
+	return spanFrom(start, t.text)
+}
+
+func (t *tree) keepName(quoted []byte) (quotedName, name span) {
 	start := len(t.names)
-	t.names = appendUnquoted(t.names, t.text[quotedName.start:quotedName.end])
-	name := span{int32(start), int32(len(t.names))}
-	child, err := t.readValue()
-	child.quotedName, child.name = quotedName, name
-	return child, err
+	t.names = appendUnquoted(t.names, quoted)
+	return t.keep(quoted...), spanFrom(start, t.names)
 }
 
-func (t *tree) readScalar() (span, error) {
-	value, err := t.decoder.ReadValue()
-	return t.lastRead(len(value)), err
-}
-
-func (t *tree) lastRead(length int) span {
-	end := int32(t.decoder.InputOffset())
-	return span{end - int32(length), end}
-}
+func spanFrom[T any](start int, all []T) span { return span{int32(start), int32(len(all))} }
 
 // sortMembers orders members by name. Of those that share a name it keeps the last, as encoding/json does.
 func (t *tree) sortMembers(members []node) []node {

@@ -26,8 +26,8 @@ func (t *tree) write(n node, include, exclude *pathSet) bool {
 		return include == nil
 	}
 
+	start, empty := len(t.out), true
 	t.out = append(t.out, kind)
-	empty := true
 	for i, child := range t.childrenOf(n) {
 		token := t.nameOf(child)
 		if kind == '[' && (include != nil || exclude != nil) {
@@ -51,6 +51,9 @@ func (t *tree) write(n node, include, exclude *pathSet) bool {
 		}
 	}
 	t.out = append(t.out, kind+2) // '}' and ']' are two past their openers
+	if n.text == t.traced.text {
+		t.tracedOut = spanFrom(start, t.out)
+	}
 	return include == nil || !empty
 }
 

@@ -25,60 +25,46 @@ func (f *feed) subscriptionFor(object types.NamespacedName) *subscription {
 	return nil
 }
 
-// scan returns no Source for an object that nobody wants, and one with no Document for one that is too large.
-func (f *feed) scan(scanner payload.Scanner, object []byte) (payload.Header, *payload.Source, error) {
-	wanted, tooLarge := false, int64(len(object)) > f.cluster.options.MaxObjectBytes
-	header, source, err := scanner.Scan(object, func(name types.NamespacedName) bool {
-		if f.query.Covers(name) {
-			f.cluster.mu.Lock()
-			wanted = f.subscriptionFor(name) != nil
-			f.cluster.mu.Unlock()
-		}
-		return wanted && !tooLarge
-	})
-	if err != nil {
-		return header, nil, errNotKubernetes
-	}
-	if wanted && tooLarge {
-		source = &payload.Source{}
-	}
-	return header, source, nil
-}
-
-func (f *feed) stage(scanner payload.Scanner, object []byte) error {
-	header, source, err := f.scan(scanner, object)
-	if source == nil {
-		return err
+func (f *feed) wants(object types.NamespacedName) bool {
+	if !f.query.Covers(object) {
+		return false
 	}
 	f.cluster.mu.Lock()
 	defer f.cluster.mu.Unlock()
-	if sub := f.subscriptionFor(header.NamespacedName); sub != nil {
-		return f.cluster.stage(sub, header.NamespacedName, source)
+	return f.subscriptionFor(object) != nil
+}
+
+func (f *feed) stage(object payload.Object) error {
+	if object.Source == nil {
+		return nil
+	}
+	f.cluster.mu.Lock()
+	defer f.cluster.mu.Unlock()
+	if sub := f.subscriptionFor(object.NamespacedName); sub != nil {
+		return f.cluster.stage(sub, object.NamespacedName, object.Source)
 	}
 	return nil
 }
 
-func (f *feed) apply(scanner payload.Scanner, eventType watch.EventType, object []byte) (resourceVersion string, err error) {
-	header, source, err := f.scan(scanner, object)
-	if err == nil && header.ResourceVersion == "" {
-		err = errNotKubernetes
-	}
-	if err != nil || source == nil || eventType == watch.Bookmark {
-		return header.ResourceVersion, err
-	}
-	if eventType == watch.Deleted {
-		source = nil
+func (f *feed) apply(eventType watch.EventType, object payload.Object) (err error) {
+	switch {
+	case object.ResourceVersion == "":
+		return errNotKubernetes
+	case object.Source == nil || eventType == watch.Bookmark:
+		return nil
+	case eventType == watch.Deleted:
+		object.Source = nil
 	}
 	f.cluster.mu.Lock()
-	sub := f.subscriptionFor(header.NamespacedName)
+	sub := f.subscriptionFor(object.NamespacedName)
 	if sub != nil {
-		err = f.cluster.put(sub, header.NamespacedName, source)
+		err = f.cluster.put(sub, object.NamespacedName, object.Source)
 	}
 	f.cluster.mu.Unlock()
 	if sub != nil && err == nil {
-		f.cluster.listener.QueryChanged(sub.query, []types.NamespacedName{header.NamespacedName}, false)
+		f.cluster.listener.QueryChanged(sub.query, []types.NamespacedName{object.NamespacedName}, false)
 	}
-	return header.ResourceVersion, err
+	return err
 }
 
 // eachOwned changes the subscriptions that this feed may write to, and then tells the Listener.

@@ -38,7 +38,10 @@ func (f *feed) attempt(ctx context.Context, s *session, succeeded func()) error 
 	if err != nil {
 		return err
 	}
-	r := &reader{cluster: f.cluster, session: s, resource: resource, query: f.query}
+	apiVersion := resource.GroupVersion().String()
+	r := &reader{cluster: f.cluster, session: s, resource: resource, query: f.query, scanner: &payload.Scanner{
+		APIVersion: apiVersion, Kind: f.query.Kind.Kind, MaxBytes: f.cluster.options.MaxObjectBytes, Wanted: f.wants,
+	}}
 	if err := f.cluster.inTurn(ctx, func() error { return s.review(ctx, resource, f.query) }); err != nil {
 		return err
 	}
@@ -49,20 +52,18 @@ func (f *feed) attempt(ctx context.Context, s *session, succeeded func()) error 
 		f.doubtfulWatches = 0
 	}
 
-	apiVersion := resource.GroupVersion().String()
-	scanner := payload.NewScanner(apiVersion, f.query.Kind.Kind)
 	f.takeAll(ctx)
 	defer f.dropStaged()
 	var resourceVersion string
 	if err := f.cluster.inTurn(ctx, func() (err error) {
-		resourceVersion, err = r.list(ctx, func(object []byte) error { return f.stage(scanner, object) })
+		resourceVersion, err = r.list(ctx, f.stage)
 		return err
 	}); err != nil {
 		return err
 	}
 
 	var liveSince time.Time
-	err = f.follow(ctx, r, scanner, resourceVersion, func() {
+	err = f.follow(ctx, r, resourceVersion, func() {
 		liveSince = time.Now()
 		succeeded()
 		f.commit(apiVersion)
@@ -82,13 +83,13 @@ func (f *feed) attempt(ctx context.Context, s *session, succeeded func()) error 
 }
 
 // follow renews the watch for as long as each ends when it is due. It calls live once the first is open.
-func (f *feed) follow(ctx context.Context, r *reader, scanner payload.Scanner, resourceVersion string, live func()) error {
+func (f *feed) follow(ctx context.Context, r *reader, resourceVersion string, live func()) error {
 	for opened := live; ; opened = func() {} {
 		longest := f.cluster.options.WatchTimeout
 		duration := longest - rand.N(longest/4)
-		err := r.watch(ctx, resourceVersion, duration, opened, func(eventType watch.EventType, object []byte) (err error) {
-			resourceVersion, err = f.apply(scanner, eventType, object)
-			return err
+		err := r.watch(ctx, resourceVersion, duration, opened, func(eventType watch.EventType, object payload.Object) error {
+			resourceVersion = object.ResourceVersion
+			return f.apply(eventType, object)
 		})
 		if err != nil {
 			return err

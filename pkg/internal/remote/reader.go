@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/payload"
 )
 
 const (
@@ -34,6 +35,7 @@ type reader struct {
 	session  *session
 	resource Resource
 	query    Query
+	scanner  *payload.Scanner
 }
 
 func (q Query) fieldSelector() string {
@@ -56,7 +58,7 @@ func (r *reader) open(ctx context.Context, verb string, patience time.Duration, 
 	case err != nil:
 		return nil, err
 	}
-	body.startDecoding(r.cluster.options.MaxObjectBytes + oversizeRoom)
+	body.startDecoding(r.scanner, r.scanner.MaxBytes+oversizeRoom)
 	return body, nil
 }
 
@@ -69,12 +71,12 @@ func (r *reader) explain(err error) error {
 
 // list reads every object as it is now, and returns the version to watch from. It never names a version:
 // an API server whose etcd was restored would accept one from its lost future.
-func (r *reader) list(ctx context.Context, item func(object []byte) error) (resourceVersion string, err error) {
+func (r *reader) list(ctx context.Context, item func(payload.Object) error) (resourceVersion string, err error) {
 	items, size, limit := 0, 0, firstPageItems
 	for page := (metav1.ListMeta{}); ; {
 		token := page.Continue
-		page, err = r.listPage(ctx, limit, token, func(object []byte) error {
-			items, size = items+1, size+len(object)
+		page, err = r.listPage(ctx, limit, token, func(object payload.Object) error {
+			items, size = items+1, size+object.Bytes
 			r.cluster.lastProgress.touch()
 			return item(object)
 		})
@@ -90,7 +92,7 @@ func (r *reader) list(ctx context.Context, item func(object []byte) error) (reso
 	}
 }
 
-func (r *reader) listPage(ctx context.Context, limit int, token string, item func(object []byte) error) (metav1.ListMeta, error) {
+func (r *reader) listPage(ctx context.Context, limit int, token string, item func(payload.Object) error) (metav1.ListMeta, error) {
 	parameters := url.Values{"limit": {strconv.Itoa(limit)}}
 	if token != "" {
 		parameters.Set("continue", token)
@@ -108,7 +110,7 @@ func (r *reader) listPage(ctx context.Context, limit int, token string, item fun
 // watch passes on the events after resourceVersion, calling opened first. It returns nil only if the
 // server ended the watch when it was due, which is the only proof that nothing was missed.
 func (r *reader) watch(ctx context.Context, resourceVersion string, duration time.Duration,
-	opened func(), event func(watch.EventType, []byte) error,
+	opened func(), event func(watch.EventType, payload.Object) error,
 ) error {
 	seconds := max(int(duration.Seconds()), 1)
 	duration = time.Duration(seconds) * time.Second
@@ -147,9 +149,9 @@ func (r *reader) watch(ctx context.Context, resourceVersion string, duration tim
 
 // proveWatch runs a short watch to its end.
 func (r *reader) proveWatch(ctx context.Context) error {
-	page, err := r.listPage(ctx, 1, "", func([]byte) error { return nil })
+	page, err := r.listPage(ctx, 1, "", func(payload.Object) error { return nil })
 	if err != nil {
 		return err
 	}
-	return r.watch(ctx, page.ResourceVersion, time.Second, func() {}, func(watch.EventType, []byte) error { return nil })
+	return r.watch(ctx, page.ResourceVersion, time.Second, func() {}, func(watch.EventType, payload.Object) error { return nil })
 }

@@ -29,11 +29,12 @@ type stream struct {
 	idleTimeout time.Duration
 	contact     *instant
 
-	decoder       *jsontext.Decoder
-	maxValueBytes int64
-	received      int64
-	readErr       error
-	object        []byte
+	decoder *jsontext.Decoder
+	scanner *payload.Scanner
+	// Each value may take maxValueBytes from valueStart on.
+	valueStart, maxValueBytes int64
+	received                  int64
+	readErr                   error
 }
 
 func (s *stream) close() {
@@ -44,13 +45,13 @@ func (s *stream) close() {
 	}
 }
 
-func (s *stream) startDecoding(maxValueBytes int64) {
-	s.decoder, s.maxValueBytes = jsontext.NewDecoder(s, payload.Lenient), maxValueBytes
+func (s *stream) startDecoding(scanner *payload.Scanner, maxValueBytes int64) {
+	s.decoder, s.scanner, s.maxValueBytes = jsontext.NewDecoder(s, payload.Lenient), scanner, maxValueBytes
 }
 
 // Read is for the decoder, which reads only when the value that it is on is incomplete.
 func (s *stream) Read(p []byte) (n int, err error) {
-	room := s.decoder.InputOffset() + s.maxValueBytes - s.received
+	room := s.valueStart + s.maxValueBytes - s.received
 	if room <= 0 {
 		s.readErr = errValueTooLarge
 		return 0, s.readErr
@@ -89,7 +90,14 @@ func (s *stream) expect(kind jsontext.Kind) error {
 
 func (s *stream) readValue() ([]byte, error) {
 	value, err := s.decoder.ReadValue()
+	s.valueStart = s.decoder.InputOffset()
 	return value, s.explain(err)
+}
+
+func (s *stream) readObject() (payload.Object, error) {
+	object, err := s.scanner.Scan(s.decoder)
+	s.valueStart = s.decoder.InputOffset()
+	return object, s.explain(err)
 }
 
 // readMembers reads an object. It calls member with the decoder at each value, which member must read.
@@ -109,8 +117,8 @@ func (s *stream) readMembers(member func(name string) error) error {
 	return s.expect('}')
 }
 
-// readList calls item with each object of a list. The bytes are valid only during the call.
-func (s *stream) readList(item func(object []byte) error) (metav1.ListMeta, error) {
+// readList calls item with each object of a list.
+func (s *stream) readList(item func(payload.Object) error) (metav1.ListMeta, error) {
 	var metadata metav1.ListMeta
 	hasItems := false
 	err := s.readMembers(func(name string) error {
@@ -131,12 +139,12 @@ func (s *stream) readList(item func(object []byte) error) (metav1.ListMeta, erro
 	return metadata, err
 }
 
-func (s *stream) readItems(item func(object []byte) error) error {
+func (s *stream) readItems(item func(payload.Object) error) error {
 	if err := s.expect('['); err != nil {
 		return err
 	}
 	for s.decoder.PeekKind() != ']' {
-		object, err := s.readValue()
+		object, err := s.readObject()
 		if err == nil {
 			err = item(object)
 		}
@@ -147,27 +155,27 @@ func (s *stream) readItems(item func(object []byte) error) error {
 	return s.expect(']')
 }
 
-// readEvent returns the next event of a watch, or io.EOF at its end. The bytes are valid until the next call.
-func (s *stream) readEvent() (eventType watch.EventType, object []byte, err error) {
+// readEvent returns the next event of a watch, or io.EOF at its end.
+func (s *stream) readEvent() (eventType watch.EventType, object payload.Object, err error) {
 	if s.decoder.PeekKind() == 0 {
 		if _, err = s.decoder.ReadToken(); errors.Is(err, io.EOF) {
-			return "", nil, io.EOF
+			return "", object, io.EOF
 		}
-		return "", nil, s.explain(err)
+		return "", object, s.explain(err)
 	}
-	s.object = s.object[:0]
-	err = s.readMembers(func(name string) error {
+	err = s.readMembers(func(name string) (err error) {
+		if name == "object" {
+			object, err = s.readObject()
+			return err
+		}
 		value, err := s.readValue()
-		switch name {
-		case "type":
+		if name == "type" {
 			eventType = watch.EventType(bytes.Trim(value, `"`))
-		case "object":
-			s.object = append(s.object, value...)
 		}
 		return err
 	})
 	if err == nil && !slices.Contains(eventTypes, eventType) {
 		err = errNotKubernetes
 	}
-	return eventType, s.object, err
+	return eventType, object, err
 }

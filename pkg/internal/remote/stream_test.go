@@ -5,16 +5,19 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/payload"
 )
 
 func TestABadListIsNeverTakenForAnEmptyOne(t *testing.T) {
@@ -83,7 +86,7 @@ func TestEachLimitIsRefusedByName(t *testing.T) {
 
 func streamOf(body string) *stream {
 	s := &stream{body: io.NopCloser(iotest.OneByteReader(strings.NewReader(body))), contact: new(instant)}
-	s.startDecoding(1000)
+	s.startDecoding(&payload.Scanner{MaxBytes: 1000, Wanted: func(types.NamespacedName) bool { return true }}, 1000)
 	return s
 }
 
@@ -94,7 +97,7 @@ func TestAWatchEndsCleanlyOnlyBetweenEvents(t *testing.T) {
 		eventType, object, err := s.readEvent()
 		require.NoError(t, err)
 		require.Equal(t, watch.Deleted, eventType)
-		require.JSONEq(t, configMap("a", ""), string(object))
+		require.Equal(t, inApps("a"), object.NamespacedName)
 
 		want := io.ErrUnexpectedEOF
 		if cut == 0 {
@@ -105,12 +108,31 @@ func TestAWatchEndsCleanlyOnlyBetweenEvents(t *testing.T) {
 	}
 }
 
+func TestTheSizeLimitIsForEachObjectOfAStream(t *testing.T) {
+	const objects = 5
+	object := configMap("a", strings.Repeat("x", 700))
+	read := 0
+	_, err := streamOf(listOf(slices.Repeat([]string{object}, objects)...)).readList(func(payload.Object) error {
+		read++
+		return nil
+	})
+	require.NoError(t, err)
+	assert.Equal(t, objects, read)
+
+	events := streamOf(strings.Repeat(`{"type":"ADDED","object":`+object+"}\n", objects))
+	for range objects {
+		_, _, err := events.readEvent()
+		require.NoError(t, err)
+	}
+}
+
 func TestWhatIsNoEventEndsAWatch(t *testing.T) {
 	for body, want := range map[string]error{
 		"<html>": errNotKubernetes,
 		"[]":     errNotKubernetes,
 		`{"type":"OTHER","object":` + configMap("a", "") + `}`:                        errNotKubernetes,
 		`{"type":"ADDED","object":` + configMap("a", strings.Repeat("x", 1000)) + `}`: errValueTooLarge,
+		`{"type":"ADDED","object":{"a":[` + strings.Repeat("1,", 500) + `1]}}`:        errValueTooLarge,
 	} {
 		_, _, err := streamOf(body).readEvent()
 		assert.ErrorIs(t, err, want, "%.30s", body)
