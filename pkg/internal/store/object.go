@@ -26,6 +26,7 @@ type Object struct {
 	tail   payload.Payload
 	labels encodedLabels // part of head
 	data   payload.Payload
+	marks  marks
 
 	metadataEnd int32 // in head
 }
@@ -78,7 +79,10 @@ func assemble(key string, text []byte, metadataEnd int, data payload.Payload) *O
 	head := string(text[:tailAt])
 	_, labels, _ := strings.Cut(head[:metadataEnd], `"labels":{`)
 	labels, _, _ = strings.Cut(labels, "}")
-	return &Object{key: key, head: head, tail: payload.New(text[tailAt:]), labels: encodedLabels(labels), data: data, metadataEnd: int32(metadataEnd)}
+	return &Object{
+		key: key, head: head, tail: payload.New(text[tailAt:]), data: data, metadataEnd: int32(metadataEnd),
+		labels: encodedLabels(labels), marks: marksOf(key, encodedLabels(labels)),
+	}
 }
 
 // Key returns the key that the object is stored under.

@@ -16,6 +16,7 @@ type Selection struct {
 	scope  scope
 	labels labels.Selector
 	fields fields.Selector
+	sieve  sieve
 }
 
 // scope is the part of a Selection that a key alone decides. An empty member matches anything.
@@ -26,9 +27,11 @@ func Select(namespace string, byLabel labels.Selector, byField fields.Selector) 
 	s := Selection{scope: scope{namespace: namespace}}
 	if byLabel != nil && !byLabel.Empty() {
 		s.labels = byLabel
+		s.sieve.demandLabels(byLabel)
 	}
 	if byField != nil && !byField.Empty() {
 		s.fields = byField
+		s.sieve.demandFields(byField)
 		s.scope.name, _ = byField.RequiresExactMatch("metadata.name")
 		if namespace == "" {
 			s.scope.namespace, _ = byField.RequiresExactMatch("metadata.namespace")
@@ -48,7 +51,7 @@ func (s Selection) Unfiltered() bool { return s.labels == nil && s.fields == nil
 
 // matches takes an object that is within the scope, or nil.
 func (s Selection) matches(o *Object) bool {
-	return o != nil &&
+	return o != nil && s.sieve.passes(o) &&
 		(s.labels == nil || s.labels.Matches(&o.labels)) &&
 		(s.fields == nil || s.fields.Matches((*objectFields)(o)))
 }

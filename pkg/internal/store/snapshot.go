@@ -85,8 +85,14 @@ func (s *Snapshot) Version() uint64 { return s.version }
 func (s *Snapshot) Objects(selection Selection, from string) iter.Seq[*Object] {
 	first, end := selection.scope.keyRange()
 	return func(yield func(*Object) bool) {
-		s.objects.AscendRange(&Object{key: max(first, from)}, &Object{key: end}, func(o *Object) bool {
-			return !selection.matches(o) || yield(o)
+		// Finding the end first spares the scan from reading each key.
+		var beyond *Object
+		s.objects.AscendGreaterOrEqual(&Object{key: max(end, from)}, func(o *Object) bool {
+			beyond = o
+			return false
+		})
+		s.objects.AscendGreaterOrEqual(&Object{key: max(first, from)}, func(o *Object) bool {
+			return o != beyond && (!selection.matches(o) || yield(o))
 		})
 	}
 }
