@@ -96,6 +96,7 @@ func (s *subject) measureConfigurations(ctx context.Context, results *table) {
 		{"10,000 of 2 KiB, one selector entry", selectorEntry("", standard), standard},
 		{"the same, with a projection", selectorEntry("projection: {include: [/data]},", standard), standard},
 		{"the same, as 10,000 named entries", namedEntries(standard), standard},
+		{"10,000 named entries in 1,000 namespaces", namedEntries(spread), spread},
 		{"10,000 of 200 B", selectorEntry("", tiny), tiny},
 		{"100 of 1 MiB", selectorEntry("", huge), huge},
 	} {

@@ -38,6 +38,7 @@ type Cluster struct {
 	health        Health
 	subscriptions map[Query]*subscription
 	namespaces    map[Query]*namedObjects // by the Query for all objects of the kind and namespace
+	nameFeedLimit int                     // for each of the namespaces
 	cachedBytes   int64
 }
 

@@ -97,12 +97,17 @@ func (f *feed) dropStaged() {
 
 func (f *feed) report(fault cluster.Fault) {
 	f.eachOwned(func(sub *subscription) notice {
-		if f.shared && fault.Reason == v1alpha1.ReasonForbidden {
-			f.cluster.startOwnFeed(sub) // Its own name may still be allowed.
+		if f.delegates(fault) {
+			f.cluster.startOwnFeed(sub)
 			return notice{}
 		}
 		return sub.fail(fault)
 	})
+}
+
+// delegates holds if a namespace is forbidden, since the names in it may still be allowed.
+func (f *feed) delegates(fault cluster.Fault) bool {
+	return f.shared && fault.Reason == v1alpha1.ReasonForbidden
 }
 
 // ownsAll is false for a shared feed while some of its objects have feeds of their own.

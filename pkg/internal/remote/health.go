@@ -78,3 +78,5 @@ func (h healthCheck) attempt(ctx context.Context, s *session, succeeded func()) 
 func (h healthCheck) report(fault cluster.Fault) {
 	h.updateHealth(func(health *Health) { health.Fault = fault })
 }
+
+func (healthCheck) delegates(cluster.Fault) bool { return false }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,7 +26,7 @@ type fakeRemote struct {
 	// list answers in place of a list in which every object exists.
 	list http.HandlerFunc
 	// namesOnly denies reading the whole namespace.
-	namesOnly bool
+	namesOnly atomic.Bool
 
 	mu sync.Mutex
 	// watches holds the name that each open watch selects, or "".
@@ -48,7 +49,7 @@ func (f *fakeRemote) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodPost:
 		var review authorizationv1.SelfSubjectAccessReview
 		if json.NewDecoder(r.Body).Decode(&review) == nil {
-			review.Status.Allowed = !f.namesOnly || review.Spec.ResourceAttributes.Name != ""
+			review.Status.Allowed = !f.namesOnly.Load() || review.Spec.ResourceAttributes.Name != ""
 			_ = json.NewEncoder(w).Encode(review)
 		}
 	case r.URL.Query().Has("watch"):

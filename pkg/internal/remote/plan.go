@@ -8,9 +8,13 @@ import (
 	"example.io/inputmirror/pkg/internal/cluster"
 )
 
-// maxNameFeeds is how many named objects of one kind and namespace get a watch each.
-// Beyond it they share a watch of the namespace, if that is allowed.
-const maxNameFeeds = 16
+const (
+	// maxNameFeeds is how many named objects of one kind and namespace get a watch each.
+	// Beyond it they share a watch of the namespace, if that is allowed.
+	maxNameFeeds = 16
+	// crowdedAbove is how many such watches a cluster may have in all. Beyond it, even two objects share one.
+	crowdedAbove = 1000
+)
 
 // namedObjects are the subscriptions to single objects of one kind and namespace.
 type namedObjects struct {
@@ -32,9 +36,28 @@ func (c *Cluster) SetQueries(queries iter.Seq[Query]) {
 	for _, sub := range unwanted {
 		c.unsubscribe(sub, touched)
 	}
+	if limit := c.chooseNameFeedLimit(); limit != c.nameFeedLimit {
+		c.nameFeedLimit = limit
+		for namespace := range c.namespaces {
+			touched[namespace] = true
+		}
+	}
 	for namespace := range touched {
 		c.rebalance(namespace)
 	}
+}
+
+func (c *Cluster) chooseNameFeedLimit() int {
+	feeds := 0
+	for _, named := range c.namespaces {
+		if len(named.byName) <= maxNameFeeds {
+			feeds += len(named.byName)
+		}
+	}
+	if feeds > crowdedAbove {
+		return 1
+	}
+	return maxNameFeeds
 }
 
 func (q Query) wholeNamespace() (namespace Query, isNamedObject bool) {
@@ -77,8 +100,8 @@ func (c *Cluster) rebalance(namespace Query) {
 	if named.shared != nil {
 		unshared -= len(named.shared.subscriptions)
 	}
-	if old := named.shared; unshared > maxNameFeeds || len(named.byName) <= maxNameFeeds {
-		if named.shared = nil; unshared > maxNameFeeds {
+	if old := named.shared; unshared > c.nameFeedLimit || len(named.byName) <= c.nameFeedLimit {
+		if named.shared = nil; unshared > c.nameFeedLimit {
 			named.shared = c.startFeed(namespace, maps.Clone(named.byName), true)
 		}
 		for _, sub := range named.byName {

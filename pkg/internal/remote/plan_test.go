@@ -2,7 +2,9 @@ package remote
 
 import (
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 )
@@ -42,11 +44,40 @@ func TestManyNamesShareAWatchAndPartAgainUnnoticed(t *testing.T) {
 	}
 }
 
-func TestManyNamesGetAWatchEachIfTheNamespaceIsDenied(t *testing.T) {
-	remote := &fakeRemote{namesOnly: true}
-	many := named(maxNameFeeds + 1)
-	awaitLive(t, remote.connect(t, DefaultOptions), many)
+func TestOnACrowdedClusterEvenAFewNamesShareAWatch(t *testing.T) {
+	const namespaces = crowdedAbove/maxNameFeeds + 1
+	var queries []Query
+	for namespace := range namespaces {
+		for _, query := range named(maxNameFeeds) {
+			query.Namespace = "apps" + strings.Repeat("s", namespace)
+			queries = append(queries, query)
+		}
+	}
+	remote := &fakeRemote{}
+	c := remote.connect(t, DefaultOptions)
+	few := queries[:2]
+
+	awaitLive(t, c, few)
+	remote.awaitWatches(t, few...)
+	c.SetQueries(slices.Values(queries))
+	remote.awaitWatches(t, slices.Repeat([]Query{everyConfigMap}, namespaces)...)
+	awaitLive(t, c, few)
+	remote.awaitWatches(t, few...)
+
+	remote.mu.Lock()
+	defer remote.mu.Unlock()
+	assert.Equal(t, 1, remote.stateChanges[few[0]], "it should only have turned live")
+}
+
+func TestManyNamesGetAWatchEachWhileTheNamespaceIsDenied(t *testing.T) {
+	options := DefaultOptions
+	options.WatchTimeout = time.Second
+	remote, many := &fakeRemote{}, named(maxNameFeeds+1)
+	remote.namesOnly.Store(true)
+	awaitLive(t, remote.connect(t, options), many)
 	remote.awaitWatches(t, many...)
+	remote.namesOnly.Store(false)
+	remote.awaitWatches(t, everyConfigMap)
 }
 
 func TestObjectsThatWereNotAskedForAreDropped(t *testing.T) {

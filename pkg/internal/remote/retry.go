@@ -26,6 +26,8 @@ type task interface {
 	attempt(ctx context.Context, s *session, succeeded func()) error
 	// report publishes a fault.
 	report(fault cluster.Fault)
+	// delegates reports whether other tasks do this one's work once the fault is published.
+	delegates(fault cluster.Fault) bool
 }
 
 // keepTrying runs a task until ctx ends. A receive on hurry cuts a wait short.
@@ -48,7 +50,8 @@ func (c *Cluster) keepTrying(ctx context.Context, t task, hurry <-chan struct{})
 			continue
 		}
 
-		if doubtful := faults.failed(fault); doubtful || worked {
+		doubtful := faults.failed(fault)
+		if doubtful || worked {
 			backoff = minBackoff
 		} else {
 			backoff = min(2*backoff, maxBackoff)
@@ -57,7 +60,9 @@ func (c *Cluster) keepTrying(ctx context.Context, t task, hurry <-chan struct{})
 		if fault.Reason == v1alpha1.ReasonLimitExceeded && !worked {
 			wait = max(wait, 10*time.Since(started)) // Each try reads up to the limit.
 		}
-		if isDenial(fault) {
+		if t.delegates(fault) && !doubtful {
+			wait += c.options.WatchTimeout // No mirror is waiting for it.
+		} else if isDenial(fault) {
 			wait = max(wait, c.deniedRetries.Reserve().Delay())
 		}
 		select {
