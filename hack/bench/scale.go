@@ -12,10 +12,11 @@ func (b *bench) scale(ctx context.Context) {
 	var results table
 	measure := func(column string, sets ...sources) {
 		b.create(ctx, sets...)
-		b.with(ctx, ours, spread, func(s *subject) {
+		entries, mirrors := selectorEntry("", sets...), total(sets)
+		b.with(ctx, column, spread, func(s *subject) {
 			s.registerMirrorServer(ctx)
 			for range b.rounds {
-				results.add("start to all synced (s)", column, s.start(ctx, selectorEntry("", sets...), total(sets)).Seconds())
+				results.add("start to all synced (s)", column, s.start(ctx, entries, mirrors).Seconds())
 				results.add("resident memory after sync (MiB)", column, s.residentMiB())
 				results.add("list all (ms)", column, s.user.readTime(ctx, 3, allMirrors, asJSON))
 				results.add("get (ms)", column, s.user.readTime(ctx, 499, mirrorsIn(spread.namespace(7))+"/"+objectName(7), asJSON))
@@ -23,7 +24,9 @@ func (b *bench) scale(ctx context.Context) {
 				results.add("delay added to one edit, p50 (ms)", column, percentile(s.addedDelays(ctx, spread, 300), 50))
 				results.add("resident memory after all that (MiB)", column, s.residentMiB())
 			}
+			s.measureOutages(ctx, &results, entries, mirrors)
 		})
+		b.with(ctx, column, spread, func(s *subject) { s.measureHandovers(ctx, &results, entries, mirrors) })
 	}
 	measure(small, spread)
 	measure(large, spread, standard, bulk)

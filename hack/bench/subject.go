@@ -27,6 +27,7 @@ type subject struct {
 	user    client
 	process *testbed.Process
 	server  *testbed.MirrorServer // nil for the stored design
+	pair    *testbed.ReplicaSet   // in place of server
 }
 
 func (b *bench) newSubject(ctx context.Context, design string, set sources) *subject {
@@ -56,6 +57,9 @@ func (s *subject) stop() {
 	}
 	if s.server != nil {
 		s.server.Stop()
+	}
+	if s.pair != nil {
+		s.pair.Stop()
 	}
 	s.host.Stop()
 	check(os.RemoveAll(s.dir))

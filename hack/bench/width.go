@@ -1,20 +1,15 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"os/exec"
-	"strconv"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/rest"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/client/clientset/versioned"
-	"example.io/inputmirror/test/testbed"
 )
 
 const (
@@ -27,7 +22,7 @@ const (
 // width times the other ways in which mirrors are read and configured.
 func (b *bench) width(ctx context.Context) {
 	b.create(ctx, standard, secondCopy, spread, tiny, huge)
-	var reads, configurations, events, followed table
+	var reads, configurations, reloads, followed table
 	b.with(ctx, ours, standard, func(mirror *subject) {
 		mirror.registerMirrorServer(ctx)
 		mirror.start(ctx, selectorEntry("", standard), standard.objects)
@@ -37,13 +32,13 @@ func (b *bench) width(ctx context.Context) {
 			contest{[]*subject{mirror, copier}, &reads}.measureReads(ctx, b.rounds)
 		})
 		mirror.measureConfigurations(ctx, &configurations)
-		mirror.measureEvents(ctx, &events)
+		mirror.measureReloads(ctx, &reloads)
 	})
 	b.measureFollower(ctx, &followed)
 
 	reads.print([]string{ours, stored}, ratio{"Times better", ours, stored})
 	configurations.print([]string{syncColumn, memoryColumn, listColumn, delayColumn})
-	events.print([]string{ours})
+	reloads.print([]string{ours})
 	followed.print([]string{leading, following}, ratio{"Share of the leader", following, leading})
 }
 
@@ -106,43 +101,5 @@ func (s *subject) measureConfigurations(ctx context.Context, results *table) {
 		}
 		results.add(c.row, listColumn, s.user.readTime(ctx, 5, allMirrors, asJSON))
 		results.add(c.row, delayColumn, percentile(s.addedDelays(ctx, c.set, min(200, c.set.objects/4)), 50))
-	}
-}
-
-func (s *subject) measureEvents(ctx context.Context, results *table) {
-	untilSeen := func(row string, events int, cause func()) {
-		seen := s.user.watchFor(ctx, allMirrors+fromNow, asJSON, events)
-		results.add(row, ours, timed(func() { cause(); check(<-seen) }).Seconds())
-	}
-	s.start(ctx, selectorEntry("", spread), spread.objects)
-	results.add("list of one namespace out of 1,000 (ms)", ours, s.user.readTime(ctx, 99, mirrorsIn(spread.namespace(7)), asJSON))
-
-	named := []byte(namedEntries(standard))
-	s.start(ctx, string(named), standard.objects)
-	for range s.rounds {
-		named = bytes.Replace(named, []byte("[remote], copyLabels"), []byte("[remote], optional: true, copyLabels"), 1)
-		untilSeen("reload that changes one of 10,000 named entries (s)", 1, func() { s.configure(string(named)) })
-	}
-
-	relayed := rest.CopyConfig(s.remote.Admin)
-	relayed.Host = "https://" + s.relay.Address()
-	check(testbed.WriteKubeconfig(s.path("remote.kubeconfig"), relayed))
-	s.start(ctx, selectorEntry("", standard), standard.objects)
-	for round := range s.rounds {
-		untilSeen("reload that changes 10,000 mirrors (s)", standard.objects, func() {
-			s.configure(selectorEntry("labels: {round: r"+strconv.Itoa(round)+"},", standard))
-		})
-		var first time.Time
-		left := standard.objects
-		flipped := s.user.watch(ctx, allMirrors+fromNow, asJSON, func([]byte) bool {
-			if left--; first.IsZero() {
-				first = time.Now()
-			}
-			return left > 0
-		})
-		s.relay.Refuse()
-		check(<-flipped)
-		results.add("outage: from the first of 10,000 events to the last (s)", ours, time.Since(first).Seconds())
-		untilSeen("end of the outage, to the last of 10,000 events (s)", standard.objects, func() { check(s.relay.Pass()) })
 	}
 }

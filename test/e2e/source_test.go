@@ -74,29 +74,17 @@ func TestEqualSourcesOnTwoRemotesHaveEqualRevisions(t *testing.T) {
 func TestAnyKindIsMirroredExactly(t *testing.T) {
 	e := newEnv(t)
 	east := e.remote("east")
-	group := e.namespace + ".example.io"
-	east.apply(fmt.Sprintf(`
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: cacti.%[1]s}
-spec:
-  group: %[1]s
-  scope: Namespaced
-  names: {kind: Cactus, plural: cacti}
-  versions:
-  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
-`, group))
-	east.kubectl("wait", "--for=condition=Established", "crd/cacti."+group)
+	group := east.defineGadgets("v1")
 	const spec = `{"big":9007199254740993,"list":[1.5,null,"é"]}`
-	east.apply(fmt.Sprintf(`{"apiVersion":"%s/v1","kind":"Cactus","metadata":{"name":"custom"},"spec":%s}`, group, spec))
+	east.apply(fmt.Sprintf(`{"apiVersion":"%s/v1","kind":"Gadget","metadata":{"name":"custom"},"spec":%s}`, group, spec))
 	clusterScoped := east.mirrorOf("v1", "Namespace", e.namespace)
 	clusterScoped.Name, clusterScoped.Source.Namespace = "cluster-scoped", ""
-	e.start(east.mirrorOf(group+"/v1", "Cactus", "custom"), clusterScoped)
+	e.start(east.mirrorOf(group+"/v1", "Gadget", "custom"), clusterScoped)
 
 	custom := e.awaitReason("custom", v1alpha1.ReasonSynced)
 	assert.Contains(t, string(custom.Status.Data.Raw), `"spec":`+spec)
 	object := dataOf[metav1.PartialObjectMetadata](t, custom)
-	assert.Equal(t, metav1.TypeMeta{APIVersion: group + "/v1", Kind: "Cactus"}, object.TypeMeta)
+	assert.Equal(t, metav1.TypeMeta{APIVersion: group + "/v1", Kind: "Gadget"}, object.TypeMeta)
 	assert.Empty(t, object.Annotations, "kubectl's last-applied annotation should be gone")
 	object.Annotations = nil
 	assert.Equal(t, metav1.ObjectMeta{Namespace: e.namespace, Name: "custom"}, object.ObjectMeta)
