@@ -11,7 +11,8 @@ import (
 // reconcile makes the store's object with this key what it should be.
 func (c *Controller) reconcile(key string) {
 	var previous *mirror.Object
-	if stored := c.stores.Mirrors.Get(key); stored != nil {
+	stored := c.stores.Mirrors.Get(key)
+	if stored != nil {
 		previous = &mirror.Object{InputMirror: store.Decode[v1alpha1.InputMirror](stored), Data: stored.Data()}
 	}
 	literal := c.literal[key]
@@ -37,7 +38,9 @@ func (c *Controller) reconcile(key string) {
 		c.withheld.Store(key, outcome.Message)
 	}
 	var next *store.Object
-	if object := outcome.Object; object != nil {
+	if object := outcome.Object; object == previous {
+		next = stored
+	} else if object != nil {
 		next = store.NewObject(key, &object.ObjectMeta, &object.Spec, &object.Status, object.Data)
 	}
 	if outcome.Withdraws {

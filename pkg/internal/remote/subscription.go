@@ -73,6 +73,9 @@ func (c *Cluster) stage(sub *subscription, name types.NamespacedName, source *pa
 	if sub.staged == nil {
 		sub.staged = map[types.NamespacedName]*payload.Source{}
 	}
+	if held := sub.objects[name]; held != nil && *held == *source {
+		source = held // A list that is read again mostly repeats itself.
+	}
 	sub.staged[name] = source
 	return nil
 }
@@ -82,7 +85,7 @@ func (c *Cluster) commit(sub *subscription, apiVersion string) notice {
 	live := State{APIVersion: apiVersion}
 	n := notice{query: sub.query, stateChanged: sub.state != live}
 	for name, source := range sub.staged {
-		if old := sub.objects[name]; n.stateChanged || old == nil || *old != *source {
+		if n.stateChanged || sub.objects[name] != source {
 			n.objects = append(n.objects, name)
 		}
 	}

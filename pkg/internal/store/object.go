@@ -14,21 +14,22 @@ import (
 	"example.io/inputmirror/pkg/internal/payload"
 )
 
-const metadataOpening = `{"metadata":{`
+const metadataOpening, labelsOpening = `{"metadata":{`, `"labels":{`
 
 // Object is an API object, already encoded and never changed once it is stored.
 type Object struct {
 	key     string
 	version uint64
-	// head and tail together are {"metadata":…,"spec":…,"status":…} without the resourceVersion and status.data.
-	// The tail starts at the conditions, which are the same in many objects.
-	head   string
-	tail   payload.Payload
-	labels encodedLabels // part of head
-	data   payload.Payload
-	marks  marks
+	// After metadataOpening, these four make {"metadata":…,"spec":…,"status":…} without the resourceVersion and
+	// status.data. A change of status leaves opening and body alone, so the history need not hold them again.
+	opening string
+	labels  encodedLabels
+	body    string
+	tail    payload.Payload // from the conditions on, which are the same in many objects
 
-	metadataEnd int32 // in head
+	data        payload.Payload
+	marks       marks
+	metadataEnd int32 // in body
 }
 
 // Key returns the key of the object with this namespace, which may be empty, and name.
@@ -76,12 +77,25 @@ func assemble(key string, text []byte, metadataEnd int, data payload.Payload) *O
 	if at := bytes.LastIndex(text, []byte(`"conditions":[`)); at > metadataEnd {
 		tailAt = at
 	}
-	head := string(text[:tailAt])
-	_, labels, _ := strings.Cut(head[:metadataEnd], `"labels":{`)
-	labels, _, _ = strings.Cut(labels, "}")
+	labelsAt, bodyAt := metadataEnd, metadataEnd
+	if at := bytes.Index(text[:metadataEnd], []byte(labelsOpening)); at >= 0 {
+		labelsAt = at + len(labelsOpening)
+		bodyAt = labelsAt + bytes.IndexByte(text[labelsAt:], '}')
+	}
+	labels := encodedLabels(text[labelsAt:bodyAt])
 	return &Object{
-		key: key, head: head, tail: payload.New(text[tailAt:]), data: data, metadataEnd: int32(metadataEnd),
-		labels: encodedLabels(labels), marks: marksOf(key, encodedLabels(labels)),
+		key: key, opening: string(text[len(metadataOpening):labelsAt]), labels: labels, body: string(text[bodyAt:tailAt]), tail: payload.New(text[tailAt:]),
+		data: data, marks: marksOf(key, labels), metadataEnd: int32(metadataEnd - bodyAt),
+	}
+}
+
+// shareWith drops the text that previous holds too. It is for an object that is not stored yet.
+func (o *Object) shareWith(previous *Object) {
+	if o.opening == previous.opening {
+		o.opening = previous.opening
+	}
+	if o.body == previous.body {
+		o.body = previous.body
 	}
 }
 
@@ -94,19 +108,28 @@ func (o *Object) Version() uint64 { return o.version }
 // Data returns status.data.
 func (o *Object) Data() payload.Payload { return o.data }
 
-// Decode fills an API object, or any part of one, with everything but its type, resourceVersion and status.data.
-func Decode[T any](o *Object) *T {
+// withText lends use the object's JSON, without its type, resourceVersion and status.data.
+func (o *Object) withText(use func(text []byte)) {
 	text := scratch.Get().(*bytes.Buffer)
 	defer scratch.Put(text)
 	text.Reset()
-	text.WriteString(o.head)
-	text.WriteString(o.tail.Text())
-	return mustDecode[T](text.Bytes())
+	for _, part := range [...]string{metadataOpening, o.opening, string(o.labels), o.body, o.tail.Text()} {
+		text.WriteString(part)
+	}
+	use(text.Bytes())
+}
+
+// Decode fills an API object, or any part of one, with everything but its type, resourceVersion and status.data.
+func Decode[T any](o *Object) (decoded *T) {
+	o.withText(func(text []byte) { decoded = mustDecode[T](text) })
+	return decoded
 }
 
 // Metadata decodes the object's metadata alone, without its resourceVersion.
-func (o *Object) Metadata() *metav1.ObjectMeta {
-	return mustDecode[metav1.ObjectMeta](payload.View(o.head[len(`{"metadata":`):o.metadataEnd]))
+func (o *Object) Metadata() (metadata *metav1.ObjectMeta) {
+	end := len(metadataOpening) + len(o.opening) + len(o.labels) + int(o.metadataEnd)
+	o.withText(func(text []byte) { metadata = mustDecode[metav1.ObjectMeta](text[len(`{"metadata":`):end]) })
+	return metadata
 }
 
 func mustDecode[T any](text []byte) *T {
@@ -121,13 +144,13 @@ func mustDecode[T any](text []byte) *T {
 func (o *Object) AppendMetadata(dst []byte, version uint64) []byte {
 	dst = append(dst, `"metadata":{"resourceVersion":"`...)
 	dst = append(strconv.AppendUint(dst, version, 10), `",`...)
-	return append(dst, o.head[len(metadataOpening):o.metadataEnd]...)
+	return append(append(append(dst, o.opening...), o.labels...), o.body[:o.metadataEnd]...)
 }
 
 // AppendMembers appends the object's JSON from "metadata" to the closing brace, as of version.
 // The caller has opened the object and written its type.
 func (o *Object) AppendMembers(dst []byte, version uint64) []byte {
-	dst = append(append(o.AppendMetadata(dst, version), o.head[o.metadataEnd:]...), o.tail.Text()...)
+	dst = append(append(o.AppendMetadata(dst, version), o.body[o.metadataEnd:]...), o.tail.Text()...)
 	if o.data.IsZero() {
 		return dst
 	}
@@ -139,11 +162,11 @@ func (o *Object) AppendMembers(dst []byte, version uint64) []byte {
 }
 
 func (o *Object) sameContent(other *Object) bool {
-	return o.data == other.data && o.tail == other.tail && o.head == other.head
+	return o.data == other.data && o.tail == other.tail && o.labels == other.labels && o.body == other.body && o.opening == other.opening
 }
 
 // headSize estimates the memory that the object holds beside its data.
 func (o *Object) headSize() int64 {
 	const overhead = 200
-	return int64(overhead + len(o.key) + len(o.head) + len(o.tail.Text()))
+	return int64(overhead + len(o.key) + len(o.opening) + len(o.labels) + len(o.body) + len(o.tail.Text()))
 }

@@ -107,14 +107,19 @@ type objectFields Object
 
 func (f *objectFields) Has(path string) bool { return f.Get(path) != "" }
 
-func (f *objectFields) Get(path string) string {
+func (f *objectFields) Get(path string) (value string) {
 	switch namespace, name := SplitKey(f.key); path {
 	case "metadata.namespace":
 		return namespace
 	case "metadata.name":
 		return name
 	}
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(payload.View(f.head)), payload.Lenient)
+	(*Object)(f).withText(func(text []byte) { value = stringAt(text, path) })
+	return value
+}
+
+func stringAt(text []byte, path string) string {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), payload.Lenient)
 	for name := range strings.SplitSeq(path, ".") {
 		if !enterMember(decoder, name) {
 			return ""

@@ -32,7 +32,7 @@ func marksOf(key string, encoded encodedLabels) marks {
 // sieve quickly rules out most objects that lack a value which a selector demands. It never rules out a match.
 type sieve struct {
 	marks marks
-	texts []string // in the head
+	texts []string // in the body
 }
 
 func (s *sieve) demandLabels(selector labels.Selector) {
@@ -62,7 +62,7 @@ func (s *sieve) passes(o *Object) bool {
 		return false
 	}
 	for _, text := range s.texts {
-		if !strings.Contains(o.head, text) {
+		if !strings.Contains(o.body, text) {
 			return false
 		}
 	}

@@ -152,6 +152,9 @@ func (s *Store) changeTo(key string, next *Object, version uint64) (c change, ch
 }
 
 func (s *Store) commit(c change) {
+	if c.previous != nil && c.next != nil {
+		c.next.shareWith(c.previous)
+	}
 	apply(s.objects, c.previous, c.next)
 	if c.previous != nil {
 		s.headBytes -= c.previous.headSize()
