@@ -7,7 +7,7 @@ import (
 	"runtime/metrics"
 )
 
-// paceCollector lets the heap grow by 15% between collections, or by a floor that keeps a small one
+// paceCollector lets the heap grow by 8% between collections, or by a floor that keeps a small one
 // from being collected all the time. Go's default is to let it double. But this heap is mostly text that
 // lives long and holds no pointers, so collecting it more often costs little. GOGC overrides this.
 func paceCollector() {
@@ -17,7 +17,7 @@ func paceCollector() {
 }
 
 func repace(struct{}) {
-	const minHeadroom, minPercent, maxPercent = 16 << 20, 15, 200
+	const minHeadroom, minPercent, maxPercent = 16 << 20, 8, 200
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
 	debug.SetGCPercent(min(max(int(100*minHeadroom/(1+live[0].Value.Uint64())), minPercent), maxPercent))
