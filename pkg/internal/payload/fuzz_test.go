@@ -17,7 +17,7 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 )
 
-var widgets = Scanner{APIVersion: "example.io/v1", Kind: "Widget", MaxBytes: math.MaxInt64, Wanted: func(types.NamespacedName) bool { return true }}
+var widgets = Scanner{APIVersion: "example.io/v1", Kind: "Widget", MaxBytes: math.MaxInt32, Wanted: func(types.NamespacedName) bool { return true }}
 
 // scanAll fails if anything follows the object.
 func scanAll(scanner Scanner, text []byte) (Object, error) {

@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"runtime"
 	"strings"
 	"testing"
 
@@ -49,6 +50,19 @@ func TestAnObjectMayBeExactlyAsLargeAsTheLimit(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, kept, !scanned.Source.Document.IsZero(), "with a limit of %d", limit)
 	}
+}
+
+func TestAnObjectPastTheLimitIsNamedWithoutBeingIndexed(t *testing.T) {
+	scanner := widgets
+	scanner.MaxBytes = 1000
+	text := []byte(`{"data":[` + strings.Repeat("1,", 1<<20) + `1],"metadata":{"labels":{"name":"b"},"name":"a","namespace":"n","resourceVersion":"3"}}`)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	scanned, err := scanAll(scanner, text)
+	runtime.ReadMemStats(&after)
+	require.NoError(t, err)
+	assert.Equal(t, Object{types.NamespacedName{Namespace: "n", Name: "a"}, "3", len(text), &Source{}}, scanned)
+	assert.Less(t, int(after.TotalAlloc-before.TotalAlloc), len(text))
 }
 
 func TestNestingPastTheDecodersLimitIsRefused(t *testing.T) {

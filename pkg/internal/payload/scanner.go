@@ -60,6 +60,7 @@ func (s *Scanner) Scan(from *jsontext.Decoder) (Object, error) {
 	}
 	start, t := from.InputOffset()-1, borrowTree()
 	defer trees.Put(t)
+	t.indexUntil = start + s.MaxBytes
 	if err := t.readChildren(from, true); err != nil {
 		return Object{}, err
 	}

@@ -2,6 +2,7 @@ package payload
 
 import (
 	"bytes"
+	"math"
 	"slices"
 	"sync"
 
@@ -30,6 +31,9 @@ type tree struct {
 	open  []node // children of the containers that are still being read
 	out   []byte
 
+	// Past this offset in the input, only the members that name an object are indexed.
+	indexUntil int64
+
 	// write notes in tracedOut where it has put the container traced.
 	traced    node
 	tracedOut span
@@ -43,6 +47,7 @@ var trees = sync.Pool{New: func() any { return new(tree) }}
 func borrowTree() *tree {
 	t := trees.Get().(*tree)
 	t.text, t.names, t.nodes, t.open = t.text[:0], t.names[:0], t.nodes[:0], t.open[:0]
+	t.indexUntil = math.MaxInt64
 	return t
 }
 
@@ -81,6 +86,12 @@ func (t *tree) readChildren(from *jsontext.Decoder, named bool) error {
 			}
 			quotedName, name = t.keepName(quoted)
 		}
+		if from.InputOffset() > t.indexUntil && !namesAnObject(t.names[name.start:name.end]) {
+			if err := from.SkipValue(); err != nil {
+				return err
+			}
+			continue
+		}
 		child, err := t.readValue(from)
 		if err != nil {
 			return err
@@ -90,6 +101,10 @@ func (t *tree) readChildren(from *jsontext.Decoder, named bool) error {
 	}
 	_, err := from.ReadToken()
 	return err
+}
+
+func namesAnObject(member []byte) bool {
+	return slices.Contains([]string{"metadata", "namespace", "name", "resourceVersion"}, string(member))
 }
 
 // addMember adds a string to the object that is being read.

@@ -26,10 +26,10 @@ type Cluster struct {
 	options  Options
 	listener Listener
 
-	listSlots     chan struct{}
-	deniedRetries *rate.Limiter
-	checkHealth   chan struct{}
-	openWatches   atomic.Int64
+	listSlots                          chan struct{}
+	deniedRetries, deniedSharedRetries *rate.Limiter
+	checkHealth                        chan struct{}
+	openWatches                        atomic.Int64
 	// lastContact is of any answer, and lastProgress of those that bring a feed closer to being live.
 	lastContact, lastProgress instant
 
@@ -46,12 +46,13 @@ type Cluster struct {
 func NewCluster(ctx context.Context, access cluster.Access, options Options, listener Listener) *Cluster {
 	c := &Cluster{
 		lifetime: ctx, options: options, listener: listener,
-		listSlots:     make(chan struct{}, concurrentLists),
-		deniedRetries: rate.NewLimiter(deniedRetriesPerSecond, deniedRetriesPerSecond),
-		checkHealth:   make(chan struct{}, 1),
-		health:        Health{Fault: cluster.NoAnswerYet},
-		subscriptions: map[Query]*subscription{},
-		namespaces:    map[Query]*namedObjects{},
+		listSlots:           make(chan struct{}, concurrentLists),
+		deniedRetries:       rate.NewLimiter(deniedRetriesPerSecond, deniedRetriesPerSecond),
+		deniedSharedRetries: rate.NewLimiter(deniedRetriesPerSecond, deniedRetriesPerSecond),
+		checkHealth:         make(chan struct{}, 1),
+		health:              Health{Fault: cluster.NoAnswerYet},
+		subscriptions:       map[Query]*subscription{},
+		namespaces:          map[Query]*namedObjects{},
 	}
 	c.session = c.newSession(access)
 	return c

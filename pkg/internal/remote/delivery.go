@@ -97,17 +97,24 @@ func (f *feed) dropStaged() {
 
 func (f *feed) report(fault cluster.Fault) {
 	f.eachOwned(func(sub *subscription) notice {
-		if f.delegates(fault) {
-			f.cluster.startOwnFeed(sub)
+		if f.shared && fault.Reason == v1alpha1.ReasonForbidden {
+			f.cluster.startOwnFeed(sub) // Its own name may still be allowed.
 			return notice{}
 		}
 		return sub.fail(fault)
 	})
 }
 
-// delegates holds if a namespace is forbidden, since the names in it may still be allowed.
-func (f *feed) delegates(fault cluster.Fault) bool {
-	return f.shared && fault.Reason == v1alpha1.ReasonForbidden
+// isCovered reports whether other feeds keep all of this one's objects live.
+func (f *feed) isCovered() bool {
+	f.cluster.mu.Lock()
+	defer f.cluster.mu.Unlock()
+	for _, sub := range f.subscriptions {
+		if sub.feed == f || !sub.state.Live() {
+			return false
+		}
+	}
+	return true
 }
 
 // ownsAll is false for a shared feed while some of its objects have feeds of their own.

@@ -52,10 +52,10 @@ func (f *feed) attempt(ctx context.Context, s *session, succeeded func()) error 
 		f.doubtfulWatches = 0
 	}
 
-	f.takeAll(ctx)
 	defer f.dropStaged()
 	var resourceVersion string
 	if err := f.cluster.inTurn(ctx, func() (err error) {
+		f.takeAll(ctx) // Until its turn, other feeds keep the objects current.
 		resourceVersion, err = r.list(ctx, f.stage)
 		return err
 	}); err != nil {
@@ -99,6 +99,18 @@ func (f *feed) follow(ctx context.Context, r *reader, resourceVersion string, li
 				return errVersionChanged
 			}
 		}
+	}
+}
+
+// denialPause gives shared feeds a queue of their own, since one of them can bring many mirrors back.
+func (f *feed) denialPause() time.Duration {
+	switch {
+	case !f.shared:
+		return f.cluster.deniedRetries.Reserve().Delay()
+	case f.isCovered():
+		return f.cluster.options.WatchTimeout
+	default:
+		return f.cluster.deniedSharedRetries.Reserve().Delay()
 	}
 }
 

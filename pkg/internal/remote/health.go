@@ -79,4 +79,4 @@ func (h healthCheck) report(fault cluster.Fault) {
 	h.updateHealth(func(health *Health) { health.Fault = fault })
 }
 
-func (healthCheck) delegates(cluster.Fault) bool { return false }
+func (healthCheck) denialPause() time.Duration { return 0 }

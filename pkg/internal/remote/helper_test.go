@@ -25,14 +25,20 @@ import (
 type fakeRemote struct {
 	// list answers in place of a list in which every object exists.
 	list http.HandlerFunc
-	// namesOnly denies reading the whole namespace.
-	namesOnly atomic.Bool
+	// denies is one of the constants below, and may change at any time.
+	denies atomic.Int32
 
 	mu sync.Mutex
 	// watches holds the name that each open watch selects, or "".
 	watches      []string
 	stateChanges map[Query]int
 }
+
+const (
+	nothing = iota
+	wholeNamespaces
+	everything
+)
 
 func (f *fakeRemote) connect(t *testing.T, options Options) *Cluster {
 	f.stateChanges = map[Query]int{}
@@ -49,7 +55,8 @@ func (f *fakeRemote) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodPost:
 		var review authorizationv1.SelfSubjectAccessReview
 		if json.NewDecoder(r.Body).Decode(&review) == nil {
-			review.Status.Allowed = !f.namesOnly.Load() || review.Spec.ResourceAttributes.Name != ""
+			denies := f.denies.Load()
+			review.Status.Allowed = denies == nothing || denies == wholeNamespaces && review.Spec.ResourceAttributes.Name != ""
 			_ = json.NewEncoder(w).Encode(review)
 		}
 	case r.URL.Query().Has("watch"):

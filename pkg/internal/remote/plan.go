@@ -9,10 +9,9 @@ import (
 )
 
 const (
-	// maxNameFeeds is how many named objects of one kind and namespace get a watch each.
-	// Beyond it they share a watch of the namespace, if that is allowed.
+	// More than maxNameFeeds named objects of one kind and namespace share a watch of it, if that is allowed.
 	maxNameFeeds = 16
-	// crowdedAbove is how many such watches a cluster may have in all. Beyond it, even two objects share one.
+	// If that would leave a cluster with more than crowdedAbove watches by name, even two objects share one.
 	crowdedAbove = 1000
 )
 
@@ -36,12 +35,14 @@ func (c *Cluster) SetQueries(queries iter.Seq[Query]) {
 	for _, sub := range unwanted {
 		c.unsubscribe(sub, touched)
 	}
-	if limit := c.chooseNameFeedLimit(); limit != c.nameFeedLimit {
-		c.nameFeedLimit = limit
+	// A limit that rises parts no shared feed by itself, since all their objects would have to be listed at once.
+	limit := c.chooseNameFeedLimit()
+	if limit < c.nameFeedLimit {
 		for namespace := range c.namespaces {
 			touched[namespace] = true
 		}
 	}
+	c.nameFeedLimit = limit
 	for namespace := range touched {
 		c.rebalance(namespace)
 	}

@@ -1,12 +1,19 @@
 package remote
 
 import (
+	"fmt"
+	"net/http"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 )
 
 func awaitLive(t *testing.T, c *Cluster, queries []Query) {
@@ -45,38 +52,68 @@ func TestManyNamesShareAWatchAndPartAgainUnnoticed(t *testing.T) {
 }
 
 func TestOnACrowdedClusterEvenAFewNamesShareAWatch(t *testing.T) {
-	const namespaces = crowdedAbove/maxNameFeeds + 1
-	var queries []Query
+	const namespaces = 4 * concurrentLists
+	var few, many []Query
 	for namespace := range namespaces {
-		for _, query := range named(maxNameFeeds) {
+		for i, query := range named(maxNameFeeds) {
 			query.Namespace = "apps" + strings.Repeat("s", namespace)
-			queries = append(queries, query)
+			if many = append(many, query); i < 2 {
+				few = append(few, query)
+			}
 		}
 	}
-	remote := &fakeRemote{}
+	require.Greater(t, len(many), crowdedAbove)
+	var listing atomic.Int64
+	var slowLists sync.RWMutex
+	remote := &fakeRemote{list: func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Get("limit") != "1" {
+			listing.Add(1)
+			defer listing.Add(-1)
+			slowLists.RLock()
+			defer slowLists.RUnlock()
+		}
+		fmt.Fprint(w, listOf())
+	}}
 	c := remote.connect(t, DefaultOptions)
-	few := queries[:2]
-
-	awaitLive(t, c, few)
-	remote.awaitWatches(t, few...)
-	c.SetQueries(slices.Values(queries))
-	remote.awaitWatches(t, slices.Repeat([]Query{everyConfigMap}, namespaces)...)
-	awaitLive(t, c, few)
+	c.SetQueries(slices.Values(few))
 	remote.awaitWatches(t, few...)
 
-	remote.mu.Lock()
-	defer remote.mu.Unlock()
-	assert.Equal(t, 1, remote.stateChanges[few[0]], "it should only have turned live")
+	func() {
+		slowLists.Lock()
+		defer slowLists.Unlock()
+		c.SetQueries(slices.Values(many))
+		eventually(t, func(t *assert.CollectT) {
+			assert.EqualValues(t, concurrentLists, listing.Load())
+			assert.EqualValues(t, len(few)-2*concurrentLists, c.Usage().Watches, "a namespace that waits its turn keeps its watches")
+		})
+	}()
+	shared := slices.Repeat([]Query{everyConfigMap}, namespaces)
+	remote.awaitWatches(t, shared...)
+
+	c.SetQueries(slices.Values(many[2*maxNameFeeds:]))
+	remote.awaitWatches(t, shared[2:]...)
+}
+
+func TestANamespaceWhoseNamesAreDeniedTooIsSoonTriedAgain(t *testing.T) {
+	options := DefaultOptions
+	options.WatchTimeout = time.Hour
+	remote, many := &fakeRemote{}, named(maxNameFeeds+1)
+	remote.denies.Store(everything)
+	c := remote.connect(t, options)
+	c.SetQueries(slices.Values(many))
+	eventually(t, func(t *assert.CollectT) { assert.Equal(t, v1alpha1.ReasonForbidden, c.State(many[0]).Fault.Reason) })
+	remote.denies.Store(nothing)
+	remote.awaitWatches(t, everyConfigMap)
 }
 
 func TestManyNamesGetAWatchEachWhileTheNamespaceIsDenied(t *testing.T) {
 	options := DefaultOptions
 	options.WatchTimeout = time.Second
 	remote, many := &fakeRemote{}, named(maxNameFeeds+1)
-	remote.namesOnly.Store(true)
+	remote.denies.Store(wholeNamespaces)
 	awaitLive(t, remote.connect(t, options), many)
 	remote.awaitWatches(t, many...)
-	remote.namesOnly.Store(false)
+	remote.denies.Store(nothing)
 	remote.awaitWatches(t, everyConfigMap)
 }
 

@@ -149,8 +149,11 @@ func (r *reader) watch(ctx context.Context, resourceVersion string, duration tim
 
 // proveWatch runs a short watch to its end.
 func (r *reader) proveWatch(ctx context.Context) error {
-	page, err := r.listPage(ctx, 1, "", func(payload.Object) error { return nil })
-	if err != nil {
+	var page metav1.ListMeta
+	if err := r.cluster.inTurn(ctx, func() (err error) {
+		page, err = r.listPage(ctx, 1, "", func(payload.Object) error { return nil })
+		return err
+	}); err != nil {
 		return err
 	}
 	return r.watch(ctx, page.ResourceVersion, time.Second, func() {}, func(watch.EventType, payload.Object) error { return nil })

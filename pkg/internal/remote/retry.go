@@ -26,8 +26,8 @@ type task interface {
 	attempt(ctx context.Context, s *session, succeeded func()) error
 	// report publishes a fault.
 	report(fault cluster.Fault)
-	// delegates reports whether other tasks do this one's work once the fault is published.
-	delegates(fault cluster.Fault) bool
+	// denialPause returns the least wait after the cluster has refused an attempt.
+	denialPause() time.Duration
 }
 
 // keepTrying runs a task until ctx ends. A receive on hurry cuts a wait short.
@@ -50,8 +50,7 @@ func (c *Cluster) keepTrying(ctx context.Context, t task, hurry <-chan struct{})
 			continue
 		}
 
-		doubtful := faults.failed(fault)
-		if doubtful || worked {
+		if doubtful := faults.failed(fault); doubtful || worked {
 			backoff = minBackoff
 		} else {
 			backoff = min(2*backoff, maxBackoff)
@@ -60,10 +59,8 @@ func (c *Cluster) keepTrying(ctx context.Context, t task, hurry <-chan struct{})
 		if fault.Reason == v1alpha1.ReasonLimitExceeded && !worked {
 			wait = max(wait, 10*time.Since(started)) // Each try reads up to the limit.
 		}
-		if t.delegates(fault) && !doubtful {
-			wait += c.options.WatchTimeout // No mirror is waiting for it.
-		} else if isDenial(fault) {
-			wait = max(wait, c.deniedRetries.Reserve().Delay())
+		if isDenial(fault) {
+			wait = max(wait, t.denialPause())
 		}
 		select {
 		case <-ctx.Done():

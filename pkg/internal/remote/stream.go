@@ -49,7 +49,7 @@ func (s *stream) startDecoding(scanner *payload.Scanner, maxValueBytes int64) {
 	s.decoder, s.scanner, s.maxValueBytes = jsontext.NewDecoder(s, payload.Lenient), scanner, maxValueBytes
 }
 
-// Read is for the decoder, which reads only when the value that it is on is incomplete.
+// Read is for the decoder, which reads only when it needs more of the value that began at valueStart.
 func (s *stream) Read(p []byte) (n int, err error) {
 	room := s.valueStart + s.maxValueBytes - s.received
 	if room <= 0 {
@@ -145,10 +145,13 @@ func (s *stream) readItems(item func(payload.Object) error) error {
 	}
 	for s.decoder.PeekKind() != ']' {
 		object, err := s.readObject()
-		if err == nil {
-			err = item(object)
-		}
 		if err != nil {
+			return err
+		}
+		if object.Name == "" {
+			return errNotKubernetes
+		}
+		if err := item(object); err != nil {
 			return err
 		}
 	}

@@ -35,6 +35,7 @@ func TestABadListIsNeverTakenForAnEmptyOne(t *testing.T) {
 		"one object":           {answer(configMap("a", "")), errNotKubernetes},
 		"items in an object":   {answer(`{"metadata":{"resourceVersion":"1"},"items":{}}`), errNotKubernetes},
 		"an item of no object": {answer(listOf("1")), errNotKubernetes},
+		"an item with no name": {answer(listOf(`{"a":1}`)), errNotKubernetes},
 		"the same page always": {answer(`{"metadata":{"resourceVersion":"1","continue":"x"},"items":[]}`), errNotKubernetes},
 		"a redirect":           {http.RedirectHandler(elsewhere.URL, http.StatusFound).ServeHTTP, cluster.Unreachable("the server answered HTTP 302")},
 		"an error with a body": {
