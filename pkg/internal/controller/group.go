@@ -7,6 +7,7 @@ import (
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/mirror"
 	"example.io/inputmirror/pkg/internal/naming"
+	"example.io/inputmirror/pkg/internal/payload"
 	"example.io/inputmirror/pkg/internal/store"
 )
 
@@ -32,6 +33,8 @@ type member struct {
 	source types.NamespacedName
 	// tally is nil until the mirror has been found to exist.
 	tally *tally
+	// basis is the source that the stored mirror was last made from, if that is Synced.
+	basis *payload.Source
 	// sourceSeen is set once a cluster has shown the source to this Controller.
 	sourceSeen bool
 }
@@ -47,15 +50,15 @@ func (c *Controller) claimsOf(g *group) map[string]*member {
 	return c.literal
 }
 
-// claim returns the key of the source's mirror.
-func (c *Controller) claim(g *group, source types.NamespacedName) string {
+// claim returns the claim to the key of the source's mirror.
+func (c *Controller) claim(g *group, source types.NamespacedName) *member {
 	key, claims := g.keyOf(source), c.claimsOf(g)
 	if m := claims[key]; m != nil {
-		return m.key
+		return m
 	}
 	m := &member{group: g, key: key, source: source}
 	claims[key], g.members[m] = m, struct{}{}
-	return key
+	return m
 }
 
 func (c *Controller) release(m *member) {
@@ -73,12 +76,12 @@ func (c *Controller) addGroup(g *group) {
 		if g.entry.SelectsMany() {
 			objects, _ := s.watch.cluster.remote.List(s.watch.query)
 			for source := range objects {
-				c.queue.push(c.claim(g, source))
+				c.queue.push(c.claim(g, source).key)
 			}
 		}
 	}
 	if source := &g.entry.SourceResource; !g.entry.SelectsMany() {
-		c.queue.push(c.claim(g, types.NamespacedName{Namespace: source.Namespace, Name: source.Name}))
+		c.queue.push(c.claim(g, types.NamespacedName{Namespace: source.Namespace, Name: source.Name}).key)
 	}
 	if g.entry.SelectsMany() || g.entry.DataOnly {
 		c.unheard[g] = struct{}{}

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"slices"
 	"time"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -53,28 +54,31 @@ func (c *Controller) reconcile(key string) {
 	}
 }
 
-func (c *Controller) evaluate(m *member, previous *mirror.Object, shadowed bool) mirror.Outcome {
+// inputOf gathers all that a mirror depends on, but its past.
+func (c *Controller) inputOf(m *member) *mirror.Input {
 	g := m.group
-	in := mirror.Input{
-		Entry: g.entry, Source: m.source, Steps: make([]mirror.Step, len(g.steps)),
-		Previous: previous, Existed: previous != nil || m.tally != nil,
-		Now: time.Now(), DenialGrace: c.options.DenialGrace,
-	}
+	in := &mirror.Input{Entry: g.entry, Source: m.source, Steps: make([]mirror.Step, len(g.steps)), Now: time.Now(), DenialGrace: c.options.DenialGrace}
 	in.Name.Namespace, in.Name.Name = store.SplitKey(m.key)
 	for i, s := range g.steps {
 		in.Steps[i] = mirror.Step{Cluster: s.ref, Observation: s.watch.cluster.remote.Observe(s.watch.query, m.source)}
-		m.sourceSeen = m.sourceSeen || in.Steps[i].Source != nil
 	}
-	in.SourceSeen = m.sourceSeen
-	outcome := mirror.Next(&in)
-	if !outcome.Exists {
+	return in
+}
+
+func (c *Controller) evaluate(m *member, previous *mirror.Object, shadowed bool) mirror.Outcome {
+	in := c.inputOf(m)
+	m.sourceSeen = m.sourceSeen || slices.ContainsFunc(in.Steps, func(s mirror.Step) bool { return s.Source != nil })
+	in.Previous, in.Existed, in.SourceSeen = previous, previous != nil || m.tally != nil, m.sourceSeen
+	outcome := mirror.Next(in)
+	if m.basis = outcome.Basis; !outcome.Exists {
 		c.release(m)
 		return outcome
 	}
 	verdict := outcome.Verdict
 	if shadowed {
+		m.basis = nil
 		verdict = mirror.Verdict{Cluster: verdict.Cluster, Reason: v1alpha1.ReasonNameClash, Message: "an entry without variables has the name " + m.key}
 	}
-	c.count(m, &tallyKey{g, verdict})
+	c.count(m, &tallyKey{m.group, verdict})
 	return outcome
 }

@@ -105,10 +105,10 @@ func (s *clusterState) QueryChanged(query remote.Query, objects []types.Namespac
 	immediate := c.writing && !c.termOver() && !stateChanged && len(objects)*len(w.groups) <= sliceSize
 	for g := range w.groups {
 		for _, source := range objects {
-			if key := c.claim(g, source); immediate {
-				c.reconcile(key)
-			} else {
-				c.queue.push(key)
+			if m := c.claim(g, source); !immediate {
+				c.queue.push(m.key)
+			} else if !c.applyEdit(m) {
+				c.reconcile(m.key)
 			}
 		}
 		if stateChanged {

@@ -13,6 +13,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/naming"
+	"example.io/inputmirror/pkg/internal/payload"
 )
 
 // UID derives an object's UID from its name alone. The garbage collector deletes the dependents
@@ -54,18 +55,23 @@ func (in *Input) build(spec v1alpha1.InputMirrorSpec, verdict Verdict, shown con
 // so that an edit outside the projection changes nothing.
 func (in *Input) describeData(next, previous *Object, shown content) {
 	status := &next.Status
-	if status.LastChangeTime = previous.Status.LastChangeTime; shown.data != previous.Data {
-		status.LastChangeTime = new(metav1.NewTime(in.Now))
+	if shown.data != previous.Data {
+		*status = in.describeNew(shown.data, shown.origin)
+		return
 	}
-	switch {
-	case shown.data.IsZero():
-	case shown.data != previous.Data:
-		status.Revision, status.Origin = shown.data.Revision(), &shown.origin
-	case previous.Status.Origin.Cluster != shown.origin.Cluster || previous.Status.Origin.APIVersion != shown.origin.APIVersion:
-		status.Revision, status.Origin = previous.Status.Revision, &shown.origin
-	default:
-		status.Revision, status.Origin = previous.Status.Revision, previous.Status.Origin
+	status.Revision, status.Origin, status.LastChangeTime = previous.Status.Revision, previous.Status.Origin, previous.Status.LastChangeTime
+	if origin := status.Origin; origin != nil && (origin.Cluster != shown.origin.Cluster || origin.APIVersion != shown.origin.APIVersion) {
+		status.Origin = &shown.origin
 	}
+}
+
+// describeNew describes data that has just come, or gone.
+func (in *Input) describeNew(data payload.Payload, origin v1alpha1.Origin) v1alpha1.InputMirrorStatus {
+	status := v1alpha1.InputMirrorStatus{LastChangeTime: new(metav1.NewTime(in.Now))}
+	if !data.IsZero() {
+		status.Revision, status.Origin = data.Revision(), &origin
+	}
+	return status
 }
 
 func (in *Input) conditions(verdict Verdict, hasData bool) [2]metav1.Condition {

@@ -80,6 +80,7 @@ type content struct {
 	data                payload.Payload
 	origin              v1alpha1.Origin
 	labels, annotations map[string]string
+	source              *payload.Source // nil unless the data is live
 }
 
 func (in *Input) lookUp() (Verdict, content) {
@@ -123,13 +124,16 @@ func (in *Input) read(step *Step) (Verdict, content) {
 		return Verdict{Cluster: cluster, Reason: v1alpha1.ReasonFieldMissing, Message: Message(cluster, "the source has no "+missing)}, content{}
 	}
 	return Verdict{Cluster: cluster, Reason: v1alpha1.ReasonSynced, Message: Message(cluster, "watched")}, content{
-		data: data,
-		origin: v1alpha1.Origin{
-			Cluster: cluster, APIVersion: step.APIVersion,
-			UID: source.UID, Generation: source.Generation, ResourceVersion: source.ResourceVersion,
-		},
+		data: data, origin: originAt(step), source: source,
 		labels:      source.Metadata("labels", in.Entry.CopyLabels),
 		annotations: source.Metadata("annotations", in.Entry.CopyAnnotations),
+	}
+}
+
+func originAt(step *Step) v1alpha1.Origin {
+	return v1alpha1.Origin{
+		Cluster: step.Cluster.Name, APIVersion: step.APIVersion,
+		UID: step.Source.UID, Generation: step.Source.Generation, ResourceVersion: step.Source.ResourceVersion,
 	}
 }
 

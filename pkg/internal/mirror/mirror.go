@@ -86,6 +86,8 @@ type Outcome struct {
 	Verdict
 	// Withdraws is set if data that was served may no longer be shown, not even as history.
 	Withdraws bool
+	// Basis is the source that the mirror shows live, if it does.
+	Basis *payload.Source
 }
 
 // Verdict is the Synced condition, which a dataOnly mirror has without showing it.
@@ -106,7 +108,7 @@ func Next(in *Input) Outcome {
 	if shown.data.IsZero() && verdict.keepsLastKnown() {
 		shown = in.lastKnown(&spec)
 	}
-	outcome := Outcome{Exists: true, Verdict: verdict}
+	outcome := Outcome{Exists: true, Verdict: verdict, Basis: shown.source}
 	if previous := in.Previous; previous != nil {
 		outcome.Withdraws = in.withdraws(&spec, shown)
 		// A watch that is only being set up, as after a failover, is no news about the mirror.

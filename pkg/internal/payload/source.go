@@ -31,7 +31,7 @@ func (s *Source) Metadata(field string, keys []string) map[string]string {
 	}
 	t := borrowTree()
 	defer trees.Put(t)
-	metadata := t.parse(View(s.Document.Text()[s.metadata.start:s.metadata.end]))
+	metadata := t.parse(View(s.metadataText()))
 	entries, found := t.member(metadata, field), map[string]string{}
 	for _, key := range keys {
 		if value := t.member(entries, key); t.kindOf(value) == '"' {
@@ -40,6 +40,11 @@ func (s *Source) Metadata(field string, keys []string) map[string]string {
 	}
 	return found
 }
+
+// HasMetadataOf reports whether the two Documents have the same names, labels and annotations, among other metadata.
+func (s *Source) HasMetadataOf(other *Source) bool { return s.metadataText() == other.metadataText() }
+
+func (s *Source) metadataText() string { return s.Document.Text()[s.metadata.start:s.metadata.end] }
 
 // withIdentity returns the object with its identityPaths put back, in no particular order.
 func (s *Source) withIdentity() []byte {

@@ -2,19 +2,15 @@ package store
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
-	"sync"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.io/inputmirror/pkg/internal/payload"
 )
-
-const metadataOpening, labelsOpening = `{"metadata":{`, `"labels":{`
 
 // Object is an API object, already encoded and never changed once it is stored.
 type Object struct {
@@ -46,47 +42,6 @@ func SplitKey(key string) (namespace, name string) {
 		return namespace, name
 	}
 	return "", key
-}
-
-// NewObject encodes an object. Its metadata must have valid labels and no resourceVersion.
-// data is served as status.data.
-func NewObject[Spec, Status any](key string, metadata *metav1.ObjectMeta, spec *Spec, status *Status, data payload.Payload) *Object {
-	head := scratch.Get().(*bytes.Buffer)
-	defer scratch.Put(head)
-	head.Reset()
-	encoder := json.NewEncoder(head)
-	put := func(opening string, value any) {
-		head.WriteString(opening)
-		if err := encoder.Encode(value); err != nil {
-			panic(fmt.Sprintf("%T is not an API type: %v", value, err))
-		}
-		head.Truncate(head.Len() - len("\n"))
-	}
-	put(`{"metadata":`, metadata)
-	metadataEnd := head.Len()
-	put(`,"spec":`, spec)
-	put(`,"status":`, status)
-	head.WriteByte('}')
-	return assemble(key, head.Bytes(), metadataEnd, data)
-}
-
-var scratch = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-
-func assemble(key string, text []byte, metadataEnd int, data payload.Payload) *Object {
-	tailAt := len(text) - len("}}")
-	if at := bytes.LastIndex(text, []byte(`"conditions":[`)); at > metadataEnd {
-		tailAt = at
-	}
-	labelsAt, bodyAt := metadataEnd, metadataEnd
-	if at := bytes.Index(text[:metadataEnd], []byte(labelsOpening)); at >= 0 {
-		labelsAt = at + len(labelsOpening)
-		bodyAt = labelsAt + bytes.IndexByte(text[labelsAt:], '}')
-	}
-	labels := encodedLabels(text[labelsAt:bodyAt])
-	return &Object{
-		key: key, opening: string(text[len(metadataOpening):labelsAt]), labels: labels, body: string(text[bodyAt:tailAt]), tail: payload.New(text[tailAt:]),
-		data: data, marks: marksOf(key, labels), metadataEnd: int32(metadataEnd - bodyAt),
-	}
 }
 
 // shareWith drops the text that previous holds too. It is for an object that is not stored yet.

@@ -39,7 +39,7 @@ func (s *sieve) demandLabels(selector labels.Selector) {
 	requirements, _ := selector.Requirements()
 	for _, r := range requirements {
 		if value, exact := labels.NewSelector().Add(r).RequiresExactMatch(r.Key()); exact {
-			s.marks |= markOf(`"` + r.Key() + `":"` + value + `"`)
+			s.marks |= markOf(encodeLabel(r.Key(), value))
 		}
 	}
 }
