@@ -9,6 +9,7 @@ import (
 )
 
 // drawChart shows how many times better than the stored design this server and the limit are.
+// It draws the rows that give their unit in brackets. The others only explain those.
 func drawChart(results *table) []byte {
 	const left, width, rowHeight, top = 230, 440, 38, 54
 	rows := slices.DeleteFunc(slices.Clone(results.rows), func(row string) bool { return !strings.Contains(row, " (") })

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -75,6 +77,17 @@ func (c client) text(ctx context.Context, path string) []byte {
 	return text.Bytes()
 }
 
+var objectNames = regexp.MustCompile(`name"?: ?"?o\d+`)
+
+// expect fails unless a list, in any format, has so many items. The timed reads do not look at what they get.
+func (c client) expect(ctx context.Context, path, accept string, items int) {
+	var text bytes.Buffer
+	check(c.copy(ctx, &text, path, accept))
+	if got := len(slices.Compact(objectNames.FindAllString(text.String(), -1))); got != items {
+		check(fmt.Errorf("GET %s as %s: %d items, not %d", path, accept, got, items))
+	}
+}
+
 // count returns the size of a collection.
 func (c client) count(ctx context.Context, path string) (int, error) {
 	var text bytes.Buffer
@@ -110,15 +123,20 @@ func (c client) watch(ctx context.Context, path, accept string, seen func(event 
 	return done
 }
 
+// patience is how long anything is waited for.
+const patience = 2 * time.Minute
+
 // watchFor is watch until count events have come.
 func (c client) watchFor(ctx context.Context, path, accept string, count int) <-chan error {
-	return c.watch(ctx, path, accept, func(event []byte) bool {
+	return c.watch(ctx, path+timeoutAfter(patience), accept, func(event []byte) bool {
 		if !bytes.HasPrefix(event, []byte(`{"type":"ERROR"`)) {
 			count--
 		}
 		return count > 0
 	})
 }
+
+func timeoutAfter(d time.Duration) string { return fmt.Sprintf("&timeoutSeconds=%.0f", d.Seconds()) }
 
 func editNumber(event []byte) int {
 	_, rest, _ := bytes.Cut(event, []byte(editMark))

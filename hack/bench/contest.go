@@ -2,8 +2,11 @@ package main
 
 import (
 	"context"
-	"os"
+	"slices"
 )
+
+// everyOrder is how many turns it takes for three subjects to have gone in every order.
+const everyOrder = 6
 
 // contest measures designs that run side by side. They take short turns, so that a change in the
 // machine's speed hits all alike. Each has its own host and sources, so that it is idle out of its turn.
@@ -16,8 +19,7 @@ type contest struct {
 func (c contest) samples(ctx context.Context, name string, turns int, measure func(*subject) []float64) map[*subject][]float64 {
 	samples := map[*subject][]float64{}
 	for turn := range turns {
-		for i := range c.subjects {
-			s := c.subjects[(turn+i)%len(c.subjects)]
+		for _, s := range c.order(turn) {
 			samples[s] = append(samples[s], measure(s)...)
 		}
 	}
@@ -25,6 +27,16 @@ func (c contest) samples(ctx context.Context, name string, turns int, measure fu
 		s.profile(ctx, name, func() { measure(s) })
 	}
 	return samples
+}
+
+// order goes through every order of up to three subjects, since one may leave work behind that slows the next.
+func (c contest) order(turn int) []*subject {
+	first := turn % len(c.subjects)
+	order := slices.Concat(c.subjects[first:], c.subjects[:first])
+	if turn/len(c.subjects)%2 == 1 {
+		slices.Reverse(order)
+	}
+	return order
 }
 
 func (c contest) record(row string, samples map[*subject][]float64, percent int) {
@@ -41,23 +53,25 @@ func (c contest) median(ctx context.Context, row string, turns int, measure func
 // measureServing takes the figures that every design has.
 func (c contest) measureServing(ctx context.Context) {
 	c.measureLists(ctx)
-	c.median(ctx, "gets of 20 names (per s)", 9, func(s *subject) float64 { return s.getRate(ctx, 20) })
-	c.median(ctx, "gets of distinct names (per s)", 9, func(s *subject) float64 { return s.getRate(ctx, s.set.objects) })
-	delays := c.samples(ctx, "delay", 10, func(s *subject) []float64 { return s.addedDelays(ctx, s.set, 100) })
+	c.median(ctx, "gets of 20 names (per s)", everyOrder, func(s *subject) float64 { return s.getRate(ctx, 20) })
+	c.median(ctx, "gets of distinct names (per s)", everyOrder, func(s *subject) float64 { return s.getRate(ctx, s.set.objects) })
+	delays := c.samples(ctx, "delay", 2*everyOrder, func(s *subject) []float64 { return s.addedDelays(ctx, s.set, 100) })
 	c.record("delay added to a watch, p50 (ms)", delays, 50)
 	c.record("delay added to a watch, p99 (ms)", delays, 99)
-	c.median(ctx, "1,000 edits reach 50 watchers (s)", 3, func(s *subject) float64 { return s.fanOutToAll(ctx, asJSON) })
+	c.median(ctx, "1,000 edits reach 50 watchers (s)", everyOrder, func(s *subject) float64 { return s.fanOutToAll(ctx, asJSON) })
 }
 
 func (c contest) measureLists(ctx context.Context) {
-	const lists = 3
-	parties := []string{"host", "client", "server"}
-	used := []map[*subject][]float64{{}, {}, {}}
-	c.median(ctx, "list all (ms)", 6, func(s *subject) (took float64) {
-		for party, seconds := range cpuSecondsDuring([]int{s.host.Pid(), os.Getpid(), s.process.Pid()}, func() {
-			took = s.user.readTime(ctx, lists, allMirrors+"?resourceVersion=0", asJSON)
-		}) {
-			used[party][s] = append(used[party][s], 1000*seconds/lists)
+	const lists, path = 3, allMirrors + "?resourceVersion=0"
+	for _, s := range c.subjects {
+		s.user.expect(ctx, path, asJSON, s.set.objects)
+	}
+	used := [len(parties)]map[*subject][]float64{{}, {}, {}}
+	c.median(ctx, "list all (ms)", everyOrder, func(s *subject) float64 {
+		before := s.cpuSeconds()
+		took := s.user.readTime(ctx, lists, path, asJSON)
+		for party, after := range s.cpuSeconds() {
+			used[party][s] = append(used[party][s], 1000*(after-before[party])/lists)
 		}
 		return took
 	})

@@ -41,7 +41,7 @@ func (s *subject) measureOutages(ctx context.Context, results *table, entries st
 	for range s.rounds {
 		var first time.Time
 		left := mirrors
-		flipped := s.user.watch(ctx, allMirrors+fromNow, asJSON, func([]byte) bool {
+		flipped := s.user.watch(ctx, allMirrors+fromNow+timeoutAfter(patience), asJSON, func([]byte) bool {
 			if left--; first.IsZero() {
 				first = time.Now()
 			}

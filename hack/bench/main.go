@@ -9,7 +9,6 @@ import (
 	"log"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -17,7 +16,7 @@ import (
 	"example.io/inputmirror/test/testbed"
 )
 
-// bench is what all parts share: one remote, and the programs under test.
+// bench is what all designs share: one remote, and the programs under test.
 type bench struct {
 	programs string
 	dir      string
@@ -35,10 +34,10 @@ type bench struct {
 }
 
 func main() {
-	b := &bench{created: map[string]bool{}}
+	b := &bench{}
 	parts := flag.String("parts", "peers,width,scale", "what to measure: peers, width, scale or steady, joined by commas")
 	flag.StringVar(&b.programs, "programs", "bin", "the directory that holds mirror-apiserver, limit and stored")
-	flag.IntVar(&b.rounds, "rounds", 3, "how many runs each figure is the median of")
+	flag.IntVar(&b.rounds, "rounds", 3, "how often to repeat a part's measurements, of which the medians are shown")
 	flag.StringVar(&b.chart, "chart", "", "where to write a chart of the peers part, as SVG")
 	flag.DurationVar(&b.duration, "duration", 30*time.Minute, "how long the steady part lasts")
 	flag.StringVar(&b.profiles, "profiles", "", "a directory for profiles of the server, its host and the client, which distort the figures")
@@ -83,12 +82,17 @@ func (b *bench) run(parts []string) (err error) {
 
 	b.binaries, b.dir = must(testbed.LocateBinaries(ctx)), must(os.MkdirTemp("", "inputmirror-bench-"))
 	defer os.RemoveAll(b.dir)
-	b.remote = must(testbed.StartCluster(ctx, b.binaries, filepath.Join(b.dir, "remote")))
+	for _, part := range parts {
+		b.withRemote(ctx, known[part])
+	}
+	return nil
+}
+
+// withRemote gives a part a remote of its own, so that its figures do not depend on which parts ran before.
+func (b *bench) withRemote(ctx context.Context, part func(context.Context)) {
+	b.remote, b.created = must(testbed.StartCluster(ctx, b.binaries, must(os.MkdirTemp(b.dir, "remote-")))), map[string]bool{}
 	defer b.remote.Stop()
 	b.relay = must(testbed.StartRelay(b.remote.Address()))
 	defer b.relay.Stop()
-	for _, part := range parts {
-		known[part](ctx)
-	}
-	return nil
+	part(ctx)
 }

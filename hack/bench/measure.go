@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"slices"
 	"time"
@@ -28,7 +29,7 @@ func (c client) readTime(ctx context.Context, runs int, path, accept string) flo
 
 // getRate returns the gets per second of 16 clients that go round so many names.
 func (s *subject) getRate(ctx context.Context, names int) float64 {
-	const gets = 1000
+	const gets = 1500
 	s.gets += gets
 	return gets / timed(func() {
 		inParallel(gets, 16, func(i int) error { return s.user.read(ctx, mirrorsIn(s.set.name)+"/"+objectName((s.gets+i)%names)) })
@@ -38,14 +39,14 @@ func (s *subject) getRate(ctx context.Context, names int) float64 {
 // addedDelays makes one edit at a time, and returns how many milliseconds later each reached a watcher
 // of the mirrors than a watcher of the remote.
 func (s *subject) addedDelays(ctx context.Context, set sources, edits int) []float64 {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	type arrival struct {
 		number int
 		at     time.Time
 	}
 	arrivals := func(c client, path string) func(number int) time.Time {
-		arrived := make(chan arrival, edits)
+		arrived := make(chan arrival, 1+edits)
 		dropped := c.watch(ctx, path+fromNow, asJSON, func(event []byte) bool {
 			at := time.Now()
 			arrived <- arrival{editNumber(event), at}
@@ -67,38 +68,43 @@ func (s *subject) addedDelays(ctx context.Context, set sources, edits int) []flo
 	namespace := set.namespace(0)
 	direct := arrivals(newClient(s.remote.Admin), "/api/v1/namespaces/"+namespace+"/configmaps")
 	mirrored := arrivals(s.user, mirrorsIn(namespace))
-	delays, first := make([]float64, edits), s.reserveEdits(edits)
+	delays, first := make([]float64, 1+edits), s.reserveEdits(1+edits)
 	for i := range delays {
 		check(s.edit(ctx, set, (first+i)*set.namespaces%set.objects, first+i))
 		delays[i] = milliseconds(mirrored(first + i).Sub(direct(first + i)))
 		time.Sleep(2 * time.Millisecond) // Each edit meets idle servers.
 	}
-	return delays
-}
-
-// fanOut returns the seconds until each watcher has seen all it should of 1,000 edits. A dropped watcher is a failure.
-func (s *subject) fanOut(ctx context.Context, watchers int, open func(ctx context.Context, watcher int) <-chan error) float64 {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-	defer cancel()
-	var results []<-chan error
-	for i := range watchers {
-		if result := open(ctx, i); result != nil {
-			results = append(results, result)
-		}
-	}
-	first := s.reserveEdits(fanOutEdits)
-	return timed(func() {
-		inParallel(fanOutEdits, 8, func(i int) error { return s.edit(ctx, s.set, i, first+i) })
-		for _, result := range results {
-			check(<-result)
-		}
-	}).Seconds()
+	return delays[1:] // The first also waits for the watches to start.
 }
 
 const fanOutEdits = 1000
 
+// fanOut returns the seconds until the watchers have seen all they should of 1,000 edits. The idle ones should see none.
+// A dropped watcher is a failure.
+func (s *subject) fanOut(ctx context.Context, watchers, idle int, open func(ctx context.Context, watcher int) <-chan error) float64 {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	results := make([]<-chan error, watchers+idle)
+	for i := range results {
+		results[i] = open(ctx, i)
+	}
+	first := s.reserveEdits(fanOutEdits)
+	took := timed(func() {
+		inParallel(fanOutEdits, 8, func(i int) error { return s.edit(ctx, s.set, i, first+i) })
+		for _, result := range results[:watchers] {
+			check(<-result)
+		}
+	})
+	for _, result := range results[watchers:] {
+		if len(result) > 0 {
+			check(errors.Join(errors.New("an idle watch has ended"), <-result))
+		}
+	}
+	return took.Seconds()
+}
+
 func (s *subject) fanOutToAll(ctx context.Context, accept string) float64 {
-	return s.fanOut(ctx, 50, func(ctx context.Context, _ int) <-chan error {
+	return s.fanOut(ctx, 50, 0, func(ctx context.Context, _ int) <-chan error {
 		return s.user.watchFor(ctx, mirrorsIn(s.set.name)+fromNow, accept, fanOutEdits)
 	})
 }

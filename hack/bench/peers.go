@@ -41,6 +41,10 @@ func (b *bench) peersOnce(ctx context.Context, results *table) {
 	bare.recordMemory(results)
 
 	contest{[]*subject{mirror, copier, bare}, results}.measureServing(ctx)
+	recordWritesSince(ctx, results, writes)
+}
+
+func recordWritesSince(ctx context.Context, results *table, writes map[*subject]float64) {
 	for s, before := range writes {
 		results.add("writes to the host's etcd", s.design, s.etcdWrites(ctx)-before)
 	}

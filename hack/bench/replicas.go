@@ -1,12 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"path/filepath"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
-
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/test/testbed"
 )
 
@@ -20,7 +22,9 @@ func (b *bench) measureFollower(ctx context.Context, results *table) {
 		b.with(ctx, following, secondCopy, func(forwarded *subject) {
 			_, follower := forwarded.startPair(ctx, selectorEntry("", forwarded.set))
 			forwarded.readFrom(ctx, follower)
+			writes := map[*subject]float64{direct: direct.etcdWrites(ctx), forwarded: forwarded.etcdWrites(ctx)}
 			contest{[]*subject{direct, forwarded}, results}.measureServing(ctx)
+			recordWritesSince(ctx, results, writes)
 		})
 	})
 }
@@ -28,22 +32,35 @@ func (b *bench) measureFollower(ctx context.Context, results *table) {
 // measureHandovers stops the leader once in each round, as a rolling upgrade does.
 func (s *subject) measureHandovers(ctx context.Context, results *table, entries string, mirrors int) {
 	leader, follower := s.startPair(ctx, entries)
+	peak := 0.0
 	for range s.rounds {
 		s.readFrom(ctx, follower)
-		stopped := make(chan error, 1)
-		results.add("handover: from SIGTERM until the next leader serves (s)", s.design, timed(func() {
-			go func() { stopped <- leader.Terminate(ctx) }()
-			check(wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-				return follower.Leads(ctx), nil
-			}))
-			s.awaitCount(ctx, mirrors, 10*time.Millisecond)
-		}).Seconds())
+		stopped, started := make(chan error, 1), time.Now()
+		go func() { stopped <- leader.Terminate(ctx) }()
+		await(ctx, 50*time.Millisecond, func() error {
+			if !follower.Leads(ctx) {
+				return errors.New("the follower has not taken over")
+			}
+			return nil
+		})
+		s.awaitCount(ctx, mirrors, 10*time.Millisecond)
+		results.add("handover: from SIGTERM until the next leader serves (s)", s.design, time.Since(started).Seconds())
+
+		metrics := newClient(follower.Direct(s.host.Admin))
+		await(ctx, 100*time.Millisecond, func() error {
+			if !bytes.Contains(metrics.text(ctx, "/metrics"), fmt.Appendf(nil, "{reason=%q} %d\n", v1alpha1.ReasonSynced, mirrors)) {
+				return errors.New("the next leader has not read every source")
+			}
+			return nil
+		})
+		results.add("and until it has read every source (s)", s.design, time.Since(started).Seconds())
 		check(<-stopped)
 		check(leader.Start(ctx))
 		check(s.pair.AwaitSettled(ctx))
-		results.add("peak memory of that leader (MiB)", s.design, s.memoryMiB("VmHWM"))
+		peak = max(peak, s.memoryMiB("VmHWM"))
 		leader, follower = follower, leader
 	}
+	results.add("peak memory through those handovers (MiB)", s.design, peak)
 }
 
 func (s *subject) startPair(ctx context.Context, entries string) (leader, follower *testbed.Replica) {

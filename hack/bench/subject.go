@@ -121,12 +121,22 @@ func (s *subject) startStored(ctx context.Context) time.Duration {
 }
 
 func (s *subject) awaitCount(ctx context.Context, want int, interval time.Duration) {
+	await(ctx, interval, func() error {
+		got, err := s.user.count(ctx, allMirrors)
+		if err == nil && got != want {
+			return fmt.Errorf("%d mirrors are served, not %d", got, want)
+		}
+		return err
+	})
+}
+
+// await fails if problem has not returned nil within patience.
+func await(ctx context.Context, interval time.Duration, problem func() error) {
 	var last error
-	if err := wait.PollUntilContextTimeout(ctx, interval, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
-		var got int
-		got, last = s.user.count(ctx, allMirrors)
-		return last == nil && got == want, nil
+	if err := wait.PollUntilContextTimeout(ctx, interval, patience, true, func(context.Context) (bool, error) {
+		last = problem()
+		return last == nil, nil
 	}); err != nil {
-		check(errors.Join(fmt.Errorf("waiting for %d mirrors: %w", want, err), last))
+		check(errors.Join(err, last))
 	}
 }

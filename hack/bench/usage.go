@@ -18,8 +18,24 @@ func (s *subject) memoryMiB(field string) float64 {
 	return must(strconv.ParseFloat(string(regexp.MustCompile(field + `:\s+(\d+)`).FindSubmatch(status)[1]), 64)) / 1024
 }
 
-// cpuSeconds returns the processor time that a process has used.
-func cpuSeconds(pid int) (total float64) {
+const hostParty, clientParty, serverParty = 0, 1, 2
+
+var parties = [...]string{hostParty: "host", clientParty: "client", serverParty: "server"}
+
+// cpuSeconds returns the processor time that each party has used. The server is all of its replicas.
+func (s *subject) cpuSeconds() (used [len(parties)]float64) {
+	used[hostParty], used[clientParty] = cpuSecondsOf(s.host.Pid()), cpuSecondsOf(os.Getpid())
+	if s.pair == nil {
+		used[serverParty] = cpuSecondsOf(s.process.Pid())
+		return used
+	}
+	for _, replica := range s.pair.Replicas {
+		used[serverParty] += cpuSecondsOf(replica.Pid())
+	}
+	return used
+}
+
+func cpuSecondsOf(pid int) (total float64) {
 	for _, thread := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))) {
 		if text, err := os.ReadFile(thread); err == nil { // A thread may have ended.
 			total += must(strconv.ParseFloat(string(bytes.Fields(text)[0]), 64)) / float64(time.Second)
@@ -28,21 +44,13 @@ func cpuSeconds(pid int) (total float64) {
 	return total
 }
 
-func cpuSecondsDuring(pids []int, work func()) []float64 {
-	used := make([]float64, len(pids))
-	for i, pid := range pids {
-		used[i] = -cpuSeconds(pid)
-	}
-	work()
-	for i, pid := range pids {
-		used[i] += cpuSeconds(pid)
-	}
-	return used
-}
-
 // sum adds up the samples whose lines match, in the metrics of the server at the other end of c.
 func sum(ctx context.Context, c client, pattern string) (total float64) {
-	for _, match := range regexp.MustCompile(`(?m)^(?:`+pattern+`) (\S+)$`).FindAllSubmatch(c.text(ctx, "/metrics"), -1) {
+	matches := regexp.MustCompile(`(?m)^(?:`+pattern+`) (\S+)$`).FindAllSubmatch(c.text(ctx, "/metrics"), -1)
+	if matches == nil {
+		check(fmt.Errorf("no metric matches %s", pattern))
+	}
+	for _, match := range matches {
 		total += must(strconv.ParseFloat(string(match[1]), 64))
 	}
 	return total

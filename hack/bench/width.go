@@ -29,7 +29,7 @@ func (b *bench) width(ctx context.Context) {
 		b.with(ctx, stored, secondCopy, func(copier *subject) {
 			copier.installCRD(ctx)
 			copier.startStored(ctx)
-			contest{[]*subject{mirror, copier}, &reads}.measureReads(ctx, b.rounds)
+			contest{[]*subject{mirror, copier}, &reads}.measureReads(ctx, 2*b.rounds)
 		})
 		mirror.measureConfigurations(ctx, &configurations)
 		mirror.measureReloads(ctx, &reloads)
@@ -46,7 +46,10 @@ func (c contest) measureReads(ctx context.Context, turns int) {
 	timeOf := func(row string, work func(*subject)) {
 		c.median(ctx, row+" (ms)", turns, func(s *subject) float64 { return milliseconds(timed(func() { work(s) })) })
 	}
-	bodyOf := func(row, path, accept string, runs int) {
+	bodyOf := func(row, path, accept string, items, runs int) {
+		for _, s := range c.subjects {
+			s.user.expect(ctx, path, accept, items)
+		}
 		c.median(ctx, row+" (ms)", turns, func(s *subject) float64 { return s.user.readTime(ctx, runs, path, accept) })
 	}
 	resource := v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.ResourceInputMirrors)
@@ -64,19 +67,16 @@ func (c contest) measureReads(ctx context.Context, turns int) {
 	timeOf("metadata client, list", func(s *subject) {
 		must(metadata.NewForConfigOrDie(s.user.config).Resource(resource).List(ctx, metav1.ListOptions{}))
 	})
-	bodyOf("table", allMirrors, asTable, 3)
-	bodyOf("metadata list", allMirrors, asMetadataList, 3)
-	bodyOf("YAML list", allMirrors, "application/yaml", 1)
-	bodyOf("label selector that matches 10", allMirrors+"?labelSelector=shard=7", asJSON, 49)
+	bodyOf("table", allMirrors, asTable, standard.objects, 3)
+	bodyOf("metadata list", allMirrors, asMetadataList, standard.objects, 3)
+	bodyOf("YAML list", allMirrors, "application/yaml", standard.objects, 1)
+	bodyOf("label selector that matches 10", allMirrors+"?labelSelector=shard=7", asJSON, 10, 49)
 	timeOf("streaming list", func(s *subject) { check(<-s.user.watchFor(ctx, allMirrors+streamingList, asJSON, s.set.objects+1)) })
 	timeOf("streaming list of metadata", func(s *subject) { check(<-s.user.watchFor(ctx, allMirrors+streamingList, asMetadata, s.set.objects+1)) })
 	c.median(ctx, "1,000 edits reach 50 watchers of metadata (s)", turns, func(s *subject) float64 { return s.fanOutToAll(ctx, asMetadata) })
 	c.median(ctx, "1,000 edits among 5,000 watchers of one name each (s)", turns, func(s *subject) float64 {
-		return s.fanOut(ctx, 5000, func(ctx context.Context, i int) <-chan error {
-			if result := s.user.watchFor(ctx, mirrorsIn(s.set.name)+fromNow+"&fieldSelector=metadata.name="+objectName(i), asJSON, 1); i < fanOutEdits {
-				return result
-			}
-			return nil
+		return s.fanOut(ctx, fanOutEdits, 5000-fanOutEdits, func(ctx context.Context, i int) <-chan error {
+			return s.user.watchFor(ctx, mirrorsIn(s.set.name)+fromNow+"&fieldSelector=metadata.name="+objectName(i), asJSON, 1)
 		})
 	})
 }
@@ -98,8 +98,8 @@ func (s *subject) measureConfigurations(ctx context.Context, results *table) {
 		for range s.rounds {
 			results.add(c.row, syncColumn, s.start(ctx, c.entries, c.set.objects).Seconds())
 			results.add(c.row, memoryColumn, s.residentMiB())
+			results.add(c.row, listColumn, s.user.readTime(ctx, 3, allMirrors, asJSON))
+			results.add(c.row, delayColumn, percentile(s.addedDelays(ctx, c.set, min(200, c.set.objects/10)), 50))
 		}
-		results.add(c.row, listColumn, s.user.readTime(ctx, 5, allMirrors, asJSON))
-		results.add(c.row, delayColumn, percentile(s.addedDelays(ctx, c.set, min(200, c.set.objects/4)), 50))
 	}
 }

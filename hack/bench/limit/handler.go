@@ -2,11 +2,13 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"sync"
 
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -49,14 +51,19 @@ func newHandler(ctx context.Context, listFile, remoteKubeconfig, sources string)
 	return h, nil
 }
 
+// broadcast answers each of the remote's events with the ready-made mirror, and the number of that edit.
 func (h *handler) broadcast(events io.Reader) {
+	const editMark = `"edit":"`
 	for lines := bufio.NewReaderSize(events, 64<<10); ; {
-		line, err := lines.ReadBytes('\n')
+		line, err := lines.ReadSlice('\n')
 		if err != nil {
 			return
 		}
+		_, rest, _ := bytes.Cut(line, []byte(editMark))
+		number, _, _ := bytes.Cut(rest, []byte(`"`))
+		event := slices.Concat([]byte(`{"type":"MODIFIED","object":`), h.item, []byte(","+editMark), number, []byte("\"}\n"))
 		for watcher := range h.watchers.Range {
-			watcher.(chan []byte) <- line
+			watcher.(chan []byte) <- event
 		}
 	}
 }

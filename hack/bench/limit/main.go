@@ -29,7 +29,7 @@ func run() error {
 	serving := options.NewSecureServingOptions().WithLoopback()
 	serving.AddFlags(pflag.CommandLine)
 	host := pflag.String("kubeconfig", "", "the host")
-	remote := pflag.String("remote-kubeconfig", "", "the remote, whose events are passed on as they come")
+	remote := pflag.String("remote-kubeconfig", "", "the remote, each of whose events is passed on as it comes")
 	sources := pflag.String("sources", "", "the path of the watched collection on the remote")
 	listFile := pflag.String("list", "", "a file with the list to serve")
 	pflag.Parse()

@@ -12,9 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	informers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
+	listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
@@ -33,22 +33,28 @@ func main() {
 
 	ctx := context.Background()
 	sources := informers.NewConfigMapInformer(connect(*remote), *namespace, 0, nil)
-	queue := workqueue.NewTyped[*corev1.ConfigMap]()
-	if _, err := sources.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(added any) { queue.Add(added.(*corev1.ConfigMap)) },
-		UpdateFunc: func(_, updated any) { queue.Add(updated.(*corev1.ConfigMap)) },
+	if err := sources.SetTransform(func(source any) (any, error) {
+		source.(*corev1.ConfigMap).ManagedFields = nil
+		return source, nil
 	}); err != nil {
 		log.Fatal(err)
 	}
-	c := &copier{host: connect(*host).Discovery().RESTClient()}
+	queue := workqueue.NewTyped[string]()
+	if _, err := sources.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(added any) { queue.Add(added.(*corev1.ConfigMap).Name) },
+		UpdateFunc: func(_, updated any) { queue.Add(updated.(*corev1.ConfigMap).Name) },
+	}); err != nil {
+		log.Fatal(err)
+	}
+	c := &copier{host: connect(*host).Discovery().RESTClient(), sources: listers.NewConfigMapLister(sources.GetIndexer()).ConfigMaps(*namespace)}
 	for range workers {
 		go func() {
 			for {
-				source, _ := queue.Get()
-				if err := c.write(ctx, source); err != nil {
+				name, _ := queue.Get()
+				if err := c.write(ctx, name); err != nil {
 					log.Fatal(err)
 				}
-				queue.Done(source)
+				queue.Done(name)
 			}
 		}()
 	}
@@ -65,25 +71,39 @@ func connect(kubeconfig string) *kubernetes.Clientset {
 }
 
 type copier struct {
-	host    rest.Interface
-	created sync.Map
+	host     rest.Interface
+	sources  listers.ConfigMapNamespaceLister
+	versions sync.Map // of the copies, by name
 }
 
-func (c *copier) write(ctx context.Context, source *corev1.ConfigMap) error {
+func (c *copier) write(ctx context.Context, name string) error {
+	source, err := c.sources.Get(name)
+	if err != nil {
+		return err
+	}
 	shown := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: source.Namespace, Name: source.Name, Labels: source.Labels}, Data: source.Data}
+	metadata, request := shown.ObjectMeta, c.host.Post()
+	if version, exists := c.versions.Load(name); exists {
+		metadata.ResourceVersion, request = version.(string), c.host.Put().Name(name)
+	}
 	body, err := json.Marshal(&v1alpha1.InputMirror{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: "InputMirror"},
-		ObjectMeta: shown.ObjectMeta,
+		ObjectMeta: metadata,
 		Spec:       v1alpha1.InputMirrorSpec{SourceResource: v1alpha1.SourceResource{APIVersion: "v1", Kind: "ConfigMap", Namespace: source.Namespace, Name: source.Name}},
 		Status:     v1alpha1.InputMirrorStatus{Data: &runtime.RawExtension{Object: shown}},
 	})
 	if err != nil {
 		return err
 	}
-	request := c.host.Post().SetHeader("Content-Type", runtime.ContentTypeJSON)
-	if _, exists := c.created.LoadOrStore(source.Name, nil); exists {
-		request = c.host.Patch(types.MergePatchType).Name(source.Name)
+	answer, err := request.Prefix("apis", v1alpha1.SchemeGroupVersion.String()).Namespace(source.Namespace).Resource(v1alpha1.ResourceInputMirrors).
+		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1").Body(body).DoRaw(ctx)
+	if err != nil {
+		return err
 	}
-	return request.Prefix("apis", v1alpha1.SchemeGroupVersion.String()).Namespace(source.Namespace).Resource(v1alpha1.ResourceInputMirrors).
-		SetHeader("Accept", runtime.ContentTypeJSON).Body(body).Do(ctx).Error()
+	var written struct {
+		Metadata struct{ ResourceVersion string }
+	}
+	err = json.Unmarshal(answer, &written)
+	c.versions.Store(name, written.Metadata.ResourceVersion)
+	return err
 }
