@@ -51,7 +51,8 @@ func newHandler(ctx context.Context, listFile, remoteKubeconfig, sources string)
 	return h, nil
 }
 
-// broadcast answers each of the remote's events with the ready-made mirror, and the number of that edit.
+// broadcast answers each of the remote's events with the ready-made mirror. The number of the edit
+// goes first, since that mirror may hold an earlier one.
 func (h *handler) broadcast(events io.Reader) {
 	const editMark = `"edit":"`
 	for lines := bufio.NewReaderSize(events, 64<<10); ; {
@@ -61,7 +62,7 @@ func (h *handler) broadcast(events io.Reader) {
 		}
 		_, rest, _ := bytes.Cut(line, []byte(editMark))
 		number, _, _ := bytes.Cut(rest, []byte(`"`))
-		event := slices.Concat([]byte(`{"type":"MODIFIED","object":`), h.item, []byte(","+editMark), number, []byte("\"}\n"))
+		event := slices.Concat([]byte(`{"type":"MODIFIED",`+editMark), number, []byte(`","object":`), h.item, []byte("}\n"))
 		for watcher := range h.watchers.Range {
 			watcher.(chan []byte) <- event
 		}
