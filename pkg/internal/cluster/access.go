@@ -8,19 +8,22 @@ package cluster
 
 import (
 	"net/url"
+	"path"
 	"reflect"
 	"strings"
 
 	"k8s.io/client-go/tools/clientcmd/api"
 )
 
+var errBadServer = Misconfigured("the server is not an http or https URL")
+
 // Access is the address and credentials of a cluster, or the reason why there are none.
 type Access struct {
 	cluster api.Cluster
 	user    api.AuthInfo
 	fault   Fault
-	// peer is set for another replica, which is never reached through a proxy.
-	peer bool
+	// host is set for another replica, which is never reached through a proxy. The credential is still the host's.
+	host *api.Cluster
 }
 
 // NoAccess returns the Access of a cluster that cannot be tried.
@@ -37,7 +40,8 @@ const PeerHeader = "Mirror-Peer"
 
 // ToPeer returns an Access with the same credential, for the replica at address.
 func (a Access) ToPeer(address, serverName string, authority []byte) Access {
-	a.peer, a.cluster = true, api.Cluster{
+	a.host = new(a.cluster)
+	a.cluster = api.Cluster{
 		Server: "https://" + address, TLSServerName: serverName, CertificateAuthorityData: authority,
 		DisableCompression: true,
 	}
@@ -60,7 +64,12 @@ func (a *Access) serverURL() (*url.URL, error) {
 	}
 	server, err := url.Parse(address)
 	if err != nil || server.Host == "" || server.Scheme != "https" && server.Scheme != "http" {
-		return nil, Misconfigured("the server is not an http or https URL")
+		return nil, errBadServer
 	}
-	return &url.URL{Scheme: server.Scheme, Host: server.Host, Path: strings.TrimSuffix(server.Path, "/")}, nil
+	prefix := strings.TrimSuffix(path.Join("/", server.Path), "/")
+	return &url.URL{Scheme: server.Scheme, Host: server.Host, Path: prefix}, nil
+}
+
+func (a *Access) isPlainHTTP() bool {
+	return strings.HasPrefix(a.Server(), "http://")
 }

@@ -77,19 +77,16 @@ func Connect(ctx context.Context, access *Access, pingInterval time.Duration) (*
 		sockets.CloseAll()
 	})
 
-	connection := &Connection{server: server, sender: base, peer: access.peer}
-	if server.Scheme != "https" {
-		return connection, nil // Like kubectl, send no credential in the clear.
-	}
+	connection := &Connection{server: server, sender: base, peer: access.host != nil}
 	switch user := &access.user; {
 	case user.Token != "":
 		if !httpguts.ValidHeaderFieldValue(user.Token) {
 			return nil, Misconfigured("the token holds a line break or a control character")
 		}
 		connection.sender = transport.NewBearerAuthRoundTripper(user.Token, base)
-	case user.Username != "":
+	case user.Username != "" || user.Password != "":
 		connection.sender = transport.NewBasicAuthRoundTripper(user.Username, user.Password, base)
-	case user.Exec != nil && len(user.ClientCertificateData) == 0:
+	case user.Exec != nil:
 		plugin := &plugin{lifetime: ctx, access: access, next: base, certificateChanged: sockets.CloseAll}
 		connection.sender, tlsConfig.GetClientCertificate = plugin, plugin.clientCertificate
 	}
@@ -126,7 +123,7 @@ func (c *Connection) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func (a *Access) proxy() (func(*http.Request) (*url.URL, error), error) {
-	if a.peer {
+	if a.host != nil {
 		return nil, nil
 	}
 	if a.cluster.ProxyURL == "" {
@@ -165,7 +162,7 @@ func (a *Access) tlsConfig() (*tls.Config, error) {
 			return nil, Misconfigured("the certificate authority is not a PEM certificate")
 		}
 	}
-	if len(a.user.ClientCertificateData)+len(a.user.ClientKeyData) > 0 {
+	if len(a.user.ClientCertificateData) > 0 {
 		certificate, err := tls.X509KeyPair(a.user.ClientCertificateData, a.user.ClientKeyData)
 		if err != nil {
 			return nil, Misconfigured("the client certificate and key are not a matching PEM pair")

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
@@ -59,9 +61,18 @@ func Parse(content []byte, context, directory string) Kubeconfig {
 		return Unusable(Misconfigured("the kubeconfig has no usable current-context"))
 	}
 	cluster, user := config.Clusters[chosen.Cluster], config.AuthInfos[chosen.AuthInfo]
-	if cluster == nil || user == nil && chosen.AuthInfo != "" {
-		return Unusable(Misconfigured("the kubeconfig's context names a cluster or user that it does not define"))
+	if cluster == nil {
+		return Unusable(Misconfigured("the kubeconfig's context names a cluster that it does not define"))
 	}
+	// As for kubectl, a server without a scheme is plain HTTP, whatever else the kubeconfig holds.
+	server, _, err := rest.DefaultServerURL(cluster.Server, "", schema.GroupVersion{}, false)
+	if err != nil {
+		return Unusable(errBadServer)
+	}
+	if user == nil && chosen.AuthInfo != "" && server.Scheme != "http" {
+		return Unusable(Misconfigured("the kubeconfig's context names a user that it does not define"))
+	}
+	cluster.Server = server.String()
 	kubeconfig := FromParts(*cluster, ptr.Deref(user, api.AuthInfo{}))
 	kubeconfig.directory = directory
 	return kubeconfig
@@ -88,14 +99,45 @@ func (k Kubeconfig) Untrusted() Kubeconfig {
 	return k
 }
 
-// Resolve reads the files that the kubeconfig refers to.
+// Resolve reads the files that the kubeconfig refers to, and keeps only the credentials that kubectl would send.
 func (k Kubeconfig) Resolve() Access {
 	access := k.unresolved
-	cluster, user := &access.cluster, &access.user
-	if user.AuthProvider != nil {
-		return NoAccess(Misconfigured("auth-provider is not supported; use an exec plugin"))
+	for _, step := range []func(*Access) error{validate, k.readCertificates, k.chooseCredential} {
+		err := step(&access)
+		if err != nil {
+			return NoAccess(Classify(err))
+		}
 	}
-	var token []byte
+	return access
+}
+
+// validate refuses what kubectl refuses because it leaves open who the user is, or whom to trust.
+// clientcmd's own checks open the files, and quote their paths.
+func validate(access *Access) error {
+	cluster, user := &access.cluster, &access.user
+	hasCertificate := user.ClientCertificate != "" || len(user.ClientCertificateData) > 0
+	impersonatesInPart := user.ImpersonateUID != "" || len(user.ImpersonateGroups)+len(user.ImpersonateUserExtra) > 0
+	switch {
+	case impersonatesInPart && user.Impersonate == "":
+		return Misconfigured("as-uid, as-groups and as-user-extra need a user to impersonate, in as")
+	case user.Token != "" && user.Username+user.Password != "",
+		user.TokenFile != "" && user.Username != "" && !access.isPlainHTTP():
+		return Misconfigured("a token and a username or password cannot both be set")
+	case cluster.CertificateAuthority != "" && len(cluster.CertificateAuthorityData) > 0:
+		return Misconfigured("certificate-authority and certificate-authority-data cannot both be set")
+	case user.ClientCertificate != "" && len(user.ClientCertificateData) > 0:
+		return Misconfigured("client-certificate and client-certificate-data cannot both be set")
+	case hasCertificate && (user.ClientKey != "") == (len(user.ClientKeyData) > 0):
+		return Misconfigured("a client certificate needs exactly one of client-key and client-key-data")
+	}
+	return nil
+}
+
+func (k Kubeconfig) readCertificates(access *Access) error {
+	cluster, user := &access.cluster, &access.user
+	if user.ClientCertificate == "" && len(user.ClientCertificateData) == 0 {
+		user.ClientKey, user.ClientKeyData = "", nil // kubectl ignores a key without a certificate.
+	}
 	for _, file := range []struct {
 		field, path string
 		content     *[]byte
@@ -103,32 +145,74 @@ func (k Kubeconfig) Resolve() Access {
 		{"certificate-authority", cluster.CertificateAuthority, &cluster.CertificateAuthorityData},
 		{"client-certificate", user.ClientCertificate, &user.ClientCertificateData},
 		{"client-key", user.ClientKey, &user.ClientKeyData},
-		{"tokenFile", user.TokenFile, &token},
 	} {
-		if file.path == "" || len(*file.content) > 0 {
+		if file.path == "" {
 			continue
 		}
-		var err error
-		if *file.content, err = readFile("the kubeconfig's "+file.field, k.absolute(file.path)); err != nil {
-			return NoAccess(Classify(err))
+		content, err := readFile("the kubeconfig's "+file.field, k.absolute(file.path))
+		if err != nil {
+			return err
 		}
+		*file.content = content
+	}
+	return nil
+}
+
+// chooseCredential leaves at most one of a token, a password and a plugin, by client-go's precedence.
+func (k Kubeconfig) chooseCredential(access *Access) error {
+	cluster, user := &access.cluster, &access.user
+	if access.isPlainHTTP() {
+		// No credential is sent in the clear. Impersonation still is, since it narrows the rights of a proxy.
+		*cluster = api.Cluster{
+			Server: cluster.Server, ProxyURL: cluster.ProxyURL, DisableCompression: cluster.DisableCompression,
+		}
+		*user = api.AuthInfo{
+			Impersonate: user.Impersonate, ImpersonateUID: user.ImpersonateUID,
+			ImpersonateGroups: user.ImpersonateGroups, ImpersonateUserExtra: user.ImpersonateUserExtra,
+		}
+		return nil
+	}
+	if user.AuthProvider != nil {
+		return Misconfigured("auth-provider is not supported; use an exec plugin")
 	}
 	if user.TokenFile != "" {
-		user.Token = string(token)
+		content, err := readFile("the kubeconfig's tokenFile", k.absolute(user.TokenFile))
+		switch {
+		case err == nil:
+			user.Token = string(content)
+		case user.Token == "":
+			return err
+		default:
+			user.TokenFile = "" // The inline token stands in until the file can be read.
+		}
+	}
+	if user.Username == "" {
+		user.Password = ""
+	}
+	server, err := url.Parse(cluster.Server)
+	if err == nil && server.User != nil { // net/http sends this login, and client-go then adds no other.
+		user.Token, user.Exec = "", nil
+		user.Username = server.User.Username()
+		user.Password, _ = server.User.Password()
+	}
+	if user.Token != "" || user.Username != "" || len(user.ClientCertificateData) > 0 {
+		user.Exec = nil
 	}
 	user.Token = strings.TrimSpace(user.Token)
 	if user.Exec != nil && strings.ContainsRune(user.Exec.Command, filepath.Separator) {
 		user.Exec = new(*user.Exec)
 		user.Exec.Command = k.absolute(user.Exec.Command)
 	}
-	return access
+	return nil
 }
 
 func (k Kubeconfig) absolute(path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}
-	return filepath.Join(k.directory, path)
+	// A relative directory would turn ./plugin into plugin, which is looked up in PATH.
+	directory, _ := filepath.Abs(k.directory)
+	return filepath.Join(directory, path)
 }
 
 // File is a kubeconfig on disk. It is parsed again only when its content changes.
@@ -164,7 +248,7 @@ func readFile(what, path string) ([]byte, error) {
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, Misconfigured("%s cannot be read: %v", what, failure.Err)
 	}
-	if len(content) == 0 {
+	if len(bytes.TrimSpace(content)) == 0 {
 		return nil, Misconfigured("%s is empty", what)
 	}
 	return content, err

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -17,10 +18,14 @@ import (
 	"golang.org/x/sync/singleflight"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/yaml"
 	authentication "k8s.io/client-go/pkg/apis/clientauthentication/v1"
+	"k8s.io/client-go/tools/clientcmd/api"
 )
 
 const (
+	pluginGroup   = authentication.GroupName
 	pluginTimeout = 15 * time.Second
 	// pluginPause keeps a plugin that fails, or whose credential is refused, from being run for each request.
 	pluginPause = 2 * time.Second
@@ -90,7 +95,8 @@ func (p *plugin) credential(ctx context.Context) (*credential, error) {
 
 func (p *plugin) refresh() {
 	fresh := &credential{}
-	if fresh.status, fresh.err = p.run(); fresh.err == nil && fresh.status.ClientCertificateData != "" {
+	fresh.status, fresh.err = p.run()
+	if fresh.status.ClientCertificateData+fresh.status.ClientKeyData != "" {
 		var err error
 		if fresh.certificate, err = tls.X509KeyPair([]byte(fresh.status.ClientCertificateData), []byte(fresh.status.ClientKeyData)); err != nil {
 			fresh.err = p.fault("returned a certificate and key that are not a matching PEM pair")
@@ -105,6 +111,12 @@ func (p *plugin) refresh() {
 func (p *plugin) run() (authentication.ExecCredentialStatus, error) {
 	var none authentication.ExecCredentialStatus
 	config := p.access.user.Exec
+	if config.APIVersion != pluginGroup+"/v1" && config.APIVersion != pluginGroup+"/v1beta1" {
+		return none, p.fault("needs the apiVersion " + pluginGroup + "/v1 or v1beta1")
+	}
+	if config.InteractiveMode == api.AlwaysExecInteractiveMode {
+		return none, p.fault("has interactiveMode: Always, and there is no terminal")
+	}
 	info, err := json.Marshal(p.request())
 	if err != nil {
 		return none, p.fault("has a cluster extension that is not JSON")
@@ -131,16 +143,29 @@ func (p *plugin) run() (authentication.ExecCredentialStatus, error) {
 	} else if command.Process == nil {
 		return none, p.fault("cannot be started")
 	}
+	return p.parse(*output)
+}
+
+// parse reads JSON or YAML, as client-go does.
+func (p *plugin) parse(output []byte) (authentication.ExecCredentialStatus, error) {
+	var none authentication.ExecCredentialStatus
 	var answer authentication.ExecCredential
-	if json.Unmarshal(*output, &answer) != nil || answer.Status == nil || answer.Status.Token+answer.Status.ClientCertificateData == "" {
+	text, err := yaml.ToJSON(output)
+	if err == nil {
+		err = utiljson.Unmarshal(text, &answer)
+	}
+	if err != nil || answer.Status == nil || answer.Status.Token+answer.Status.ClientCertificateData == "" {
 		return none, p.fault("did not print an ExecCredential")
+	}
+	if answer.APIVersion != "" && answer.APIVersion != p.access.user.Exec.APIVersion {
+		return none, p.fault("printed another apiVersion than the kubeconfig asks for")
 	}
 	return *answer.Status, nil
 }
 
 // request is the same in v1beta1 and v1.
 func (p *plugin) request() *authentication.ExecCredential {
-	config, cluster := p.access.user.Exec, &p.access.cluster
+	config, cluster := p.access.user.Exec, cmp.Or(p.access.host, &p.access.cluster)
 	request := &authentication.ExecCredential{TypeMeta: metav1.TypeMeta{APIVersion: config.APIVersion, Kind: "ExecCredential"}}
 	if config.ProvideClusterInfo {
 		request.Spec.Cluster = &authentication.Cluster{

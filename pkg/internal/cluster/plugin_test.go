@@ -11,7 +11,11 @@ import (
 )
 
 func script(text string) api.AuthInfo {
-	return api.AuthInfo{Exec: &api.ExecConfig{Command: "sh", Args: []string{"-c", text}}}
+	return command("sh", "-c", text)
+}
+
+func command(name string, args ...string) api.AuthInfo {
+	return api.AuthInfo{Exec: &api.ExecConfig{APIVersion: pluginGroup + "/v1", Command: name, Args: args}}
 }
 
 // tokenOfEachRun prints the shell's process ID as the token.
@@ -24,7 +28,7 @@ func TestAFailingPluginIsExplainedWithoutItsOutput(t *testing.T) {
 	for want, user := range map[string]api.AuthInfo{
 		`"sh" failed with exit status 3`:                                       script("echo private; echo private >&2; exit 3"),
 		`"sh" did not print an ExecCredential`:                                 script("echo private"),
-		`"absent" cannot be started`:                                           {Exec: &api.ExecConfig{Command: filepath.Join(t.TempDir(), "absent")}},
+		`"absent" cannot be started`:                                           command(filepath.Join(t.TempDir(), "absent")),
 		`"sh" returned a certificate and key that are not a matching PEM pair`: script(`echo '{"status":{"clientCertificateData":"private"}}'`),
 	} {
 		_, err := get(t.Context(), connect(t, server, user), "/")
