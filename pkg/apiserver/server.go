@@ -70,6 +70,7 @@ func Run(ctx context.Context, o *Options) error {
 		defer campaign(ctx, background, election)()
 	}
 	legacyregistry.CustomMustRegister(&collector{replica: self, election: election})
+	legacyregistry.CustomMustRegister(&expiryCollector{loader: loader})
 
 	server, err := config.Complete(nil).New(serverName, genericserver.NewEmptyDelegate())
 	if err != nil {

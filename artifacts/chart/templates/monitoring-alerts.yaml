@@ -37,6 +37,24 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: A remote does not answer or refuses its credential. See kubectl get mirrorclusters.
+    # Fires in the last 15% of a credential's life, and at most 14 days ahead. The kubelet renews a token when 20%
+    # is left. A token that does not say when it was issued counts as long-lived, unless it changed in the last day.
+    - alert: MirrorCredentialExpiring
+      expr: |-
+        min by (cluster) (
+          mirror_cluster_credential_expiry_timestamp_seconds{job="mirror-apiserver"} - time() < 14 * 86400
+          unless
+          mirror_cluster_credential_expiry_timestamp_seconds{job="mirror-apiserver"} - time()
+            > 0.15 * mirror_cluster_credential_lifetime_seconds{job="mirror-apiserver"}
+          unless on (cluster) (
+            changes(mirror_cluster_credential_expiry_timestamp_seconds{job="mirror-apiserver"}[1d]) > 0
+            unless on (cluster) mirror_cluster_credential_lifetime_seconds{job="mirror-apiserver"}
+          )
+        )
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: A cluster's token or client certificate expires soon, or has expired. Replace it.
     - alert: MirrorsNotSynced
       expr: 'max by (reason) (mirror_mirrors{job="mirror-apiserver",reason!~"Synced|SourceNotFound"}) > 0'
       for: 15m

@@ -22,6 +22,8 @@ type Access struct {
 	cluster api.Cluster
 	user    api.AuthInfo
 	fault   Fault
+	// holder names where the credential is kept, if that is not in a kubeconfig on disk.
+	holder string
 	// host is set for another replica, which is never reached through a proxy. The credential is still the host's.
 	host *api.Cluster
 }

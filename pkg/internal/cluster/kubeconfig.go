@@ -41,7 +41,11 @@ func InCluster() Kubeconfig {
 	if err != nil {
 		return Unusable(Misconfigured("there is no --kubeconfig, and the server is not in a Pod"))
 	}
-	return FromParts(api.Cluster{Server: config.Host, CertificateAuthority: config.CAFile}, api.AuthInfo{TokenFile: config.BearerTokenFile})
+	return Kubeconfig{unresolved: Access{
+		cluster: api.Cluster{Server: config.Host, CertificateAuthority: config.CAFile},
+		user:    api.AuthInfo{TokenFile: config.BearerTokenFile},
+		holder:  "the Pod's ServiceAccount",
+	}}
 }
 
 // Parse picks a context, by default the current or only one. Relative paths start from directory.

@@ -71,7 +71,7 @@ func (r *clusterResolver) fromSecret(declared *config.Cluster, host *hostCache) 
 	default:
 		return r.referenced.get(referenceKey{source.Document, ref.Key, declared.Context}, func() cluster.Kubeconfig {
 			return kubeconfigIn(decode[[]byte](source), ref.Key, declared.Context)
-		}).Resolve()
+		}).Resolve().FromSecret(ref.Namespace, ref.Name)
 	}
 }
 

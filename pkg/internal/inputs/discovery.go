@@ -103,7 +103,7 @@ func declaredIn(s *secret, rule *config.Discovery) *candidate {
 	return &candidate{givenName: givenName, Cluster: Cluster{
 		Name: values.Cluster + "." + values.ClusterNamespace, Values: values, Labels: s.Labels, DeclaredBy: string(rule.Format),
 		Secret: &v1alpha1.SecretReference{Namespace: s.Namespace, Name: s.Name, CreationTimestamp: s.CreationTimestamp},
-		Access: kubeconfig.Untrusted().Resolve(),
+		Access: kubeconfig.Untrusted().Resolve().FromSecret(s.Namespace, s.Name),
 	}}
 }
 
