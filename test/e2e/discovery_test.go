@@ -172,7 +172,6 @@ mirrors: [{name: $(cluster), namespace: NAMESPACE, clusterSelector: {}, ` + sett
 	before := e.list(metav1.ListOptions{})
 
 	require.Eventually(t, func() bool { return time.Now().Unix() > older.Unix() }, patience, pollInterval, "ages are in whole seconds")
-	e.applySecret(e.namespace, "new", argoLabel, argoSecret(t, "prod", ofWest))
 	for _, name := range []string{"prod", "east"} {
 		e.applySecret(tenant, name, argoLabel, argoSecret(t, name, ofWest))
 		e.awaitCluster(name+"."+tenant, func(c *assert.CollectT, namesake *v1alpha1.MirrorCluster) {

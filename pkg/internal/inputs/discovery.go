@@ -50,6 +50,8 @@ func (d *discoverer) discover(rules []config.Discovery, host *hostCache) (cluste
 		return objects, known
 	}
 
+	// A Secret is one cluster, as the first rule that finds one in it reads it.
+	seen := map[types.NamespacedName]bool{}
 	for i := range rules {
 		rule := &rules[i]
 		for _, namespace := range rule.Namespaces {
@@ -61,9 +63,10 @@ func (d *discoverer) discover(rules []config.Discovery, host *hostCache) (cluste
 					continue // With only some of its labels, a cluster would match the wrong selectors.
 				}
 			}
-			for _, source := range secrets {
+			for name, source := range secrets {
 				found := d.secrets.get(secretKey{source, rule.Format, rule.Key}, func() *candidate { return declaredIn(decode[[]byte](source), rule) })
-				if found != nil {
+				if found != nil && !seen[name] {
+					seen[name] = true
 					clusters = append(clusters, d.withLabelsOf(found.Cluster, capiClusters[types.NamespacedName{Namespace: found.Secret.Namespace, Name: found.givenName}]))
 				}
 			}
@@ -71,12 +74,21 @@ func (d *discoverer) discover(rules []config.Discovery, host *hostCache) (cluste
 	}
 
 	slices.SortStableFunc(clusters, ByPrecedence)
+	renameDuplicates(clusters)
+	return clusters, blindspots
+}
+
+// renameDuplicates leaves each name to the first cluster that has it, and gives the others names of their own.
+func renameDuplicates(clusters []Cluster) {
 	taken := map[string]bool{}
-	return slices.DeleteFunc(clusters, func(c Cluster) bool {
-		clashes := taken[c.Name]
+	for i := range clusters {
+		c := &clusters[i]
+		if taken[c.Name] {
+			c.Values.Cluster = naming.UniqueShortName(c.Values.Cluster, c.Secret.Name)
+			c.Name = c.Values.Cluster + "." + c.Values.ClusterNamespace
+		}
 		taken[c.Name] = true
-		return clashes
-	}), blindspots
+	}
 }
 
 // lacksClusterAPI reports whether the host's last answer was that it has no Cluster kind.

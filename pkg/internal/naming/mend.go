@@ -15,6 +15,8 @@ const (
 	// clusterHashDigits can be fewer, because clusters that share a name are told apart by age. It has to
 	// differ from nameHashDigits, or a mirror named after a mended cluster would be mended again.
 	clusterHashDigits = 8
+	// secretHashDigits differs from both, so that only UniqueShortName gives names of its shape.
+	secretHashDigits = 20
 )
 
 // form is the kind of name that a template renders.
@@ -66,27 +68,37 @@ func (f form) readablePart(text string) string {
 	return strings.Join(segments, ".")
 }
 
-func (f form) withHash(text string, digits int) string {
+func (f form) withHash(text string, digits int) string { return f.withHashOf(text, text, digits) }
+
+func (f form) withHashOf(text, hashed string, digits int) string {
 	readable := f.readablePart(text)
 	readable = strings.TrimRight(readable[:min(len(readable), f.maxLength-len(hashMark)-digits)], "-.")
 	if readable == "" {
 		readable = "x"
 	}
-	sum := sha256.Sum256([]byte(text))
+	sum := sha256.Sum256([]byte(hashed))
 	return readable + hashMark + hex.EncodeToString(sum[:])[:digits]
 }
 
-func looksMended(text string) bool {
-	hashAt := len(text) - nameHashDigits
+func looksMended(text string) bool { return endsInHash(text, nameHashDigits) }
+
+func endsInHash(text string, digits int) bool {
+	hashAt := len(text) - digits
 	return hashAt > 0 && strings.HasSuffix(text[:hashAt], hashMark) && strings.Trim(text[hashAt:], "0123456789abcdef") == ""
 }
 
 // ShortName returns the DNS label that $(cluster) stands for, given what a Secret calls its cluster.
 func ShortName(text string) string {
-	if label.accepts(text) {
+	if label.accepts(text) && !endsInHash(text, secretHashDigits) {
 		return text
 	}
 	return label.withHash(text, clusterHashDigits)
+}
+
+// UniqueShortName returns the short name of a cluster whose own is taken by another Secret in the namespace.
+// ShortName never returns it, so no other Secret can claim it.
+func UniqueShortName(shortName, secretName string) string {
+	return label.withHashOf(shortName, secretName, secretHashDigits)
 }
 
 // LabelValue returns a cluster's name, shortened if it is too long to be the value of a label.

@@ -108,6 +108,16 @@ func TestMendedNamesAreStable(t *testing.T) {
 	assert.Empty(t, validation.IsValidLabelValue(LabelValue(strings.Repeat("a", 63)+".fleet")))
 }
 
+func TestAUniqueShortNameIsValidAndCannotBeClaimed(t *testing.T) {
+	for _, given := range []string{"prod", "admin@kubernetes", strings.Repeat("a", 63)} {
+		unique := UniqueShortName(ShortName(given), "secret")
+		assert.Empty(t, validation.IsDNS1123Label(unique))
+		assert.Equal(t, unique, label.mend(unique), "a mirror can be named after it")
+		assert.NotEqual(t, unique, UniqueShortName(ShortName(given), "other"))
+		assert.NotEqual(t, unique, ShortName(unique))
+	}
+}
+
 func TestManyTemplatesAreNotComparedPairwise(t *testing.T) {
 	var names []string
 	for i := range 10000 {
