@@ -27,7 +27,7 @@ func TestABadKubeconfigIsExplainedWithoutBeingQuoted(t *testing.T) {
 		"not an http or https URL":  kubeconfigWith(`server: "ftp://private"`, ""),
 		"proxy-url":                 kubeconfigWith(someServer+`, proxy-url: "ftp://private"`, ""),
 		"not a PEM certificate":     kubeconfigWith(someServer+`, certificate-authority-data: cHJpdmF0ZQ==`, ""),
-		"not a matching PEM pair":   kubeconfigWith(someServer, `client-certificate-data: YQ==, client-key-data: cHJpdmF0ZQ==`),
+		"not a matching PEM pair":   kubeconfigWith(someServer, `client-certificate-data: YQ==, client-key-data: YQ==`),
 		"tokenFile cannot be read":  kubeconfigWith(someServer, `tokenFile: private`),
 		"not a regular file":        kubeconfigWith(someServer, `tokenFile: "."`),
 		"line break":                kubeconfigWith(someServer, `token: "private\nprivate"`),
