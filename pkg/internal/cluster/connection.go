@@ -100,6 +100,15 @@ func Connect(ctx context.Context, access *Access, pingInterval time.Duration) (*
 
 // Send makes a JSON request: a POST if there is a body, else a GET. Pass its error to Classify.
 func (c *Connection) Send(ctx context.Context, path string, query url.Values, body []byte) (*http.Response, error) {
+	request, err := c.NewRequest(ctx, path, query, body)
+	if err != nil {
+		return nil, err
+	}
+	return c.RoundTrip(request)
+}
+
+// NewRequest returns the request that Send makes, for RoundTrip.
+func (c *Connection) NewRequest(ctx context.Context, path string, query url.Values, body []byte) (*http.Request, error) {
 	target, method := url.URL{Path: c.server.Path + path, RawQuery: query.Encode()}, http.MethodGet
 	if body != nil {
 		method = http.MethodPost
@@ -109,7 +118,7 @@ func (c *Connection) Send(ctx context.Context, path string, query url.Values, bo
 		return nil, err
 	}
 	request.Header = http.Header{"Accept": {"application/json"}, "Content-Type": {"application/json"}, "User-Agent": {userAgent}}
-	return c.RoundTrip(request)
+	return request, nil
 }
 
 // RoundTrip sends a request to the server, whatever host it names.

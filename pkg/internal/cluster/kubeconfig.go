@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
@@ -68,15 +67,9 @@ func Parse(content []byte, context, directory string) Kubeconfig {
 	if cluster == nil {
 		return Unusable(Misconfigured("the kubeconfig's context names a cluster that it does not define"))
 	}
-	// As for kubectl, a server without a scheme is plain HTTP, whatever else the kubeconfig holds.
-	server, _, err := rest.DefaultServerURL(cluster.Server, "", schema.GroupVersion{}, false)
-	if err != nil {
-		return Unusable(errBadServer)
-	}
-	if user == nil && chosen.AuthInfo != "" && server.Scheme != "http" {
+	if user == nil && chosen.AuthInfo != "" && !strings.HasPrefix(cluster.Server, "http://") {
 		return Unusable(Misconfigured("the kubeconfig's context names a user that it does not define"))
 	}
-	cluster.Server = server.String()
 	kubeconfig := FromParts(*cluster, ptr.Deref(user, api.AuthInfo{}))
 	kubeconfig.directory = directory
 	return kubeconfig

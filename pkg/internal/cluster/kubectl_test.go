@@ -95,7 +95,6 @@ func TestAKubeconfigGivesTheIdentityThatItGivesClientGo(t *testing.T) {
 		"as-uid alone":        {overHTTP, "as-uid: u", refused},
 		"as-user-extra alone": {overTLS, "token: t, as-user-extra: {scope: [s]}", refused},
 
-		"no scheme":            {edit(overHTTP, "http://", ""), "token: t", "/api"},
 		"untidy path":          {overTLS + "/a//b//", "token: t", "/a/b/api Bearer t"},
 		"login in the URL":     {edit(overTLS, "://", "://a:b@"), "token: t", "/api Basic YTpi"},
 		"unused over HTTP":     {overHTTP + ", certificate-authority-data: YQ==", "tokenFile: absent", "/api"},
