@@ -26,7 +26,7 @@ func checkMirror(m *Mirror, path *field.Path) field.ErrorList {
 		checkLookup(m, path),
 		checkProjection(m, path.Child("projection")),
 	)
-	if m.readsSecrets() && !m.AllowSecret {
+	if m.ReadsSecrets() && !m.AllowSecret {
 		errs = append(errs, field.Required(path.Child("allowSecret"),
 			"must be true to mirror a Secret: whoever can read the mirror can read its values"))
 	}
@@ -36,7 +36,8 @@ func checkMirror(m *Mirror, path *field.Path) field.ErrorList {
 	return errs
 }
 
-func (m *Mirror) readsSecrets() bool {
+// ReadsSecrets reports whether the source is a Secret on any cluster.
+func (m *Mirror) ReadsSecrets() bool {
 	inCoreGroup := func(ref ClusterRef) bool { return !strings.Contains(m.APIVersionOn(ref), "/") }
 	return m.SourceResource.Kind == "Secret" && (inCoreGroup(ClusterRef{}) || slices.ContainsFunc(m.Clusters, inCoreGroup))
 }

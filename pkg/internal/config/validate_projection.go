@@ -24,7 +24,7 @@ func checkProjection(m *Mirror, path *field.Path) field.ErrorList {
 	// A pointer that names nothing hides nothing, so each likely slip is refused.
 	anywhere := func(pointer string) []string {
 		return slices.Concat(pointerProblems(pointer),
-			problemIf(m.readsSecrets() && strings.HasPrefix(pointer, "/stringData"), "a Secret that is read has its values under /data"))
+			problemIf(m.ReadsSecrets() && strings.HasPrefix(pointer, "/stringData"), "a Secret that is read has its values under /data"))
 	}
 	shown := func(pointer string) []string {
 		return slices.Concat(anywhere(pointer), problemIf(payload.NeverHeld(pointer), "no mirror holds this field"))

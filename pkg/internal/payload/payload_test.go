@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -54,14 +55,17 @@ func TestAnObjectMayBeExactlyAsLargeAsTheLimit(t *testing.T) {
 
 func TestAnObjectPastTheLimitIsNamedWithoutBeingIndexed(t *testing.T) {
 	scanner := widgets
-	scanner.MaxBytes = 1000
-	text := []byte(`{"data":[` + strings.Repeat("1,", 1<<20) + `1],"metadata":{"labels":{"name":"b"},"name":"a","namespace":"n","resourceVersion":"3"}}`)
+	scanner.MaxBytes, scanner.Selector = 1000, labels.SelectorFromSet(labels.Set{"tier": "web"})
+	text := []byte(`{"data":[` + strings.Repeat("1,", 1<<20) + `1],"metadata":{"labels":{"name":"b","tier":"web"},"name":"a","namespace":"n","resourceVersion":"3"}}`)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	scanned, err := scanAll(scanner, text)
 	runtime.ReadMemStats(&after)
 	require.NoError(t, err)
-	assert.Equal(t, Object{types.NamespacedName{Namespace: "n", Name: "a"}, "3", len(text), &Source{}}, scanned)
+	assert.Equal(t, Object{
+		NamespacedName: types.NamespacedName{Namespace: "n", Name: "a"}, ResourceVersion: "3", Matches: true,
+		Bytes: len(text), Source: &Source{ResourceVersion: "3"},
+	}, scanned)
 	assert.Less(t, int(after.TotalAlloc-before.TotalAlloc), len(text))
 }
 
@@ -101,4 +105,22 @@ func TestNarrowNeverShowsWhatTheNewProjectionHides(t *testing.T) {
 func TestMetadataCopiesOnlyTheKeysThatExist(t *testing.T) {
 	source := scan(t, `{"metadata":{"name":"a","labels":{"x/y":"1","z":"2","n":3}}}`)
 	assert.Equal(t, map[string]string{"x/y": "1"}, source.Metadata("labels", []string{"x/y", "absent", "n"}))
+}
+
+func TestASecretShowsOnlyTheAnnotationsThatIncludeNames(t *testing.T) {
+	const object = `{"metadata":{"name":"a","annotations":{"a/b":"1","c":"2","kapp.k14s.io/original":"3"}}}`
+	source, unredacted := scan(t, object), New([]byte(object))
+	for include, want := range map[string]string{
+		"":                                     "",
+		"/metadata":                            "",
+		"/metadata/annotations":                `"annotations":{"a/b":"1","c":"2"},`,
+		"/metadata/annotations/a~1b":           `"annotations":{"a/b":"1"},`,
+		"/metadata /metadata/annotations/a~1b": `"annotations":{"a/b":"1"},`,
+	} {
+		projection := CompileForSecret(&v1alpha1.Projection{Include: strings.Fields(include)})
+		shown, _ := projection.Apply(source)
+		assert.Contains(t, shown.Text(), `"metadata":{`+want+`"name":"a"}`, include)
+		assert.Contains(t, projection.Redact(unredacted).Text(), `"metadata":{`+want+`"name":"a"}`, include)
+	}
+	assert.NotContains(t, source.Document.Text(), "kapp", "no kind keeps a copy of itself")
 }

@@ -11,31 +11,40 @@ import (
 type pathSet struct {
 	whole    bool // a pointer ends here, and so covers everything below
 	children map[string]*pathSet
+	// others stands for each token that is not among the children.
+	others *pathSet
 }
 
 func newPathSet(pointers ...string) *pathSet {
 	root := &pathSet{}
 	for _, pointer := range pointers {
-		set := root
-		for token := range jsontext.Pointer(pointer).Tokens() {
-			if set.children == nil {
-				set.children = map[string]*pathSet{}
-			}
-			if set.children[token] == nil {
-				set.children[token] = &pathSet{}
-			}
-			set = set.children[token]
-		}
-		set.whole = true
+		root.at(pointer).whole = true
 	}
 	return root
+}
+
+// at returns the node of a pointer, which it adds if need be.
+func (s *pathSet) at(pointer string) *pathSet {
+	for token := range jsontext.Pointer(pointer).Tokens() {
+		if s.children == nil {
+			s.children = map[string]*pathSet{}
+		}
+		if s.children[token] == nil {
+			s.children[token] = &pathSet{}
+		}
+		s = s.children[token]
+	}
+	return s
 }
 
 func (s *pathSet) below(token []byte) *pathSet {
 	if s == nil {
 		return nil
 	}
-	return s.children[string(token)]
+	if child := s.children[string(token)]; child != nil {
+		return child
+	}
+	return s.others
 }
 
 // within reports whether pointer is parent or lies below it.

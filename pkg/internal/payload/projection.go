@@ -1,7 +1,9 @@
 package payload
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -15,6 +17,33 @@ type Projection struct {
 	include, exclude *pathSet
 	require          []string
 	readsIdentity    bool
+	// hiddenByDefault is what is hidden without exclude naming it.
+	hiddenByDefault *pathSet
+}
+
+var neverHeldPaths = newPathSet(neverHeld...)
+
+// CompileForSecret is Compile, and also hides each annotation that include does not name.
+// Many tools repeat a Secret's values there.
+func CompileForSecret(spec *v1alpha1.Projection) *Projection {
+	spec = cmp.Or(spec, &v1alpha1.Projection{})
+	p := Compile(spec)
+	p.hiddenByDefault = newPathSet(neverHeld...)
+	for _, hidden := range []*pathSet{p.exclude, p.hiddenByDefault} {
+		switch {
+		case slices.Contains(spec.Include, annotationsPath):
+		case anyWithin(spec.Include, annotationsPath):
+			hidden.at(annotationsPath).others = &pathSet{whole: true}
+			for _, pointer := range spec.Include {
+				if within(pointer, annotationsPath) {
+					hidden.at(pointer) // A node of its own takes it out of the others.
+				}
+			}
+		default:
+			hidden.at(annotationsPath).whole = true
+		}
+	}
+	return p
 }
 
 // Compile prepares a projection whose pointers are valid.
@@ -22,7 +51,7 @@ func Compile(spec *v1alpha1.Projection) *Projection {
 	if spec == nil {
 		return nil
 	}
-	p := &Projection{require: spec.Require}
+	p := &Projection{require: spec.Require, hiddenByDefault: neverHeldPaths}
 	if len(spec.Include) > 0 {
 		p.include = newPathSet(slices.Concat(alwaysIncluded, spec.Include)...)
 	}
@@ -61,6 +90,20 @@ func (p *Projection) Narrow(shown Payload, earlier *v1alpha1.Projection) Payload
 	}
 	narrowed, _ := p.cut(View(shown.Text()))
 	return narrowed
+}
+
+// Redact removes the annotations that Apply hides by default. It is for data that another process has projected,
+// since an earlier release may have hidden fewer.
+func (p *Projection) Redact(shown Payload) Payload {
+	if !strings.Contains(shown.Text(), `"annotations":{`) {
+		return shown
+	}
+	redaction := &Projection{exclude: neverHeldPaths}
+	if p != nil {
+		redaction.exclude = p.hiddenByDefault
+	}
+	redacted, _ := redaction.cut(View(shown.Text()))
+	return redacted
 }
 
 func (p *Projection) cut(object []byte) (shown Payload, missing string) {

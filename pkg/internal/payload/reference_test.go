@@ -92,7 +92,10 @@ func projectReference(object map[string]any, include, exclude, require []string)
 	delete(metadata, "managedFields")
 	delete(metadata, "resourceVersion")
 	if annotations, ok := metadata["annotations"].(map[string]any); ok && len(annotations) > 0 {
-		if delete(annotations, "kubectl.kubernetes.io/last-applied-configuration"); len(annotations) == 0 {
+		for _, key := range objectCopies {
+			delete(annotations, key)
+		}
+		if len(annotations) == 0 {
 			delete(metadata, "annotations")
 		}
 	}

@@ -7,16 +7,19 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 )
 
 var (
-	// neverHeld changes without the object changing, or repeats its content, Secret values included.
-	neverHeld = []string{
-		"/metadata/managedFields",
-		"/metadata/resourceVersion",
-		"/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration",
+	// objectCopies are the annotations in which tools repeat the object, with all that a projection would hide.
+	objectCopies = []string{
+		"kubectl.kubernetes.io/last-applied-configuration",
+		"kapp.k14s.io/original", "kapp.k14s.io/original-diff", "kapp.k14s.io/original-diff-full",
+		"objectset.rio.cattle.io/applied", "banzaicloud.com/last-applied",
 	}
+	// neverHeld changes without the object changing, or repeats its content.
+	neverHeld = append(annotationPaths(objectCopies), "/metadata/managedFields", "/metadata/resourceVersion")
 	// identityPaths differ between equal objects on two clusters.
 	identityPaths = []string{
 		"/metadata/creationTimestamp", "/metadata/generation", "/metadata/ownerReferences", "/metadata/uid",
@@ -24,8 +27,17 @@ var (
 
 	identityMembers         = newPathSet(identityPaths...).children["metadata"]
 	strippedPaths           = newPathSet(slices.Concat(neverHeld, identityPaths)...)
-	strippedWithAnnotations = newPathSet(slices.Concat(neverHeld, identityPaths, []string{"/metadata/annotations"})...)
+	strippedWithAnnotations = newPathSet(slices.Concat(neverHeld, identityPaths, []string{annotationsPath})...)
 )
+
+const annotationsPath = "/metadata/annotations"
+
+func annotationPaths(keys []string) (pointers []string) {
+	for _, key := range keys {
+		pointers = append(pointers, string(jsontext.Pointer(annotationsPath).AppendToken(key)))
+	}
+	return pointers
+}
 
 // NeverHeld reports whether pointer names something that no mirror can show.
 func NeverHeld(pointer string) bool {
@@ -38,16 +50,22 @@ type Scanner struct {
 	APIVersion, Kind string
 	// MaxBytes is the size of the largest object that gets a Document.
 	MaxBytes int64
-	Wanted   func(types.NamespacedName) bool
+	// Selector is what the labels of a wanted object match. Nil matches all.
+	Selector labels.Selector
+	// Wanted says which objects get a Source. If it is nil, none does.
+	Wanted func(types.NamespacedName) bool
 }
 
 // Object is one object of a list or watch.
 type Object struct {
 	types.NamespacedName
+	UID             types.UID
 	ResourceVersion string
+	// Matches is set if the labels match the Scanner's Selector.
+	Matches bool
 	// Bytes is the length of the text that was read.
 	Bytes int
-	// Source is nil if the object is not wanted, and empty if it is too large.
+	// Source is nil if the object is not wanted, and has no Document if it is too large.
 	Source *Source
 }
 
@@ -72,18 +90,20 @@ func (s *Scanner) Scan(from *jsontext.Decoder) (Object, error) {
 	text := func(name string) string { return t.stringOf(t.member(metadata, name)) }
 	object := Object{ResourceVersion: text("resourceVersion"), Bytes: int(from.InputOffset() - start)}
 	object.Namespace, object.Name = text("namespace"), text("name")
+	object.UID = types.UID(text("uid"))
+	object.Matches = s.Selector == nil || s.Selector.Empty() || s.Selector.Matches(labelsIn{t, t.member(metadata, "labels")})
 	switch {
-	case object.Name == "" || !s.Wanted(object.NamespacedName):
+	case object.Name == "" || !object.Matches || s.Wanted == nil || !s.Wanted(object.NamespacedName):
 	case int64(object.Bytes) > s.MaxBytes:
-		object.Source = &Source{}
+		object.Source = &Source{UID: object.UID, ResourceVersion: object.ResourceVersion}
 	default:
-		object.Source = t.source(root, metadata, object.ResourceVersion)
+		object.Source = t.source(root, metadata, &object)
 	}
 	return object, nil
 }
 
-func (t *tree) source(root, metadata node, resourceVersion string) *Source {
-	source := &Source{UID: types.UID(t.stringOf(t.member(metadata, "uid"))), ResourceVersion: resourceVersion}
+func (t *tree) source(root, metadata node, object *Object) *Source {
+	source := &Source{UID: object.UID, ResourceVersion: object.ResourceVersion}
 	if generation := t.textOf(t.member(metadata, "generation")); len(generation) > 0 {
 		source.Generation, _ = strconv.ParseInt(string(generation), 10, 64)
 	}
@@ -94,14 +114,39 @@ func (t *tree) source(root, metadata node, resourceVersion string) *Source {
 		source.UID = types.UID(source.identity[at:][:len(source.UID)]) // so that it is held once
 	}
 
-	// An object that kubectl applied must equal one that it did not, so the emptied map goes too.
 	stripped := strippedPaths
-	if annotations := t.member(metadata, "annotations"); len(t.childrenOf(annotations)) == 1 &&
-		t.kindOf(t.member(annotations, "kubectl.kubernetes.io/last-applied-configuration")) != 0 {
-		stripped = strippedWithAnnotations
+	if t.hasOnlyCopies(t.member(metadata, "annotations")) {
+		stripped = strippedWithAnnotations // An object that kubectl applied must equal one that it did not.
 	}
 	t.out, t.traced = t.out[:0], metadata
 	t.write(root, nil, stripped)
 	source.Document, source.metadata = New(t.out), t.tracedOut
 	return source
+}
+
+func (t *tree) hasOnlyCopies(annotations node) bool {
+	all := t.childrenOf(annotations)
+	isOther := func(n node) bool { return !slices.Contains(objectCopies, string(t.nameOf(n))) }
+	return len(all) > 0 && !slices.ContainsFunc(all, isOther)
+}
+
+// labelsIn reads labels from an indexed object.
+type labelsIn struct {
+	tree   *tree
+	labels node
+}
+
+func (l labelsIn) Lookup(key string) (string, bool) {
+	value := l.tree.member(l.labels, key)
+	return l.tree.stringOf(value), l.tree.kindOf(value) == '"'
+}
+
+func (l labelsIn) Has(key string) bool {
+	_, found := l.Lookup(key)
+	return found
+}
+
+func (l labelsIn) Get(key string) string {
+	value, _ := l.Lookup(key)
+	return value
 }

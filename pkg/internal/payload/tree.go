@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json"
@@ -86,7 +87,7 @@ func (t *tree) readChildren(from *jsontext.Decoder, named bool) error {
 			}
 			quotedName, name = t.keepName(quoted)
 		}
-		if from.InputOffset() > t.indexUntil && !namesAnObject(t.names[name.start:name.end]) {
+		if from.InputOffset() > t.indexUntil && !identifiesObject(from, t.names[name.start:name.end]) {
 			if err := from.SkipValue(); err != nil {
 				return err
 			}
@@ -103,8 +104,11 @@ func (t *tree) readChildren(from *jsontext.Decoder, named bool) error {
 	return err
 }
 
-func namesAnObject(member []byte) bool {
-	return slices.Contains([]string{"metadata", "namespace", "name", "resourceVersion"}, string(member))
+// identifiesObject reports whether the member whose name was just read is needed even of an object that is too large.
+func identifiesObject(from *jsontext.Decoder, member []byte) bool {
+	identifying := []string{"metadata", "namespace", "name", "uid", "resourceVersion", "labels"}
+	return slices.Contains(identifying, string(member)) ||
+		len(member) > 0 && strings.HasSuffix(string(from.StackPointer().Parent()), "/metadata/labels")
 }
 
 // addMember adds a string to the object that is being read.
