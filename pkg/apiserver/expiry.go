@@ -7,10 +7,10 @@ import (
 )
 
 var (
-	expiryGauge = gauge("mirror_cluster_credential_expiry_timestamp_seconds",
+	expiryGauge = describe("mirror_cluster_credential_expiry_timestamp_seconds",
 		"When the cluster's token or client certificate expires. Absent if that is not known.", "cluster")
 	// The lifetime lets an alert tell a credential that is nearly used up from one that is short-lived.
-	lifetimeGauge = gauge("mirror_cluster_credential_lifetime_seconds",
+	lifetimeGauge = describe("mirror_cluster_credential_lifetime_seconds",
 		"The time from that credential's issue to its expiry. Absent if either is not known.", "cluster")
 )
 

@@ -7,19 +7,20 @@ import (
 	"example.io/inputmirror/pkg/internal/replica"
 )
 
-func gauge(name, help string, labels ...string) *metrics.Desc {
+func describe(name, help string, labels ...string) *metrics.Desc {
 	return metrics.NewDesc(name, help, labels, nil, metrics.ALPHA, "")
 }
 
 var (
-	leaderGauge      = gauge("mirror_leader", "1 on the replica that watches the remotes, which alone has the metrics of mirrors and clusters.")
-	standbyGauge     = gauge("mirror_standby_current", "1 on a follower that has a complete copy of the mirrors and is keeping it current.")
-	mirrorsGauge     = gauge("mirror_mirrors", "Mirrors, by the reason of their Synced condition.", "reason")
-	unmatchedGauge   = gauge("mirror_unmatched_entries", "Configuration entries that match no cluster.")
-	connectedGauge   = gauge("mirror_cluster_connected", "1 if the cluster answers and accepts the credential.", "cluster")
-	lastContactGauge = gauge("mirror_cluster_last_contact_timestamp_seconds", "When the cluster last answered, or 0 if it never has.", "cluster")
-	watchesGauge     = gauge("mirror_cluster_watches", "Open watches of the cluster.", "cluster")
-	cachedBytesGauge = gauge("mirror_cluster_cached_bytes", "What is held from the cluster, as counted against --max-cluster-cache-bytes.", "cluster")
+	leaderGauge      = describe("mirror_leader", "1 on the replica that watches the remotes and serves.")
+	standbyGauge     = describe("mirror_standby_current", "1 on a follower that has a complete copy of the mirrors and is keeping it current.")
+	mirrorsGauge     = describe("mirror_mirrors", "Mirrors, by the reason of their Synced condition.", "reason")
+	unmatchedGauge   = describe("mirror_unmatched_entries", "Configuration entries that match no cluster.")
+	connectedGauge   = describe("mirror_cluster_connected", "1 if the cluster answers and accepts the credential.", "cluster")
+	lastContactGauge = describe("mirror_cluster_last_contact_timestamp_seconds", "When the cluster last answered, or 0 if it never has.", "cluster")
+	watchesGauge     = describe("mirror_cluster_watches", "Open watches of the cluster.", "cluster")
+	cachedBytesGauge = describe("mirror_cluster_cached_bytes", "What is held from the cluster, as counted against --max-cluster-cache-bytes.", "cluster")
+	relistsCounter   = describe("mirror_cluster_relists_total", "Full lists of the cluster that replaced a watch.", "cluster")
 )
 
 var allReasons = []string{
@@ -36,7 +37,7 @@ type collector struct {
 }
 
 func (c *collector) DescribeWithStability(out chan<- *metrics.Desc) {
-	for _, desc := range []*metrics.Desc{leaderGauge, standbyGauge, mirrorsGauge, unmatchedGauge, connectedGauge, lastContactGauge, watchesGauge, cachedBytesGauge} {
+	for _, desc := range []*metrics.Desc{leaderGauge, standbyGauge, mirrorsGauge, unmatchedGauge, connectedGauge, lastContactGauge, watchesGauge, cachedBytesGauge, relistsCounter} {
 		out <- desc
 	}
 }
@@ -59,6 +60,7 @@ func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
 		set(lastContactGauge, max(cluster.LastContact.Unix(), 0), name)
 		set(watchesGauge, cluster.Watches, name)
 		set(cachedBytesGauge, cluster.CachedBytes, name)
+		out <- metrics.NewLazyConstMetric(relistsCounter, metrics.CounterValue, float64(cluster.Relists), name)
 	}
 }
 

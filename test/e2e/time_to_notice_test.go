@@ -3,6 +3,9 @@ package e2e
 import (
 	"flag"
 	"fmt"
+	"io"
+	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -39,6 +42,16 @@ func TestTimeToNotice(t *testing.T) {
 	frozen := e.eastAs("frozen")
 	gateway := frozen.behindGateway()
 	set.add(frozen, func(s *faultScenario) { freezeWatches(s, gateway) })
+
+	// One of the two clusters has the higher versions, so these go both ways.
+	for name, pair := range map[string][2]string{"swapped": {"east", "west"}, "swapped-back": {"west", "east"}} {
+		old := e.attach(name, clusters.sharedRemote(t, pair[0]))
+		replacement := e.attach(name+"-for", clusters.sharedRemote(t, pair[1]))
+		address := old.behindGateway()
+		replacement.setValue(name, "replaced")
+		set.add(old, func(s *faultScenario) { swapCluster(s, address, replacement) })
+	}
+	set.addBehind("slow-relist", nil, relistSlowly)
 
 	retired := e.eastAs("retired")
 	account, token := retired.readerToken()
@@ -205,4 +218,52 @@ func retireToken(s *faultScenario, account string) {
 	defer s.timed("kubeconfig changed", 5*time.Second)()
 	s.presentAs(clientcmdapi.AuthInfo{Token: token})
 	s.requireNext(v1alpha1.ReasonSynced, "initial")
+}
+
+func swapCluster(s *faultScenario, address *testbed.Gateway, replacement *remote) {
+	defer s.timed("cluster swapped", 90*time.Second)()
+	address.SetFilter(replacement.reportingTo(s.t).takeOverAddress())
+	s.requireRecovery("initial", "replaced")
+}
+
+// relistSlowly has a watch expire, and the next list go on for as long as the mirror says Synced.
+func relistSlowly(s *faultScenario, gateway *testbed.Gateway) {
+	expired, finish := make(chan struct{}), make(chan struct{})
+	var hasExpired atomic.Bool
+	gateway.SetFilter(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		switch {
+		case isWatch(r) && hasExpired.CompareAndSwap(false, true):
+			_, _ = io.WriteString(w, `{"type":"ERROR","object":{"code":410}}`)
+			close(expired)
+		case isFullList(r) && hasExpired.Load():
+			trickleList(w, r, finish)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+	<-expired
+	shown := s.timed("slow relist", 15*time.Second)
+	s.setValue(s.name, "meanwhile")
+	s.requireNext(v1alpha1.ReasonClusterUnreachable, "initial")
+	shown()
+
+	defer s.timed("relist finished", 20*time.Second)()
+	gateway.SetFilter(nil)
+	close(finish)
+	s.requireRecovery("initial", "meanwhile")
+}
+
+// trickleList sends objects that nobody wants, and breaks off when it is told to.
+func trickleList(w http.ResponseWriter, r *http.Request, finish <-chan struct{}) {
+	for text := `{"items":[`; ; text = "," {
+		_, _ = io.WriteString(w, text+`{"metadata":{"name":"other"}}`)
+		_ = http.NewResponseController(w).Flush()
+		select {
+		case <-time.After(200 * time.Millisecond):
+		case <-finish:
+			return
+		case <-r.Context().Done():
+			return
+		}
+	}
 }

@@ -30,6 +30,28 @@ type Gateway struct {
 	thawed   chan struct{} // closed unless watches are frozen
 	requests []*url.URL
 	inLeases *strings.Replacer
+	filter   Filter
+}
+
+// Filter stands between a Gateway's clients and its cluster. It calls next to pass a request on.
+type Filter func(w http.ResponseWriter, r *http.Request, next http.Handler)
+
+// SetFilter applies to the requests that come from now on. Open ones go on as they were.
+func (g *Gateway) SetFilter(filter Filter) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.filter = filter
+}
+
+func (g *Gateway) serve(w http.ResponseWriter, r *http.Request) {
+	g.mu.Lock()
+	filter := g.filter
+	g.mu.Unlock()
+	if filter == nil {
+		g.proxy.ServeHTTP(w, r)
+		return
+	}
+	filter(w, r, g.proxy)
 }
 
 // StartGateway starts a gateway to the cluster. The caller must Stop it.
@@ -82,7 +104,7 @@ func (g *Gateway) ReplaceAuthority() (err error) {
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Handler: g.proxy, ErrorLog: g.proxy.ErrorLog, TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}}}
+	server := &http.Server{Handler: http.HandlerFunc(g.serve), ErrorLog: g.proxy.ErrorLog, TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}}}
 	g.server = server
 	go func() { _ = server.ServeTLS(listener, "", "") }() // returns when it is closed
 	return nil

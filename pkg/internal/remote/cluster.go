@@ -25,11 +25,13 @@ type Cluster struct {
 	lifetime context.Context
 	options  Options
 	listener Listener
+	// pageInterval is the constant of that name, except in tests.
+	pageInterval time.Duration
 
-	listSlots                          chan struct{}
+	listSlots, verifySlots             chan struct{}
 	deniedRetries, deniedSharedRetries *rate.Limiter
 	checkHealth                        chan struct{}
-	openWatches                        atomic.Int64
+	openWatches, relists               atomic.Int64
 	// lastContact is of any answer, and lastProgress of those that bring a feed closer to being live.
 	lastContact, lastProgress instant
 
@@ -45,8 +47,9 @@ type Cluster struct {
 // NewCluster returns a Cluster that works until ctx ends.
 func NewCluster(ctx context.Context, access cluster.Access, options Options, listener Listener) *Cluster {
 	c := &Cluster{
-		lifetime: ctx, options: options, listener: listener,
+		lifetime: ctx, options: options, listener: listener, pageInterval: pageInterval,
 		listSlots:           make(chan struct{}, concurrentLists),
+		verifySlots:         make(chan struct{}, concurrentLists),
 		deniedRetries:       rate.NewLimiter(deniedRetriesPerSecond, deniedRetriesPerSecond),
 		deniedSharedRetries: rate.NewLimiter(deniedRetriesPerSecond, deniedRetriesPerSecond),
 		checkHealth:         make(chan struct{}, 1),
@@ -106,7 +109,9 @@ func (c *Cluster) List(query Query) (map[types.NamespacedName]*payload.Source, S
 
 // Usage is what a Cluster is doing and holding.
 type Usage struct {
-	Watches, CachedBytes      int64
+	Watches, CachedBytes int64
+	// Relists counts the lists that a feed made after its first.
+	Relists                   int64
 	LastContact, LastProgress time.Time
 }
 
@@ -114,7 +119,7 @@ type Usage struct {
 func (c *Cluster) Usage() Usage {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return Usage{c.openWatches.Load(), c.cachedBytes, c.lastContact.get(), c.lastProgress.get()}
+	return Usage{c.openWatches.Load(), c.cachedBytes, c.relists.Load(), c.lastContact.get(), c.lastProgress.get()}
 }
 
 // instant is a time that is set often, from many goroutines. It keeps the monotonic clock.

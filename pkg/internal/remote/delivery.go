@@ -2,9 +2,9 @@ package remote
 
 import (
 	"context"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/cluster"
@@ -46,25 +46,44 @@ func (f *feed) stage(object payload.Object) error {
 	return nil
 }
 
-func (f *feed) apply(eventType watch.EventType, object payload.Object) (err error) {
-	switch {
-	case object.ResourceVersion == "":
-		return errNotKubernetes
-	case object.Source == nil || eventType == watch.Bookmark:
-		return nil
-	case eventType == watch.Deleted:
-		object.Source = nil
-	}
-	f.cluster.mu.Lock()
-	sub := f.subscriptionFor(object.NamespacedName)
-	if sub != nil {
-		err = f.cluster.put(sub, object.NamespacedName, object.Source)
-	}
-	f.cluster.mu.Unlock()
+// stageHeld stands in for a list when a watch is resumed.
+func (f *feed) stageHeld() {
+	f.eachOwned(func(sub *subscription) notice {
+		sub.staged = sub.objects
+		f.cluster.charge(sub, sub.heldBytes, sub.heldBytes)
+		return notice{}
+	})
+}
+
+// apply stores the object of an event, or removes it if it has no Source.
+func (f *feed) apply(object payload.Object) error {
+	sub, err := f.store(object)
 	if sub != nil && err == nil {
 		f.cluster.listener.QueryChanged(sub.query, []types.NamespacedName{object.NamespacedName}, false)
 	}
 	return err
+}
+
+// store returns the subscription that has changed, if one has.
+func (f *feed) store(object payload.Object) (*subscription, error) {
+	f.cluster.mu.Lock()
+	defer f.cluster.mu.Unlock()
+	name := object.NamespacedName
+	if f.changed != nil {
+		f.changed.Insert(name)
+	}
+	sub := f.subscriptionFor(name)
+	if sub == nil {
+		return nil, nil
+	}
+	switch held := sub.objects[name]; {
+	case held == nil && object.Source == nil:
+		return nil, nil
+	case held != nil && held.UID != object.UID && object.UID != "":
+		return nil, errDiverged // In one cluster, a deletion would have come between.
+	default:
+		return sub, f.cluster.put(sub, name, object.Source)
+	}
 }
 
 // eachOwned changes the subscriptions that this feed may write to, and then tells the Listener.
@@ -81,6 +100,7 @@ func (f *feed) eachOwned(change func(*subscription) notice) {
 }
 
 func (f *feed) commit(apiVersion string) {
+	f.noteWatched()
 	f.eachOwned(func(sub *subscription) notice { return f.cluster.commit(sub, apiVersion) })
 	if f.cluster.Health().Fault != (cluster.Fault{}) {
 		f.cluster.askForHealthCheck()
@@ -136,6 +156,45 @@ func (f *feed) takeAll(ctx context.Context) {
 		return // The feed has been replaced, which happens under this lock.
 	}
 	for _, sub := range f.subscriptions {
-		f.cluster.handOver(sub, f)
+		if sub.feed != f {
+			f.cluster.handOver(sub, f)
+			f.unwatched.Reset(maxUnwatched)
+		}
 	}
+}
+
+// noteUnwatched starts the clock of maxUnwatched, unless it is running.
+func (f *feed) noteUnwatched() {
+	f.cluster.mu.Lock()
+	defer f.cluster.mu.Unlock()
+	if f.unwatched == nil {
+		f.unwatched = time.AfterFunc(maxUnwatched, f.markOverdue)
+	}
+}
+
+func (f *feed) noteWatched() {
+	f.cluster.mu.Lock()
+	defer f.cluster.mu.Unlock()
+	f.unwatched.Stop()
+	f.unwatched = nil
+}
+
+func (f *feed) isWatching() bool {
+	f.cluster.mu.Lock()
+	defer f.cluster.mu.Unlock()
+	return f.unwatched == nil
+}
+
+func (f *feed) markOverdue() {
+	f.eachOwned(func(sub *subscription) notice {
+		switch {
+		case f.unwatched == nil:
+		case sub.state.Live():
+			return sub.fail(errSlowList)
+		case sub.state.Fault == cluster.NoAnswerYet:
+			sub.state.Overdue = true
+			return notice{query: sub.query, stateChanged: true}
+		}
+		return notice{}
+	})
 }

@@ -43,30 +43,52 @@ func (r Resource) path(namespace string) string {
 
 func (s *session) findResource(ctx context.Context, kind Kind) (Resource, error) {
 	apiVersions := kind.APIVersions()
+	var seen []metav1.APIResource
 	for _, apiVersion := range apiVersions {
-		resources, err := s.discovery.get(ctx, s, apiVersion)
-		switch status := statusOf(err); {
-		case status == http.StatusNotFound:
-			continue
-		case status == http.StatusForbidden:
-			return Resource{}, cluster.Fault{Reason: v1alpha1.ReasonForbidden, Cause: "may not get " + apiPath(apiVersion)}
-		case err != nil:
+		served, err := s.servedAt(ctx, apiVersion)
+		if err != nil {
 			return Resource{}, err
-		case resources.GroupVersion != apiVersion:
-			return Resource{}, errNotKubernetes
 		}
-		for _, served := range resources.APIResources {
-			// A name that is not a label is a subresource, or is unfit for a URL and a message.
-			if served.Kind != kind.Kind || len(validation.IsDNS1123Label(served.Name)) > 0 {
-				continue
+		// A kind may be listed twice, as OpenShift's Template is under a resource that can only be created.
+		for _, resource := range served {
+			if resource.Kind == kind.Kind && slices.Contains(resource.Verbs, verbWatch) {
+				groupVersion := schema.FromAPIVersionAndKind(apiVersion, "").GroupVersion()
+				return Resource{groupVersion.WithResource(resource.Name), resource.Namespaced}, nil
 			}
-			if !slices.Contains(served.Verbs, "watch") {
-				return Resource{}, notServed("%s cannot be watched", kind.Kind)
-			}
-			return Resource{schema.FromAPIVersionAndKind(apiVersion, "").GroupVersion().WithResource(served.Name), served.Namespaced}, nil
+		}
+		seen = append(seen, served...)
+	}
+	if slices.ContainsFunc(seen, func(r metav1.APIResource) bool { return r.Kind == kind.Kind }) {
+		return Resource{}, notServed("%s cannot be watched", kind.Kind)
+	}
+	return Resource{}, notServed("%s is not served at %s%s",
+		kind.Kind, strings.Join(apiVersions, " or "), suggestKind(kind.Kind, seen))
+}
+
+func (s *session) servedAt(ctx context.Context, apiVersion string) ([]metav1.APIResource, error) {
+	resources, err := s.discovery.get(ctx, s, apiVersion)
+	switch status := statusOf(err); {
+	case status == http.StatusNotFound:
+		return nil, nil
+	case status == http.StatusForbidden:
+		return nil, cluster.Fault{Reason: v1alpha1.ReasonForbidden, Cause: "may not get " + apiPath(apiVersion)}
+	case err != nil:
+		return nil, err
+	case resources.GroupVersion != apiVersion:
+		return nil, errNotKubernetes
+	}
+	return resources.APIResources, nil
+}
+
+// suggestKind knows the names that kubectl takes in place of a kind.
+func suggestKind(wrong string, served []metav1.APIResource) string {
+	for _, resource := range served {
+		names := append([]string{resource.Kind, resource.Name, resource.SingularName}, resource.ShortNames...)
+		if slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, wrong) }) {
+			return fmt.Sprintf("; did you mean %q?", resource.Kind)
 		}
 	}
-	return Resource{}, notServed("%s is not served at %s", kind.Kind, strings.Join(apiVersions, " or "))
+	return ""
 }
 
 func notServed(format string, args ...any) cluster.Fault {
@@ -117,10 +139,18 @@ func (d *discoveryCache) get(ctx context.Context, s *session, apiVersion string)
 
 func (d *discoveryCache) fill(s *session, apiVersion string, answer *discoveryAnswer) {
 	answer.resources, answer.err = fetch[metav1.APIResourceList](s.lifetime, s, apiPath(apiVersion), nil)
+	if answer.err == nil {
+		answer.resources.APIResources = slices.DeleteFunc(answer.resources.APIResources, isUnusable)
+	}
 	close(answer.done)
 	time.AfterFunc(discoveryAge, func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		delete(d.answers, apiVersion)
 	})
+}
+
+// isUnusable holds for a subresource, and for a name or kind that is unfit for a URL or a message.
+func isUnusable(resource metav1.APIResource) bool {
+	return len(validation.IsDNS1123Label(resource.Name))+len(validation.IsDNS1123Label(strings.ToLower(resource.Kind))) > 0
 }

@@ -3,19 +3,24 @@ package remote
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
-	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/payload"
 )
 
-// distrustAfter is how many watches in a row may end at once before an open watch stops counting as a healthy one.
-const distrustAfter = 3
+const (
+	// maxFailedWatches is how many watches in a row may end at once before an open one stops counting as healthy.
+	maxFailedWatches = 3
+	// maxUnwatched is the longest that objects count as live without a watch, however well a list is going.
+	maxUnwatched = 12 * time.Second
+)
 
-var errVersionChanged = cluster.Unreachable("the kind has moved to another version")
+var errSlowList = cluster.Unreachable("there is no watch while a slow list runs")
 
 // feed lists and watches one Query for its subscriptions.
 type feed struct {
@@ -24,82 +29,136 @@ type feed struct {
 	// shared is set if the query is a whole namespace, read for some named objects in it.
 	shared bool
 	stop   context.CancelFunc
-	// subscriptions is by Query.Name, and guarded by the Cluster's lock.
-	subscriptions map[string]*subscription
 
-	doubtfulWatches int
+	// The Cluster's lock guards these.
+	subscriptions map[string]*subscription // by Query.Name
+	// unwatched runs while the feed has no watch, and is nil otherwise.
+	unwatched *time.Timer
+	// changed collects the objects that have had an event since the current verification began. It is nil between them.
+	changed sets.Set[types.NamespacedName]
+
+	// The rest belongs to the feed's goroutine.
+	position position
+	// resumeOn is where the last attempt read from, if the next may go on from position without a list.
+	resumeOn      endpoint
+	everListed    bool
+	failedWatches int
+	refusal       refusal
+	schedule      watchSchedule
+}
+
+type endpoint struct {
+	server   string
+	resource Resource
 }
 
 func (f *feed) attempt(ctx context.Context, s *session, succeeded func()) error {
-	resource, err := s.findResource(ctx, f.query.Kind)
-	if err == nil {
-		err = resource.CheckScope(f.query)
-	}
+	resumeOn := f.resumeOn
+	f.resumeOn = endpoint{}
+	r, err := f.newReader(ctx, s)
 	if err != nil {
 		return err
 	}
-	apiVersion := resource.GroupVersion().String()
-	r := &reader{cluster: f.cluster, session: s, resource: resource, query: f.query, scanner: &payload.Scanner{
-		APIVersion: apiVersion, Kind: f.query.Kind.Kind, MaxBytes: f.cluster.options.MaxObjectBytes, Wanted: f.wants,
-	}}
-	if err := f.cluster.inTurn(ctx, func() error { return s.review(ctx, resource, f.query) }); err != nil {
-		return err
-	}
-	if f.doubtfulWatches >= distrustAfter || !f.ownsAll() {
-		if err := r.proveWatch(ctx); err != nil {
-			return err
-		}
-		f.doubtfulWatches = 0
+	realReadInterval := f.cluster.options.WatchTimeout / 6
+	if time.Since(f.refusal.at) < realReadInterval && r.reviewDenies(ctx, string(f.refusal.verb)) {
+		return f.refusal.fault
 	}
 
-	defer f.dropStaged()
-	var resourceVersion string
-	if err := f.cluster.inTurn(ctx, func() (err error) {
-		f.takeAll(ctx) // Until its turn, other feeds keep the objects current.
-		resourceVersion, err = r.list(ctx, f.stage)
+	err = f.read(ctx, r, resumeOn == r.endpoint(), succeeded)
+	verb, refused := errors.AsType[forbiddenVerb](err)
+	if !refused {
 		return err
-	}); err != nil {
+	}
+	if verb != f.refusal.verb {
+		f.refusal = refusal{verb: verb, fault: r.explainRefusal(ctx, verb)}
+	}
+	f.refusal.at = time.Now()
+	return f.refusal.fault
+}
+
+func (f *feed) newReader(ctx context.Context, s *session) (*reader, error) {
+	resource, err := s.findResource(ctx, f.query.Kind)
+	if err != nil {
+		return nil, err
+	}
+	if err := resource.CheckScope(f.query); err != nil {
+		return nil, err
+	}
+	selector, err := labels.Parse(f.query.LabelSelector)
+	if err != nil {
+		return nil, err
+	}
+	return &reader{cluster: f.cluster, session: s, resource: resource, query: f.query, scanner: payload.Scanner{
+		APIVersion: resource.GroupVersion().String(), Kind: f.query.Kind.Kind,
+		MaxBytes: f.cluster.options.MaxObjectBytes, Selector: selector, Wanted: f.wants,
+	}}, nil
+}
+
+func (r *reader) endpoint() endpoint { return endpoint{r.session.access.Server(), r.resource} }
+
+// read lists, unless it can resume, and then watches until that fails.
+func (f *feed) read(ctx context.Context, r *reader, resume bool, succeeded func()) error {
+	defer f.dropStaged()
+	if resume {
+		f.stageHeld()
+	} else if err := f.list(ctx, r); err != nil {
 		return err
 	}
 
 	var liveSince time.Time
-	err = f.follow(ctx, r, resourceVersion, func() {
-		liveSince = time.Now()
+	err := f.follow(ctx, r, resume, func() {
+		liveSince, f.refusal = time.Now(), refusal{}
 		succeeded()
-		f.commit(apiVersion)
+		f.commit(r.scanner.APIVersion)
 	})
+	f.noteUnwatched()
 	switch {
 	case ctx.Err() != nil:
 		return err
-	case errors.Is(err, errFrozen), liveSince.IsZero() && cluster.Classify(err) == cluster.NoAnswer:
-		f.doubtfulWatches = distrustAfter
-	case time.Since(liveSince) < time.Second:
-		f.doubtfulWatches++
+	case errors.Is(err, errFrozen):
+		f.failedWatches = maxFailedWatches
+	case liveSince.IsZero() || time.Since(liveSince) < time.Second:
+		f.failedWatches++
 	default:
-		f.doubtfulWatches = 0
+		f.failedWatches = 0
 	}
 	f.cluster.askForHealthCheck()
 	return err
 }
 
-// follow renews the watch for as long as each ends when it is due. It calls live once the first is open.
-func (f *feed) follow(ctx context.Context, r *reader, resourceVersion string, live func()) error {
-	for opened := live; ; opened = func() {} {
-		longest := f.cluster.options.WatchTimeout
-		duration := longest - rand.N(longest/4)
-		err := r.watch(ctx, resourceVersion, duration, opened, func(eventType watch.EventType, object payload.Object) error {
-			resourceVersion = object.ResourceVersion
-			return f.apply(eventType, object)
+// list stages every object, and sets the position to watch from.
+func (f *feed) list(ctx context.Context, r *reader) error {
+	// A list is costly, and takes the objects from the feeds that keep them live. So first see that a watch can follow.
+	if f.failedWatches >= maxFailedWatches || f.refusal.verb == verbWatch || !f.ownsAll() {
+		if err := r.proveWatch(ctx); err != nil {
+			return err
+		}
+		f.failedWatches = 0
+	}
+	return f.cluster.inTurn(ctx, func() error {
+		f.takeAll(ctx) // Until its turn, other feeds keep the objects current.
+		f.position = position{}
+		resourceVersion, err := r.list(ctx, func(object payload.Object) error {
+			f.cluster.lastProgress.touch()
+			if r.selects(object) && !isOlder(object.ResourceVersion, f.position.newest.resourceVersion) {
+				f.position.newest = changeOf(object)
+			}
+			return f.stage(object)
 		})
 		if err != nil {
 			return err
 		}
-		if r.resource.GroupVersion().String() != f.query.Kind.APIVersions()[0] {
-			if best, err := r.session.findResource(ctx, f.query.Kind); err == nil && best != r.resource {
-				return errVersionChanged
-			}
+		if f.everListed {
+			f.cluster.relists.Add(1)
 		}
-	}
+		f.position.resourceVersion, f.everListed = resourceVersion, true
+		return nil
+	})
+}
+
+// selects holds a remote to the name, namespace and labels that it was asked for.
+func (r *reader) selects(object payload.Object) bool {
+	return object.Matches && r.query.Covers(object.NamespacedName)
 }
 
 // denialPause gives shared feeds a queue of their own, since one of them can bring many mirrors back.
@@ -120,14 +179,15 @@ func (c *Cluster) inTurn(ctx context.Context, work func() error) error {
 		select {
 		case c.listSlots <- struct{}{}:
 			err := work()
-			if <-c.listSlots; err == nil {
+			<-c.listSlots
+			if err == nil {
 				c.lastProgress.touch()
 			}
 			return err
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(requestTimeout):
-			if time.Since(c.lastContact.get()) > requestTimeout/2 {
+			if time.Since(c.lastContact.get()) > requestTimeout/2 && c.Health().Fault != (cluster.Fault{}) {
 				return cluster.NoAnswer
 			}
 		}

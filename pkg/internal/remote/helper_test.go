@@ -55,10 +55,11 @@ func (f *fakeRemote) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodPost:
 		var review authorizationv1.SelfSubjectAccessReview
 		if json.NewDecoder(r.Body).Decode(&review) == nil {
-			denies := f.denies.Load()
-			review.Status.Allowed = denies == nothing || denies == wholeNamespaces && review.Spec.ResourceAttributes.Name != ""
+			review.Status.Allowed = f.allows(review.Spec.ResourceAttributes.Name)
 			_ = json.NewEncoder(w).Encode(review)
 		}
+	case !f.allows(name):
+		w.WriteHeader(http.StatusForbidden)
 	case r.URL.Query().Has("watch"):
 		f.watch(w, r, name)
 	case f.list != nil:
@@ -70,6 +71,11 @@ func (f *fakeRemote) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		fmt.Fprint(w, listOf(items...))
 	}
+}
+
+func (f *fakeRemote) allows(name string) bool {
+	denies := f.denies.Load()
+	return denies == nothing || denies == wholeNamespaces && name != ""
 }
 
 func (f *fakeRemote) watch(w http.ResponseWriter, r *http.Request, name string) {

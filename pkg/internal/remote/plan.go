@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"maps"
+	"time"
 
 	"example.io/inputmirror/pkg/internal/cluster"
 )
@@ -131,6 +132,7 @@ func (c *Cluster) startOwnFeed(sub *subscription) {
 func (c *Cluster) startFeed(query Query, subscriptions map[string]*subscription, shared bool) *feed {
 	ctx, stop := context.WithCancel(c.lifetime)
 	f := &feed{cluster: c, query: query, subscriptions: subscriptions, shared: shared, stop: stop}
+	f.unwatched = time.AfterFunc(maxUnwatched, f.markOverdue)
 	go c.keepTrying(ctx, f, nil)
 	return f
 }

@@ -68,6 +68,8 @@ type State struct {
 	APIVersion string
 	// DeniedSince is the time of the first Forbidden or KindNotServed after the last successful read.
 	DeniedSince time.Time
+	// Overdue is set if the first answer has taken so long that what was known before no longer counts as live.
+	Overdue bool
 }
 
 // Live reports whether the objects are current.

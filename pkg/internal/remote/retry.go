@@ -135,7 +135,7 @@ func (f *faultFilter) beginDoubt(fault cluster.Fault) {
 		switch progress := f.cluster.lastProgress.get(); {
 		case f.doubt != timer:
 		case !f.attemptSince.IsZero() && progress.After(f.attemptSince) && time.Since(progress) < blipGrace:
-			timer.Reset(minBackoff) // A long list is no outage.
+			timer.Reset(minBackoff) // A long list is no outage, though maxUnwatched still applies.
 		case !f.attemptSince.IsZero() && f.cluster.lastContact.get().After(f.attemptSince) && time.Since(f.doubtSince) < blipGrace+blipOvertime:
 			timer.Reset(blipOvertime / 4)
 		default:

@@ -3,9 +3,9 @@ package remote
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"net/http"
+	"fmt"
 	"strings"
+	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 
@@ -13,34 +13,67 @@ import (
 	"example.io/inputmirror/pkg/internal/cluster"
 )
 
-// Verbs are all that a feed needs on its resource.
-var Verbs = []string{"list", "watch"}
+// Only a 403 to a real read counts as a refusal. An access review can be wrong both ways: it says no while an
+// authorization webhook is down, and some proxies say no to reads that they serve. So reviews only explain a
+// refusal, and stand in for some of the retries while it lasts.
 
-// review asks whether the query may be read. A cluster that cannot say is left to refuse the read itself.
-func (s *session) review(ctx context.Context, resource Resource, query Query) error {
+const (
+	verbList  = "list"
+	verbWatch = "watch"
+
+	reviewPath    = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+	reviewTimeout = 2 * time.Second
+)
+
+// Verbs are all that a feed needs on its resource.
+var Verbs = []string{verbList, verbWatch}
+
+// forbiddenVerb is a 403 to a list or a watch.
+type forbiddenVerb string
+
+func (v forbiddenVerb) Error() string { return "may not " + string(v) }
+
+// refusal is the last 403 that a feed got.
+type refusal struct {
+	verb  forbiddenVerb
+	at    time.Time
+	fault cluster.Fault
+}
+
+// explainRefusal also names the other verb if that is missing too, so that one change of the Role is enough.
+func (r *reader) explainRefusal(ctx context.Context, refused forbiddenVerb) cluster.Fault {
 	var missing []string
 	for _, verb := range Verbs {
-		request, err := json.Marshal(&authorizationv1.SelfSubjectAccessReview{
-			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: attributesOf(verb, resource, query)},
-		})
-		if err != nil {
-			return err
-		}
-		answer, err := fetch[authorizationv1.SelfSubjectAccessReview](ctx, s, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", request)
-		switch status := statusOf(err); {
-		case err == nil && !answer.Status.Allowed:
+		if verb == string(refused) || r.reviewDenies(ctx, verb) {
 			missing = append(missing, verb)
-		case err == nil:
-		case status == http.StatusUnauthorized, status == 0 && !errors.Is(err, errNotKubernetes):
-			return err
-		default:
-			return nil
 		}
 	}
-	if len(missing) > 0 {
-		return forbidden(strings.Join(missing, " or "), resource, query)
+	cause := "may not " + strings.Join(missing, " or ") + " " + r.resource.GroupResource().String()
+	if r.query.Name != "" {
+		cause += fmt.Sprintf(" named %q", r.query.Name)
 	}
-	return nil
+	switch r.query.Namespace {
+	case "":
+	case AllNamespaces:
+		cause += " in all namespaces"
+	default:
+		cause += " in namespace " + r.query.Namespace
+	}
+	return cluster.Fault{Reason: v1alpha1.ReasonForbidden, Cause: cause}
+}
+
+// reviewDenies reports whether an access review gives a clear no.
+func (r *reader) reviewDenies(ctx context.Context, verb string) bool {
+	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
+	defer cancel()
+	question, err := json.Marshal(&authorizationv1.SelfSubjectAccessReview{
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: attributesOf(verb, r.resource, r.query)},
+	})
+	if err != nil {
+		return false
+	}
+	answer, err := fetch[authorizationv1.SelfSubjectAccessReview](ctx, r.session, reviewPath, question)
+	return err == nil && !answer.Status.Allowed && answer.Status.EvaluationError == ""
 }
 
 // attributesOf gives the selectors too, since an authorizer may allow a read only with them.
@@ -56,16 +89,4 @@ func attributesOf(verb string, resource Resource, query Query) *authorizationv1.
 		attributes.FieldSelector = &authorizationv1.FieldSelectorAttributes{RawSelector: query.fieldSelector()}
 	}
 	return attributes
-}
-
-func forbidden(verbs string, resource Resource, query Query) cluster.Fault {
-	cause := "may not " + verbs + " " + resource.GroupResource().String()
-	switch query.Namespace {
-	case "":
-	case AllNamespaces:
-		cause += " in all namespaces"
-	default:
-		cause += " in namespace " + query.Namespace
-	}
-	return cluster.Fault{Reason: v1alpha1.ReasonForbidden, Cause: cause}
 }

@@ -3,19 +3,19 @@ package remote
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 
-	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/cluster"
 )
 
 const (
 	requestTimeout = 10 * time.Second
+	// slowHeaders is how long a response may take to begin before request.onSlowHeaders is called.
+	slowHeaders = 2 * time.Second
 	// maxAnswerBytes bounds an answer that is not a list or a watch.
 	maxAnswerBytes = 4 << 20
 )
@@ -31,6 +31,9 @@ type session struct {
 	unusable   error
 	contact    *instant
 	discovery  discoveryCache
+	throttle   throttle
+	// holdsHeaders is set once a proxy has been seen to hold a watch's headers until its first event.
+	holdsHeaders atomic.Bool
 }
 
 func (c *Cluster) newSession(access cluster.Access) *session {
@@ -58,56 +61,91 @@ func (s *session) run(ctx context.Context, work func(context.Context) error) err
 	return work(ctx)
 }
 
-// statusError is an HTTP status other than success.
-type statusError int
-
-func (e statusError) Error() string { return fmt.Sprintf("HTTP %d", int(e)) }
-
-// Unwrap gives the Fault for callers that know nothing more about the status.
-func (e statusError) Unwrap() error {
-	if e == http.StatusUnauthorized {
-		return cluster.Fault{Reason: v1alpha1.ReasonUnauthorized, Cause: "the credential was not accepted"}
-	}
-	return cluster.Unreachable("the server answered %v", e)
+// request is a GET, or a POST if it has a body.
+type request struct {
+	path  string
+	query url.Values
+	body  []byte
+	// accept replaces the default, which is plain JSON.
+	accept string
+	// resource names what is read, for a Retry-After that concerns nothing else.
+	resource string
+	// timeout is how long the response may take to begin.
+	timeout       time.Duration
+	onSlowHeaders func()
 }
 
-func statusOf(err error) int {
-	status, _ := errors.AsType[statusError](err)
-	return int(status)
-}
-
-// open returns the body of a successful response. It gives up after patience without one.
-func (s *session) open(ctx context.Context, patience time.Duration, path string, query url.Values, body []byte) (*stream, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	out := &stream{cancel: cancel, watchdog: time.AfterFunc(patience, cancel), contact: s.contact}
-	for {
-		response, err := s.connection.Send(ctx, path, query, body)
-		if err != nil {
-			out.close()
+// open returns the body of a successful response. It sits out a short Retry-After, and fails for a long one.
+func (s *session) open(ctx context.Context, r request) (*stream, error) {
+	for deadline := time.Now().Add(maxThrottleWait); ; {
+		if err := s.throttle.wait(ctx, r.resource, deadline); err != nil {
 			return nil, err
 		}
-		s.contact.touch()
-		if response.StatusCode < http.StatusMultipleChoices {
-			out.body = response.Body
-			return out, nil
+		body, failure, err := s.send(ctx, r)
+		switch {
+		case err != nil:
+			return nil, err
+		case body != nil:
+			s.throttle.reset(r.resource)
+			return body, nil
 		}
-		_ = response.Body.Close()
-		// A healthy server answers 429 while it fills its cache for a kind that nobody has read yet.
-		if response.StatusCode == http.StatusTooManyRequests {
-			select {
-			case <-time.After(time.Second):
-				continue
-			case <-ctx.Done():
-			}
+		s.throttle.record(r.resource, failure)
+		if failure.code != http.StatusTooManyRequests {
+			return nil, failure
 		}
+	}
+}
+
+// send makes one request, and returns its body or else its failure.
+func (s *session) send(ctx context.Context, r request) (*stream, *statusError, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	out := &stream{cancel: cancel, watchdog: time.AfterFunc(r.timeout, cancel), contact: s.contact}
+	response, err := s.roundTrip(ctx, r) //nolint:bodyclose // The stream closes it.
+	if err != nil {
 		out.close()
-		return nil, statusError(response.StatusCode)
+		return nil, nil, err
+	}
+	s.contact.touch()
+	out.body = response.Body
+	if response.StatusCode < http.StatusMultipleChoices {
+		return out, nil, nil
+	}
+	defer out.close()
+	out.watchdog.Reset(time.Second) // The body only refines the message.
+	return nil, readFailure(response, &s.access), nil
+}
+
+func (s *session) roundTrip(ctx context.Context, r request) (*http.Response, error) {
+	outgoing, err := s.connection.NewRequest(ctx, r.path, r.query, r.body)
+	if err != nil {
+		return nil, err
+	}
+	if r.accept != "" {
+		outgoing.Header.Set("Accept", r.accept)
+	}
+	if r.onSlowHeaders != nil {
+		defer callAfter(slowHeaders, r.onSlowHeaders)()
+	}
+	return s.connection.RoundTrip(outgoing)
+}
+
+// callAfter is time.AfterFunc, except that stop waits for a call that has begun.
+func callAfter(delay time.Duration, call func()) (stop func()) {
+	done := make(chan struct{})
+	timer := time.AfterFunc(delay, func() {
+		defer close(done)
+		call()
+	})
+	return func() {
+		if !timer.Stop() {
+			<-done
+		}
 	}
 }
 
 // fetch decodes a small answer.
 func fetch[T any](ctx context.Context, s *session, path string, body []byte) (*T, error) {
-	answer, err := s.open(ctx, requestTimeout, path, nil, body)
+	answer, err := s.open(ctx, request{path: path, body: body, resource: path, timeout: requestTimeout})
 	if err != nil {
 		return nil, err
 	}
@@ -121,4 +159,14 @@ func fetch[T any](ctx context.Context, s *session, path string, body []byte) (*T
 		return nil, errNotKubernetes
 	}
 	return into, nil
+}
+
+// sleep reports false if ctx ends first.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }

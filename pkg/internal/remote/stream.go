@@ -13,10 +13,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/payload"
 )
 
-var errValueTooLarge = errors.New("a JSON value is too large to read")
+var (
+	errValueTooLarge   = errors.New("a JSON value is too large to read")
+	errNoKindOrVersion = cluster.Unreachable("the list has no resourceVersion and no kind")
+)
 
 var eventTypes = []watch.EventType{watch.Added, watch.Modified, watch.Deleted, watch.Bookmark, watch.Error}
 
@@ -120,21 +124,28 @@ func (s *stream) readMembers(member func(name string) error) error {
 // readList calls item with each object of a list.
 func (s *stream) readList(item func(payload.Object) error) (metav1.ListMeta, error) {
 	var metadata metav1.ListMeta
-	hasItems := false
+	var hasItems, isList bool
 	err := s.readMembers(func(name string) error {
 		if name == "items" {
-			if hasItems = true; s.decoder.PeekKind() != 'n' {
+			hasItems = true
+			if s.decoder.PeekKind() != 'n' {
 				return s.readItems(item)
 			}
 		}
 		value, err := s.readValue()
+		isList = isList || name == "kind" && bytes.HasSuffix(value, []byte(`List"`))
 		if err == nil && name == "metadata" && json.Unmarshal(value, &metadata) != nil {
 			return errNotKubernetes
 		}
 		return err
 	})
-	if err == nil && (!hasItems || metadata.ResourceVersion == "") {
-		err = errNotKubernetes // Taking it for an empty list would delete every mirror.
+	// Taking something else for an empty list would delete every mirror.
+	switch {
+	case err != nil:
+	case !hasItems:
+		err = errNotKubernetes
+	case !isList && metadata.ResourceVersion == "":
+		err = errNoKindOrVersion
 	}
 	return metadata, err
 }

@@ -28,16 +28,17 @@ func TestABadListIsNeverTakenForAnEmptyOne(t *testing.T) {
 		list http.HandlerFunc
 		want cluster.Fault
 	}{
-		"truncated":            {answer(whole[:len(whole)-10]), cluster.NoAnswer},
-		"no body":              {answer(""), cluster.NoAnswer},
-		"a login page":         {answer("<html>"), errNotKubernetes},
-		"other JSON":           {answer(`{"ok":true}`), errNotKubernetes},
-		"one object":           {answer(configMap("a", "")), errNotKubernetes},
-		"items in an object":   {answer(`{"metadata":{"resourceVersion":"1"},"items":{}}`), errNotKubernetes},
-		"an item of no object": {answer(listOf("1")), errNotKubernetes},
-		"an item with no name": {answer(listOf(`{"a":1}`)), errNotKubernetes},
-		"the same page always": {answer(`{"metadata":{"resourceVersion":"1","continue":"x"},"items":[]}`), errNotKubernetes},
-		"a redirect":           {http.RedirectHandler(elsewhere.URL, http.StatusFound).ServeHTTP, cluster.Unreachable("the server answered HTTP 302")},
+		"truncated":              {answer(whole[:len(whole)-10]), cluster.NoAnswer},
+		"no body":                {answer(""), cluster.NoAnswer},
+		"a login page":           {answer("<html>"), errNotKubernetes},
+		"other JSON":             {answer(`{"ok":true}`), errNotKubernetes},
+		"no version and no kind": {answer(`{"items":[]}`), errNoKindOrVersion},
+		"one object":             {answer(configMap("a", "")), errNotKubernetes},
+		"items in an object":     {answer(`{"metadata":{"resourceVersion":"1"},"items":{}}`), errNotKubernetes},
+		"an item of no object":   {answer(listOf("1")), errNotKubernetes},
+		"an item with no name":   {answer(listOf(`{"a":1}`)), errNotKubernetes},
+		"the same page always":   {answer(`{"metadata":{"resourceVersion":"1","continue":"x"},"items":[]}`), errNotKubernetes},
+		"a redirect":             {http.RedirectHandler(elsewhere.URL, http.StatusFound).ServeHTTP, cluster.Unreachable("the server answered HTTP 302")},
 		"an error with a body": {
 			func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "private", http.StatusBadGateway) },
 			cluster.Unreachable("the server answered HTTP 502"),

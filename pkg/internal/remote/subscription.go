@@ -117,7 +117,7 @@ func (c *Cluster) put(sub *subscription, name types.NamespacedName, source *payl
 
 func (sub *subscription) fail(fault cluster.Fault) notice {
 	n := notice{query: sub.query, stateChanged: sub.state.Fault != fault}
-	sub.state.Fault = fault
+	sub.state.Fault, sub.state.Overdue = fault, false
 	if isDenial(fault) && sub.state.DeniedSince.IsZero() {
 		sub.state.DeniedSince = time.Now()
 	}
