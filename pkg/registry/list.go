@@ -44,7 +44,7 @@ func (r *REST) List(ctx context.Context, options *internalversion.ListOptions) (
 	var snapshot *store.Snapshot
 	if exact == 0 {
 		snapshot = r.store.Current()
-	} else if snapshot, err = r.store.At(uint64(exact)); err != nil {
+	} else if snapshot, err = r.store.At(uint64(exact), selection.Namespace()); err != nil {
 		if continueKey != "" {
 			return nil, expiredContinue(continueKey, prefix)
 		}

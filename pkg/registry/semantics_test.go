@@ -186,7 +186,8 @@ func TestWithdrawnDataLeavesTheHistory(t *testing.T) {
 	withIt := f.put("ns/a", "Secret", nil, `{"password":"hunter2"}`)
 	_, err := f.List(t.Context(), &internalversion.ListOptions{})
 	require.NoError(t, err)
-	f.store.Withdraw("ns/a", nil)
+	f.store.HideHistory(func(*store.Object) bool { return true })
+	f.store.Set("ns/a", nil)
 
 	requireGone(t, f.watch(t.Context(), t, internalversion.ListOptions{ResourceVersion: beforeIt}))
 	_, err = f.List(t.Context(), &internalversion.ListOptions{ResourceVersion: withIt, ResourceVersionMatch: metav1.ResourceVersionMatchExact})

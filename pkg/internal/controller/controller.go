@@ -81,6 +81,9 @@ type Controller struct {
 	tallies            map[tallyKey]*tally
 	unanswered         int
 	unknownsOutdated   bool
+	term               uint64
+	readings           map[origin]reading
+	historyOutdated    bool
 }
 
 // New returns a Controller that has not started.
@@ -91,6 +94,7 @@ func New(stores Stores, options Options) *Controller {
 		clusters: map[string]*clusterState{}, outdated: map[string]struct{}{},
 		groups: map[string]*group{}, unheard: map[*group]struct{}{},
 		literal: map[string]*member{}, templated: map[string]*member{}, tallies: map[tallyKey]*tally{},
+		readings: map[origin]reading{},
 	}
 }
 
@@ -104,7 +108,10 @@ func (c *Controller) Stopped() <-chan struct{} { return c.stopped }
 func (c *Controller) Run(ctx context.Context, source Inputs, term uint64) {
 	defer close(c.stopped)
 	c.termOver = func() bool { return ctx.Err() != nil }
-	defer c.locked(func() { c.writing = false })
+	defer c.locked(func() {
+		c.writing = false
+		c.stores.Mirrors.HideHistory(nil)
+	})
 	if !c.awaitFirstAnswers(ctx, source) {
 		return
 	}
@@ -147,6 +154,7 @@ func (c *Controller) locked(work func()) {
 
 // work recomputes up to limit queued mirrors, and reports whether none is left.
 func (c *Controller) work(limit int) (drained bool) {
+	c.sweepHistory()
 	for range limit {
 		key, found := c.queue.pop()
 		if !found {

@@ -73,6 +73,7 @@ func (c *Controller) addGroup(g *group) {
 		s := &g.steps[i]
 		s.watch = c.watchFor(c.clusters[s.ref.Name], g.entry.QueryOn(s.ref))
 		s.watch.groups[g] = struct{}{}
+		c.readings[originOf(g, s)] = reading{g.entry, s.watch}
 		if g.entry.SelectsMany() {
 			objects, _ := s.watch.cluster.remote.List(s.watch.query)
 			for source := range objects {
@@ -95,9 +96,11 @@ func (c *Controller) removeGroup(g *group) {
 	}
 	for _, s := range g.steps {
 		delete(s.watch.groups, g)
+		delete(c.readings, originOf(g, &s))
 		s.watch.cluster.watchesChanged = true
 	}
 	delete(c.unheard, g)
+	c.historyOutdated = true
 }
 
 // adopt finds the group, if there is one, that would have produced a mirror which nobody claims.

@@ -29,8 +29,6 @@ func (c *Controller) reconcile(key string) {
 		}
 	} else if templated != nil {
 		outcome = c.evaluate(templated, previous, false)
-	} else if previous != nil {
-		outcome.Withdraws = previous.HoldsSecret() // Its entry has been removed.
 	}
 
 	// A request looks at the store first, so there must be no moment when neither knows the key.
@@ -44,11 +42,7 @@ func (c *Controller) reconcile(key string) {
 	} else if object != nil {
 		next = store.NewObject(key, &object.ObjectMeta, &object.Spec, &object.Status, object.Data)
 	}
-	if outcome.Withdraws {
-		c.stores.Mirrors.Withdraw(key, next)
-	} else {
-		c.stores.Mirrors.Set(key, next)
-	}
+	c.stores.Mirrors.Set(key, next)
 	if !withheld {
 		c.withheld.Delete(key)
 	}

@@ -71,7 +71,7 @@ func (c *Controller) patienceLeft(started time.Time) time.Duration {
 
 // open brings every object in line with the configuration, those of an inherited copy included.
 func (c *Controller) open(term uint64) {
-	c.writing = true
+	c.writing, c.term, c.historyOutdated = true, term, true
 	c.stores.Mirrors.Advance(term)
 	c.stores.Clusters.Advance(term)
 	for object := range c.stores.Mirrors.Current().Objects(store.Selection{}, "") {

@@ -83,6 +83,7 @@ func (c *Controller) setState(w *watch, state remote.State) {
 			w.graceEnds.Stop()
 		}
 		if !state.DeniedSince.IsZero() {
+			c.historyOutdated = true
 			w.graceEnds = time.AfterFunc(time.Until(state.DeniedSince.Add(c.options.DenialGrace)), func() {
 				w.cluster.QueryChanged(w.query, nil, true)
 			})

@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -10,6 +9,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/payload"
 )
 
 var (
@@ -54,21 +54,27 @@ func TestLastKnownDataObeysTheCurrentProjection(t *testing.T) {
 		assert.JSONEq(t, `{"apiVersion":"v1","data":{"from":"local"},"kind":"ConfigMap","metadata":{"name":"a"}}`, got.Object.Data.Text())
 		assert.Equal(t, got.Object.Data.Revision(), got.Object.Status.Revision)
 		assert.Equal(t, "false", got.Object.Labels[v1alpha1.LabelSynced])
-		assert.True(t, got.Withdraws)
 	}
-	assert.False(t, Next(input(plain, syncedFrom(narrowed, 1, 0), down)).Withdraws, "a wider projection hides nothing")
-	assert.True(t, Next(input(plain, syncedFrom(plain, 1, 0), failed("local", v1alpha1.ReasonForbidden, grace, true))).Withdraws)
 }
 
-func TestDataIsWithdrawnWhenAccessIsRevokedOrASecretsEntryMovesOn(t *testing.T) {
-	fallback := newEntry(func(m *config.Mirror) { m.FallbackPolicy = v1alpha1.FallbackIfUnavailable })
-	east := live("east", object("east", "new"))
-	assert.True(t, Next(input(fallback, syncedFrom(fallback, 2, 0), failed("local", v1alpha1.ReasonForbidden, time.Second, true), east)).Withdraws)
-	assert.False(t, Next(input(fallback, syncedFrom(fallback, 2, 0), down, east)).Withdraws)
+func TestInheritedDataLosesTheAnnotationsThatAreHiddenNow(t *testing.T) {
+	secret := newEntry(func(m *config.Mirror) { m.SourceResource.Kind, m.Projection = "Secret", nil })
+	previous := syncedFrom(secret, 1, 0)
+	previous.Data = payload.New([]byte(`{"data":{},"metadata":{"annotations":{"copy":"hidden"},"name":"a"}}`))
+	next := Next(input(secret, previous, failed("local", v1alpha1.ReasonPending, 0, false))).Object
+	assert.JSONEq(t, `{"data":{},"metadata":{"name":"a"}}`, next.Data.Text())
+}
 
-	secret := newEntry(func(m *config.Mirror) { m.SourceResource.Kind = "Secret" })
-	assert.True(t, Next(input(plain, syncedFrom(secret, 1, 0), down)).Withdraws)
-	assert.False(t, Next(input(secret, syncedFrom(plain, 1, 0), down)).Withdraws)
+func TestAnInheritedMirrorSaysSyncedOnlyUntilItsWatchIsOverdue(t *testing.T) {
+	previous, pending := syncedFrom(plain, 1, 0), failed("local", v1alpha1.ReasonPending, 0, false)
+	assert.Same(t, previous, Next(input(plain, previous, pending)).Object)
+	pending.Overdue = true
+	next := Next(input(plain, previous, pending)).Object
+	assert.Equal(t, "false", next.Labels[v1alpha1.LabelSynced])
+	assert.Equal(t, previous.Data, next.Data)
+
+	stale := Next(input(plain, previous, down)).Object
+	assert.Same(t, stale, Next(input(plain, stale, pending)).Object)
 }
 
 func TestCopiedMetadataComesAndGoesWithTheData(t *testing.T) {

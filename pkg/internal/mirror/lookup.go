@@ -96,7 +96,7 @@ func (in *Input) lookUp() (Verdict, content) {
 			lacking = append(lacking, step.Cluster.Name)
 		case lacksKind:
 		case cannotAnswer:
-			aboutToAnswer := step.Fault.Reason == v1alpha1.ReasonPending && in.isOrigin(step)
+			aboutToAnswer := step.Fault.Reason == v1alpha1.ReasonPending && !step.Overdue && in.isOrigin(step)
 			if in.Entry.FallbackPolicy != v1alpha1.FallbackIfUnavailable || aboutToAnswer {
 				return faultOf(step), content{}
 			}
@@ -144,8 +144,10 @@ func faultOf(step *Step) Verdict {
 // Message says what a cluster answered.
 func Message(cluster, cause string) string { return "cluster " + cluster + ": " + cause }
 
-func (v Verdict) keepsLastKnown() bool {
-	return v.Reason != v1alpha1.ReasonSourceNotFound && v.Reason != v1alpha1.ReasonFieldMissing && v.Reason != v1alpha1.ReasonScopeMismatch
+// keepsLastKnown is false for the reasons that are themselves a current answer.
+func keepsLastKnown(reason string) bool {
+	return reason != v1alpha1.ReasonSourceNotFound && reason != v1alpha1.ReasonFieldMissing &&
+		reason != v1alpha1.ReasonScopeMismatch
 }
 
 // lastKnown returns what may still be shown of the previous data. That depends on the cluster that
@@ -169,6 +171,9 @@ func (in *Input) lastKnown(spec *v1alpha1.InputMirrorSpec) content {
 		return content{}
 	}
 	data := previous.Data
+	if !origin.EverListed() {
+		data = in.Entry.projection.Redact(data)
+	}
 	if !sameProjection(spec.Projection, previous.Spec.Projection) {
 		if data = in.Entry.projection.Narrow(data, previous.Spec.Projection); data.IsZero() {
 			return content{}

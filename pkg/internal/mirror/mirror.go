@@ -9,8 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -30,8 +31,15 @@ type Entry struct {
 
 // NewEntry prepares an entry that config.Parse has returned.
 func NewEntry(m *config.Mirror) *Entry {
-	return &Entry{Mirror: m, Definition: m.Digest(), Names: m.Pattern(), projection: payload.Compile(m.Projection)}
+	compile := payload.Compile
+	if m.ReadsSecrets() {
+		compile = payload.CompileForSecret
+	}
+	return &Entry{Mirror: m, Definition: m.Digest(), Names: m.Pattern(), projection: compile(m.Projection)}
 }
+
+// Hides reports whether data that another process has projected for this entry shows more than it may.
+func (e *Entry) Hides(data payload.Payload) bool { return e.projection.Redact(data) != data }
 
 // QueryOn returns what the entry needs from a cluster.
 func (e *Entry) QueryOn(cluster config.ClusterRef) remote.Query {
@@ -48,11 +56,6 @@ func (e *Entry) QueryOn(cluster config.ClusterRef) remote.Query {
 type Object struct {
 	*v1alpha1.InputMirror
 	Data payload.Payload
-}
-
-// HoldsSecret reports whether the data is that of a Secret.
-func (o *Object) HoldsSecret() bool {
-	return o.Spec.SourceResource.Kind == "Secret" && !o.Data.IsZero()
 }
 
 // Step is one cluster of a lookup, and what is known of the source object there.
@@ -84,8 +87,6 @@ type Outcome struct {
 	// Object is what to serve. It is nil for a dataOnly mirror without data.
 	Object *Object
 	Verdict
-	// Withdraws is set if data that was served may no longer be shown, not even as history.
-	Withdraws bool
 	// Basis is the source that the mirror shows live, if it does.
 	Basis *payload.Source
 }
@@ -101,22 +102,17 @@ type Verdict struct {
 // Next returns the mirror as it should be now.
 func Next(in *Input) Outcome {
 	if in.Entry.SelectsMany() && !in.hasSource() {
-		return Outcome{Withdraws: in.Previous != nil && (in.isRevoked(content{}) || in.Previous.HoldsSecret() && in.isRedefined())}
+		return Outcome{}
 	}
 	spec := in.spec()
 	verdict, shown := in.lookUp()
-	if shown.data.IsZero() && verdict.keepsLastKnown() {
+	if shown.data.IsZero() && keepsLastKnown(verdict.Reason) {
 		shown = in.lastKnown(&spec)
 	}
 	outcome := Outcome{Exists: true, Verdict: verdict, Basis: shown.source}
-	if previous := in.Previous; previous != nil {
-		outcome.Withdraws = in.withdraws(&spec, shown)
-		// A watch that is only being set up, as after a failover, is no news about the mirror.
-		if verdict.Reason == v1alpha1.ReasonPending && shown.data == previous.Data &&
-			!in.isRedefined() && sameSpec(&spec, &previous.Spec) {
-			outcome.Object = previous
-			return outcome
-		}
+	if verdict.Reason == v1alpha1.ReasonPending && in.previousStands(&spec, shown) {
+		outcome.Object = in.Previous
+		return outcome
 	}
 	if !in.Entry.DataOnly || !shown.data.IsZero() {
 		outcome.Object = in.build(spec, verdict, shown)
@@ -159,29 +155,15 @@ func sameProjection(a, b *v1alpha1.Projection) bool {
 	return slices.Equal(x.Include, y.Include) && slices.Equal(x.Exclude, y.Exclude) && slices.Equal(x.Require, y.Require)
 }
 
-// withdraws reports whether the previous data is going because someone no longer wants it seen.
-func (in *Input) withdraws(spec *v1alpha1.InputMirrorSpec, shown content) bool {
-	previous, origin := in.Previous, in.origin()
-	otherSource := origin == nil || !sameObject(&spec.SourceResource, &previous.Spec.SourceResource)
-	return in.isRevoked(shown) || otherSource && previous.HoldsSecret() || hidesMore(spec.Projection, previous.Spec.Projection)
-}
-
-func (in *Input) isRevoked(shown content) bool {
-	origin := in.origin()
-	return origin != nil && !origin.DeniedSince.IsZero() && shown.origin.Cluster != origin.Cluster.Name
-}
-
-func (in *Input) isRedefined() bool {
-	return in.Previous.Labels[v1alpha1.LabelDefinition] != in.Entry.Definition
-}
-
-// hidesMore reports whether current might hide something that earlier showed.
-func hidesMore(current, earlier *v1alpha1.Projection) bool {
-	if sameProjection(current, earlier) {
+// previousStands reports whether a mirror stays as it is while a watch is being set up, as after a failover.
+// That is no news about the mirror, unless it says Synced and the watch is overdue.
+func (in *Input) previousStands(spec *v1alpha1.InputMirrorSpec, shown content) bool {
+	previous := in.Previous
+	if previous == nil || shown.data != previous.Data || !sameSpec(spec, &previous.Spec) ||
+		previous.Labels[v1alpha1.LabelDefinition] != in.Entry.Definition {
 		return false
 	}
-	now, then := ptr.Deref(current, v1alpha1.Projection{}), ptr.Deref(earlier, v1alpha1.Projection{})
-	hasAll := func(set, pointers []string) bool { return sets.New(set...).HasAll(pointers...) }
-	return !hasAll(then.Exclude, now.Exclude) ||
-		len(now.Include) > 0 && (len(then.Include) == 0 || !hasAll(now.Include, then.Include))
+	synced := meta.FindStatusCondition(previous.Status.Conditions, v1alpha1.ConditionSynced)
+	saysCurrent := synced != nil && (synced.Status == metav1.ConditionTrue || !keepsLastKnown(synced.Reason))
+	return !saysCurrent || !slices.ContainsFunc(in.Steps, func(s Step) bool { return s.Overdue })
 }

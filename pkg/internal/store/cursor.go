@@ -32,7 +32,7 @@ type Cursor struct {
 func (s *Store) Resume(selection Selection, version uint64) (*Cursor, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if _, err := s.log.after(version); err != nil || version < s.oldestResume {
+	if _, err := s.log.after(version); err != nil || version < s.cuts[selection.scope.namespace].resume {
 		return nil, ErrExpired
 	}
 	return s.Follow(selection, version), nil
@@ -77,8 +77,8 @@ func (c *Cursor) fillBatch() (uint64, error) {
 		return s.log.latest(), nil
 	}
 	unread, err := s.log.after(c.after)
-	if err != nil {
-		return 0, err
+	if err != nil || c.after < s.cuts[c.selection.scope.namespace].resume {
+		return 0, ErrExpired
 	}
 	for _, change := range unread[:min(len(unread), readBatch)] {
 		if key, ok := change.key(); ok && c.selection.scope.contains(key) {

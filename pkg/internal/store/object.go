@@ -60,6 +60,9 @@ func (o *Object) Key() string { return o.key }
 // Version returns the version at which the object last changed.
 func (o *Object) Version() uint64 { return o.version }
 
+// Label returns the value of a label, or "".
+func (o *Object) Label(key string) string { return o.labels.Get(key) }
+
 // Data returns status.data.
 func (o *Object) Data() payload.Payload { return o.data }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/payload"
 )
 
@@ -64,14 +63,13 @@ func (s *Store) Replace(objects []*Object, version uint64) {
 	for concerned := range s.parked {
 		s.unparkScope(concerned) // They find that their place in the log is gone.
 	}
-	s.objects, s.headBytes, s.log, s.snapshots = tree, headBytes, log{start: version}, nil
+	s.objects, s.headBytes, s.log = tree, headBytes, log{start: version}
+	s.snapshots, s.cuts = nil, nil
 	s.wakeWaiters()
 }
 
 // Replay makes a change that the other store made, given the object of its watch event.
-//
-// An event does not say whether data was withdrawn. So the history is cut wherever it may have been:
-// where data goes, or the definition changes.
+// It withdraws nothing: a copy is not served, and the writer that takes it over calls HideHistory first.
 func (s *Store) Replay(object *Object, deleted bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -82,10 +80,6 @@ func (s *Store) Replay(object *Object, deleted bool) error {
 	c := change{version: object.version, previous: previous}
 	if !deleted {
 		c.next = object
-	}
-	if previous != nil && !previous.data.IsZero() && (object.data.IsZero() ||
-		object.labels.Get(v1alpha1.LabelDefinition) != previous.labels.Get(v1alpha1.LabelDefinition)) {
-		s.cutHistory(&c)
 	}
 	s.commit(c)
 	return nil

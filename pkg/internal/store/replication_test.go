@@ -50,7 +50,7 @@ func TestACopyIsTheSameObject(t *testing.T) {
 	assert.ErrorContains(t, err, "not laid out")
 }
 
-func TestACopyKeepsTheHistoryThatItCanVouchFor(t *testing.T) {
+func TestACopyKeepsTheHistorySinceItWasMade(t *testing.T) {
 	s := New(1 << 20)
 	before := s.Follow(Selection{}, 0)
 	_, _, err := before.Read(nil)
@@ -61,10 +61,6 @@ func TestACopyKeepsTheHistoryThatItCanVouchFor(t *testing.T) {
 
 	require.NoError(t, s.Replay(copyOf(t, sample("d", `{"n":2}`, v1alpha1.InputMirrorStatus{}), 11), false))
 	require.Error(t, s.Replay(copyOf(t, sample("d", `{"n":3}`, v1alpha1.InputMirrorStatus{}), 11), false))
-	_, err = s.At(10)
+	_, err = s.At(10, "")
 	require.NoError(t, err)
-
-	require.NoError(t, s.Replay(copyOf(t, sample("narrower", `{}`, v1alpha1.InputMirrorStatus{}), 12), false))
-	_, err = s.At(11)
-	assert.ErrorIs(t, err, ErrExpired)
 }

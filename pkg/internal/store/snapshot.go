@@ -32,15 +32,20 @@ func (s *Store) Current() *Snapshot {
 	return snapshot
 }
 
-// At returns the collection as it was at version, or ErrExpired.
-func (s *Store) At(version uint64) (*Snapshot, error) {
+// At returns the collection as it was at version, or ErrExpired. Only the namespace may be read from it,
+// or all if that is empty.
+func (s *Store) At(version uint64, namespace string) (*Snapshot, error) {
 	s.mu.Lock()
+	if version < s.cuts[namespace].snapshot {
+		s.mu.Unlock()
+		return nil, ErrExpired
+	}
 	if kept := s.keptSnapshot(version); kept != nil {
 		s.mu.Unlock()
 		return kept, nil
 	}
 	later, err := s.log.after(version)
-	if err != nil || version < s.oldestSnapshot {
+	if err != nil {
 		s.mu.Unlock()
 		return nil, ErrExpired
 	}
@@ -74,8 +79,7 @@ func (s *Store) keep(snapshot *Snapshot) {
 }
 
 func (s *Store) dropExpiredSnapshots() {
-	oldest := max(s.log.start, s.oldestSnapshot)
-	s.snapshots = slices.DeleteFunc(s.snapshots, func(kept *Snapshot) bool { return kept.version < oldest })
+	s.snapshots = slices.DeleteFunc(s.snapshots, func(kept *Snapshot) bool { return kept.version < s.log.start })
 }
 
 // Version returns the version of the collection that the snapshot shows.

@@ -11,13 +11,12 @@ package store
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/third_party/forked/golang/btree"
-
-	"example.io/inputmirror/pkg/internal/payload"
 )
 
 // ErrExpired means that the store does not have the history that a request needs.
@@ -32,8 +31,10 @@ type Store struct {
 	headBytes    int64
 	historyBytes int64
 
-	// Requests for older versions would be shown data that has been withdrawn.
-	oldestSnapshot, oldestResume uint64
+	// hidden is the writer's rule for what the history may not show, or nil.
+	hidden func(*Object) bool
+	// cuts is by namespace, with "" for requests that span all.
+	cuts map[string]cut
 
 	snapshots []*Snapshot
 	parked    map[scope]map[*Cursor]struct{}
@@ -118,28 +119,6 @@ func (s *Store) Set(key string, next *Object) {
 	}
 }
 
-// Withdraw is Set for a change that hides data. It also stops the history from showing that data.
-func (s *Store) Withdraw(key string, next *Object) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c, changed := s.changeTo(key, next, s.log.latest()+1)
-	if !changed {
-		return
-	}
-	if c.previous != nil {
-		s.cutHistory(&c)
-	}
-	s.commit(c)
-}
-
-// cutHistory keeps every request from being shown the data that c replaces.
-func (s *Store) cutHistory(c *change) {
-	emptied := *c.previous
-	emptied.data = payload.Payload{}
-	c.previous = &emptied
-	s.oldestSnapshot, s.oldestResume, s.snapshots = c.version, max(s.oldestResume, emptied.version), nil
-}
-
 func (s *Store) changeTo(key string, next *Object, version uint64) (c change, changed bool) {
 	previous, _ := s.objects.Get(&Object{key: key})
 	if previous == next || previous != nil && next != nil && previous.sameContent(next) {
@@ -164,6 +143,9 @@ func (s *Store) commit(c change) {
 	}
 	if key, ok := c.key(); ok {
 		s.unpark(key)
+	}
+	if s.isWithdrawn(c.previous, c.next) {
+		s.withdraw(&c)
 	}
 	s.log.append(c, s.historyBytes+s.headBytes+s.headBytes/4)
 	s.dropExpiredSnapshots()
@@ -202,5 +184,6 @@ func (s *Store) forget(unwanted func(oldest change) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.log.dropWhile(unwanted)
+	maps.DeleteFunc(s.cuts, func(_ string, c cut) bool { return c.snapshot <= s.log.start })
 	s.dropExpiredSnapshots()
 }

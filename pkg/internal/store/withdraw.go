@@ -1,0 +1,92 @@
+package store
+
+import (
+	"slices"
+	"strings"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/payload"
+)
+
+// cut holds the oldest versions that a namespace may be read at. Older ones would show withdrawn data.
+type cut struct{ snapshot, resume uint64 }
+
+// HideHistory sets the rule for which replaced objects may no longer be shown, and applies it to the history so far.
+// A request that would be shown such an object gets ErrExpired. The rule is called with the store locked.
+func (s *Store) HideHistory(hidden func(*Object) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hidden = hidden
+	if hidden == nil {
+		return
+	}
+	// An object is in the log twice: as the result of one change, and as what the next one replaced.
+	redacted := map[*Object]*Object{}
+	for i := range slices.Backward(s.log.changes) {
+		c := &s.log.changes[i]
+		var current *Object
+		if c.previous != nil && hidden(c.previous) {
+			current, _ = s.objects.Get(c.previous)
+		} else if redacted[c.next] == nil {
+			continue
+		}
+		s.log.account(*c, -1)
+		if without := redacted[c.next]; without != nil {
+			c.next = without
+		}
+		if original := c.previous; s.isWithdrawn(original, current) {
+			s.withdraw(c)
+			redacted[original] = c.previous
+		}
+		s.log.account(*c, 1)
+	}
+}
+
+// isWithdrawn spares an object that shows no more than the current one does.
+func (s *Store) isWithdrawn(replaced, current *Object) bool {
+	return replaced != nil && !replaced.data.IsZero() && s.hidden != nil && s.hidden(replaced) &&
+		(current == nil || !current.showsAllOf(replaced))
+}
+
+// withdraw keeps requests from being shown what c replaces. A watcher that has seen that object may still read on,
+// and gets it without its data if the change is a deletion.
+func (s *Store) withdraw(c *change) {
+	if s.cuts == nil {
+		s.cuts = map[string]cut{}
+	}
+	namespace, _ := SplitKey(c.previous.key)
+	for _, affected := range [...]string{namespace, ""} {
+		old := s.cuts[affected]
+		s.cuts[affected] = cut{max(old.snapshot, c.version), max(old.resume, c.previous.version)}
+	}
+	c.previous, s.snapshots = c.previous.redacted(), nil
+}
+
+func (o *Object) showsAllOf(other *Object) bool {
+	if o.data != other.data {
+		return false
+	}
+	own, others := o.Metadata(), other.Metadata()
+	return hasAll(own.Labels, others.Labels) && hasAll(own.Annotations, others.Annotations)
+}
+
+// hasAll passes over the server's own keys, which show nothing of a source.
+func hasAll(set, subset map[string]string) bool {
+	for key, value := range subset {
+		if set[key] != value && !strings.HasPrefix(key, v1alpha1.GroupName+"/") {
+			return false
+		}
+	}
+	return true
+}
+
+// redacted returns the object without its data and annotations. The labels stay, since selectors need them.
+func (o *Object) redacted() *Object {
+	without := *o
+	without.data = payload.Payload{}
+	// Annotations follow the labels, and are the last member of the metadata.
+	if at := strings.Index(o.body[:o.metadataEnd], `,"annotations":{`); at >= 0 {
+		without.body, without.metadataEnd = o.body[:at]+o.body[o.metadataEnd-1:], int32(at+1)
+	}
+	return &without
+}
