@@ -15,6 +15,8 @@ import (
 // field's path, or turn text such as `no` and `1.10` into something else.
 type decoder struct {
 	errs field.ErrorList
+	// mistyped holds the nodes that are not of their field's type.
+	mistyped map[*yaml.Node]bool
 	// nodesLeft stops aliases from expanding a small file into a huge configuration.
 	nodesLeft int
 	fields    map[reflect.Type]map[string]int
@@ -44,6 +46,7 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, path *field.Path) 
 		}
 	case reflect.Bool:
 		if node.Decode(into.Addr().Interface()) != nil {
+			d.mistyped[node] = true
 			d.errs = append(d.errs, field.TypeInvalid(path, field.OmitValueType{}, "must be true or false, without quotes"))
 		}
 	case reflect.Slice:
@@ -156,6 +159,7 @@ func (d *decoder) visit(node *yaml.Node, path *field.Path) *yaml.Node {
 func (d *decoder) expect(node *yaml.Node, kind yaml.Kind, path *field.Path) bool {
 	names := map[yaml.Kind]string{yaml.ScalarNode: "text", yaml.SequenceNode: "a list", yaml.MappingNode: "a map"}
 	if node.Kind != kind {
+		d.mistyped[node] = true
 		d.errs = append(d.errs, field.TypeInvalid(path, field.OmitValueType{}, "must be "+names[kind]+", not "+names[node.Kind]))
 	}
 	return node.Kind == kind

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -30,9 +31,12 @@ type document struct {
 	file *File
 	node *yaml.Node
 	errs field.ErrorList
+	// source returns the lines of the whole file.
+	source func() []string
 
 	// undecoded holds the paths that could not be read. Their zero values are not reported again.
 	undecoded map[string]bool
+	mistyped  map[*yaml.Node]bool
 	lines     map[string]int
 }
 
@@ -42,6 +46,7 @@ func readDocuments(file *File) ([]*document, error) {
 	}
 	const aliasAllowance = 1 << 20
 	d := decoder{nodesLeft: 2*len(file.Content) + aliasAllowance, fields: map[reflect.Type]map[string]int{}}
+	source := sync.OnceValue(func() []string { return sourceLines(file) })
 	var documents []*document
 	for stream := yaml.NewDecoder(bytes.NewReader(asYAML(file.Content))); ; {
 		var root yaml.Node
@@ -50,14 +55,20 @@ func readDocuments(file *File) ([]*document, error) {
 		} else if err != nil {
 			return documents, syntaxError(file, err)
 		}
-		doc := &document{file: file, node: root.Content[0], undecoded: map[string]bool{}}
+		doc := &document{file: file, node: root.Content[0], source: source}
+		doc.undecoded, doc.mistyped = map[string]bool{}, map[*yaml.Node]bool{}
 		if doc.node.Tag == "!!null" {
 			continue
 		}
 		if doc.node.Kind != yaml.MappingNode {
-			return documents, fmt.Errorf("%s:%d: a document must be a map with apiVersion and kind", file.Name, doc.node.Line)
+			const problem = "a document must be a map with apiVersion and kind"
+			stray, found := doc.strayIn(doc.node)
+			if found {
+				return documents, fmt.Errorf("%s:%d: %s: %s", file.Name, stray.line, problem, stray)
+			}
+			return documents, fmt.Errorf("%s:%d: %s", file.Name, doc.node.Line, problem)
 		}
-		d.errs = nil
+		d.errs, d.mistyped = nil, doc.mistyped
 		d.decode(doc.node, reflect.ValueOf(&doc.Configuration).Elem(), nil)
 		if d.nodesLeft < 0 {
 			return documents, fmt.Errorf("%s: %w", doc.locate(d.errs[len(d.errs)-1].Field), d.errs[len(d.errs)-1])
@@ -85,6 +96,10 @@ func asYAML(content []byte) []byte {
 }
 
 func syntaxError(file *File, err error) error {
+	stray, found := strayBehindSyntaxError(sourceLines(file))
+	if found {
+		return fmt.Errorf("%s:%d: not valid YAML: %s", file.Name, stray.line, stray)
+	}
 	text, where := strings.TrimPrefix(err.Error(), "yaml: "), file.Name
 	if rest, found := strings.CutPrefix(text, "line "); found {
 		var line string

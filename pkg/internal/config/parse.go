@@ -41,6 +41,10 @@ func Parse(files []File) (*Configuration, error) {
 
 	merged := &Configuration{APIVersion: APIVersion, Kind: Kind}
 	for _, doc := range documents {
+		// These come first, since they are the cause of errors that follow.
+		for _, stray := range doc.strays() {
+			errs = append(errs, errors.New(printable(fmt.Sprintf("%s:%d: %s", doc.file.Name, stray.line, stray))))
+		}
 		slices.SortStableFunc(doc.errs, func(a, b *field.Error) int { return doc.lineOf(a.Field) - doc.lineOf(b.Field) })
 		for _, err := range doc.errs {
 			errs = append(errs, errors.New(printable(doc.locate(err.Field)+": "+err.Error())))
