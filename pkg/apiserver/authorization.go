@@ -67,16 +67,24 @@ func (o *Options) ownUsername(ctx context.Context, host kubernetes.Interface) st
 func broadFirst(host authorizer.Authorizer, replicaUsername string) authorizer.Authorizer {
 	return authorizer.AuthorizerFunc(func(ctx context.Context, exact authorizer.Attributes) (authorizer.Decision, string, error) {
 		_, proxied := exact.GetUser().(proxiedUser)
-		if forwarded := replicaUsername != "" && exact.GetUser().GetName() == replicaUsername; (proxied || forwarded) && exact.IsResourceRequest() && exact.IsReadOnly() &&
-			exact.GetAPIGroup() == v1alpha1.GroupName && exact.GetSubresource() == "" {
-			decision, reason, err := host.Authorize(ctx, authorizer.AttributesRecord{
-				ResourceRequest: true, User: exact.GetUser(), Verb: exact.GetVerb(), Namespace: exact.GetNamespace(),
-				APIGroup: exact.GetAPIGroup(), APIVersion: exact.GetAPIVersion(), Resource: exact.GetResource(),
-			})
+		forwarded := replicaUsername != "" && exact.GetUser().GetName() == replicaUsername
+		if (proxied || forwarded) && readsOurResource(exact) {
+			decision, reason, err := host.Authorize(ctx, forAnyName(exact))
 			if decision == authorizer.DecisionAllow {
 				return decision, reason, err
 			}
 		}
 		return host.Authorize(ctx, exact)
 	})
+}
+
+func readsOurResource(a authorizer.Attributes) bool {
+	return a.IsResourceRequest() && a.IsReadOnly() && a.GetAPIGroup() == v1alpha1.GroupName && a.GetSubresource() == ""
+}
+
+func forAnyName(exact authorizer.Attributes) authorizer.Attributes {
+	return authorizer.AttributesRecord{
+		ResourceRequest: true, User: exact.GetUser(), Verb: exact.GetVerb(), Namespace: exact.GetNamespace(),
+		APIGroup: exact.GetAPIGroup(), APIVersion: exact.GetAPIVersion(), Resource: exact.GetResource(),
+	}
 }

@@ -3,11 +3,13 @@ package apiserver
 import (
 	"bufio"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 )
 
@@ -16,6 +18,31 @@ func withoutCompression(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if !strings.HasPrefix(request.URL.Path, "/openapi/") {
 			request.Header.Del("Accept-Encoding")
+		}
+		next.ServeHTTP(w, request)
+	})
+}
+
+func isWatch(request *http.Request) bool {
+	info, found := apirequest.RequestInfoFrom(request.Context())
+	return found && info.IsResourceRequest && info.Verb == "watch"
+}
+
+// withWatchTimeoutLimit caps timeoutSeconds at an hour, or at the longest default timeout if that is more.
+// Only a new request shows the aggregator's caller to the host again.
+func withWatchTimeoutLimit(next http.Handler, minRequestTimeoutSeconds int) http.Handler {
+	limit := int64(max(3600, 2*minRequestTimeoutSeconds))
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if isWatch(request) {
+			query := request.URL.Query()
+			asked, err := strconv.ParseInt(query.Get("timeoutSeconds"), 10, 64)
+			// A negative timeout ends a watch at once, but a large one would overflow into centuries.
+			capped := min(max(asked, -1), limit)
+			if err == nil && capped != asked {
+				query.Set("timeoutSeconds", strconv.FormatInt(capped, 10))
+				request = request.Clone(request.Context())
+				request.URL.RawQuery = query.Encode()
+			}
 		}
 		next.ServeHTTP(w, request)
 	})

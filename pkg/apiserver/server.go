@@ -105,8 +105,15 @@ func (o *Options) serverConfig(ctx context.Context, scheme *runtime.Scheme, code
 	config := genericserver.NewConfig(codecs)
 	config.EnableProfiling = false // It comes with a way to raise the log level to where tokens are logged.
 	config.OpenAPIConfig, config.OpenAPIV3Config = openAPIConfigs(scheme)
+	reviewer, err := o.newWatchReviewer()
+	if err != nil {
+		return nil, err
+	}
 	config.BuildHandlerChainFunc = func(api http.Handler, config *genericserver.Config) http.Handler {
-		handler := withStreamControl(genericserver.DefaultBuildHandlerChain(self.WithForwarding(api, registry.Serializer(codecs)), config), o.stallTimeout)
+		handler := self.WithForwarding(api, registry.Serializer(codecs))
+		handler = withWatchTimeoutLimit(handler, config.MinRequestTimeout)
+		handler = reviewer.buildHandlerChain(handler, config)
+		handler = withStreamControl(handler, o.stallTimeout)
 		if !o.compressResponses {
 			handler = withoutCompression(handler)
 		}
