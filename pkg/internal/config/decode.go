@@ -84,7 +84,9 @@ func (d *decoder) fieldsOf(structType reflect.Type) map[string]int {
 		d.fields[structType] = map[string]int{}
 		for i := range structType.NumField() {
 			name, _, _ := strings.Cut(structType.Field(i).Tag.Get("json"), ",")
-			d.fields[structType][name] = i
+			if name != "-" {
+				d.fields[structType][name] = i
+			}
 		}
 	}
 	return d.fields[structType]

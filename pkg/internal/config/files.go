@@ -43,7 +43,7 @@ func (p *Path) Load() (*Configuration, error) {
 		if err != nil {
 			return nil, err
 		}
-		return Parse(files)
+		return Parse(files, Options{MaxBytes: p.MaxBytes})
 	}
 }
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,23 +24,38 @@ func (e TooLargeError) Error() string {
 	return fmt.Sprintf("%s: the configuration is larger than %d bytes (--max-config-bytes)", e.Name, e.MaxBytes)
 }
 
+// Options says how Parse reads.
+type Options struct {
+	// MaxBytes limits the Size of the configuration. Zero means DefaultMaxBytes.
+	MaxBytes int64
+	// Alone means that the files are one unit of a larger whole. They may then list clusters that they do not
+	// declare, and may hold only comments.
+	Alone bool
+}
+
 // Parse merges the documents in files. If any is wrong it returns all that is, one error to a line.
-func Parse(files []File) (*Configuration, error) {
+func Parse(files []File, options Options) (*Configuration, error) {
+	maxBytes := cmp.Or(options.MaxBytes, DefaultMaxBytes)
+	var size int64
 	var documents []*document
 	var errs []error
 	for i := range files {
+		size += int64(len(files[i].Content))
+		if size > maxBytes {
+			return nil, TooLargeError{files[i].Name, maxBytes}
+		}
 		read, err := readDocuments(&files[i])
 		if documents = append(documents, read...); err != nil {
 			errs = append(errs, errors.New(printable(err.Error())))
 		}
 	}
-	if len(documents) == 0 && len(errs) == 0 && len(files) > 0 {
+	if len(documents) == 0 && len(errs) == 0 && len(files) > 0 && !options.Alone {
 		return nil, fmt.Errorf("%s: there is no document, only comments", files[0].Name)
 	}
 
-	validate(documents, len(errs) == 0)
+	validate(documents, len(errs) == 0, options.Alone)
 
-	merged := &Configuration{APIVersion: APIVersion, Kind: Kind}
+	merged := &Configuration{APIVersion: APIVersion, Kind: Kind, Documents: len(documents), Size: size}
 	for _, doc := range documents {
 		// These come first, since they are the cause of errors that follow.
 		for _, stray := range doc.strays() {

@@ -18,12 +18,14 @@ const (
 	clean  = header + east + "mirrors:\n- name: a\n  namespace: team\n  clusters: [east]\n  " + source + "\n"
 )
 
-func parse(contents ...string) (*Configuration, error) {
+func parse(contents ...string) (*Configuration, error) { return parseWith(Options{}, contents...) }
+
+func parseWith(options Options, contents ...string) (*Configuration, error) {
 	var files []File
 	for i, content := range contents {
 		files = append(files, File{Name: fmt.Sprintf("f%d.yaml", i), Directory: "/etc/mirror", Content: []byte(content)})
 	}
-	return Parse(files)
+	return Parse(files, options)
 }
 
 func withEntries(entries ...string) string {
@@ -54,6 +56,7 @@ func TestFilesAsPeopleSaveThemReadLikeACleanOne(t *testing.T) {
 	} {
 		got, err := parse(files...)
 		if assert.NoError(t, err, name) {
+			got.Documents, got.Size = want.Documents, want.Size
 			assert.Equal(t, want, got, name)
 			assert.Equal(t, want.Mirrors[0].Digest(), got.Mirrors[0].Digest(), name)
 		}
@@ -166,4 +169,39 @@ func TestTheDefinitionDigestFollowsItsDocumentedRecipe(t *testing.T) {
 	sum := sha256.Sum256([]byte(`{"annotations":{"url":"a?b\u0026c"},"clusters":["east"],"name":"a","namespace":"team",` +
 		`"sourceResource":{"apiVersion":"v1","kind":"ConfigMap","name":"a","namespace":"apps"}}`))
 	assert.Equal(t, fmt.Sprintf("%x", sum[:16]), got.Mirrors[0].Digest())
+}
+
+func TestAUnitAloneMayListClustersThatItDoesNotDeclare(t *testing.T) {
+	listing := func(cluster string) string {
+		return withEntries("name: a, namespace: team, clusters: [" + cluster + "], " + source)
+	}
+	for _, cluster := range []string{"west", "west.fleet"} {
+		_, err := parseWith(Options{Alone: true}, listing(cluster))
+		assert.NoError(t, err)
+		_, err = parse(listing(cluster))
+		assert.ErrorContains(t, err, "no such cluster")
+	}
+	for _, cluster := range []string{"West", "west.", "a.b.c", `""`} {
+		_, err := parseWith(Options{Alone: true}, listing(cluster))
+		assert.ErrorContains(t, err, "must be a DNS label", cluster)
+	}
+}
+
+func TestAUnitAloneMayHoldOnlyComments(t *testing.T) {
+	got, err := parseWith(Options{Alone: true}, "# off\n")
+	require.NoError(t, err)
+	assert.Equal(t, &Configuration{APIVersion: APIVersion, Kind: Kind, Size: 6}, got)
+	_, err = parseWith(Options{Alone: true}, "")
+	assert.ErrorContains(t, err, "the file is empty")
+}
+
+func TestDocumentsAndSizeAreCountedAndAreNoFields(t *testing.T) {
+	got, err := parse(clean, header+"---\n"+header)
+	require.NoError(t, err)
+	assert.Equal(t, 3, got.Documents)
+	assert.EqualValues(t, len(clean)+2*len(header)+4, got.Size)
+	_, err = parseWith(Options{MaxBytes: int64(len(clean))}, clean, header)
+	assert.ErrorAs(t, err, &TooLargeError{})
+	_, err = parse(header + `"-": 1`)
+	assert.ErrorContains(t, err, "unknown field; the fields here are apiVersion,")
 }

@@ -31,6 +31,11 @@ type Configuration struct {
 	ClusterDiscovery []Discovery `json:"clusterDiscovery,omitempty"`
 	// The entries, each of which produces one mirror or many.
 	Mirrors []Mirror `json:"mirrors,omitempty"`
+
+	// Documents is how many documents Parse found.
+	Documents int `json:"-"`
+	// Size is what counts against Options.MaxBytes: the bytes of the text, or what its aliases expand to if that is more.
+	Size int64 `json:"-"`
 }
 
 // Cluster declares a cluster by exactly one of kubeconfig, secretRef and host.

@@ -32,14 +32,16 @@ type validator struct {
 	discovers bool
 	// complete is false if a file could not be read, which may be the one that declares a cluster.
 	complete bool
+	// alone is true if other units may declare clusters.
+	alone bool
 
 	literalNames map[string]place
 	patterns     []naming.Pattern
 	patternOwner []place
 }
 
-func validate(documents []*document, complete bool) {
-	v := validator{clusters: map[string]*Cluster{}, complete: complete, literalNames: map[string]place{}}
+func validate(documents []*document, complete, alone bool) {
+	v := validator{clusters: map[string]*Cluster{}, complete: complete, alone: alone, literalNames: map[string]place{}}
 	clusterPlaces := map[string]place{}
 	for _, doc := range documents {
 		doc.report(checkConstant(field.NewPath("apiVersion"), doc.APIVersion, APIVersion)...)
@@ -116,10 +118,13 @@ func (v *validator) valuesOf(name string, pattern naming.Pattern) (values naming
 		return values, ""
 	}
 	values, qualified := DiscoveredValues(name)
-	wellFormed := qualified && len(validation.IsDNS1123Label(values.Cluster))+len(validation.IsDNS1123Label(values.ClusterNamespace)) == 0
+	isLabel := func(text string) bool { return len(validation.IsDNS1123Label(text)) == 0 }
+	wellFormed := isLabel(values.Cluster) && (!qualified || isLabel(values.ClusterNamespace))
 	switch {
-	case v.discovers && wellFormed, !v.complete:
+	case wellFormed && (v.alone || v.discovers && qualified), !v.complete:
 		return values, ""
+	case v.alone:
+		return values, "must be a DNS label, or <name>.<its Secret's namespace> for a discovered cluster"
 	case v.discovers:
 		return values, "no such cluster is configured, and a discovered one is written <name>.<its Secret's namespace>"
 	case len(v.clusters) > 0 && len(v.clusters) <= 10:

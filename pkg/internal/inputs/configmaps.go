@@ -81,6 +81,6 @@ func (s *configMapSource) parse() (result loadResult) {
 			files = append(files, file)
 		}
 	}
-	result.configuration, result.err = config.Parse(files)
+	result.configuration, result.err = config.Parse(files, config.Options{MaxBytes: s.maxBytes})
 	return result
 }
