@@ -2,165 +2,173 @@ package config
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
+	"cmp"
 	"fmt"
-	"io"
 	"reflect"
-	"regexp"
-	"strconv"
+	"slices"
 	"strings"
-	"sync"
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// File is the content of a configuration file, or of one key of a ConfigMap.
-type File struct {
-	// Name is how errors refer to the file.
-	Name string
-	// Directory is what relative paths start from. If it is empty, they are refused.
-	Directory string
-	Content   []byte
+// parsedFile is what is kept of a File. Its YAML nodes are too large to keep, so it is read again to place errors.
+type parsedFile struct {
+	*File
+	documents []*document
+	// size is the larger of the text and what it expands to.
+	size int64
+	// fatal is the error that ended the reading, if any.
+	fatal    error
+	mistyped map[position]bool
+
+	// errorCount goes one past its limit if there are more errors. totalErrors is shared by all files.
+	errorCount  int
+	totalErrors *int
 }
 
 // document is one YAML document of a File.
 type document struct {
 	Configuration
-	file *File
-	node *yaml.Node
+	file *parsedFile
 	errs field.ErrorList
-	// source returns the lines of the whole file.
-	source func() []string
-
-	// undecoded holds the paths that could not be read. Their zero values are not reported again.
-	undecoded map[string]bool
-	mistyped  map[*yaml.Node]bool
-	lines     map[string]int
+	// undecoded holds the dotted paths that could not be read. Their zero values are not reported again.
+	undecoded []string
+	// entryLines holds the line of each cluster and mirror, which an error in another file may refer to.
+	entryLines map[string][]int
 }
 
-func readDocuments(file *File) ([]*document, error) {
-	if len(bytes.Trim(file.Content, " \t\r\n\ufeff")) == 0 {
-		return nil, fmt.Errorf("%s: the file is empty", file.Name)
+// read decodes the documents, up to the first error that makes the rest unreadable.
+func (f *parsedFile) read(maxBytes, bytesLeft int64) error {
+	if len(bytes.Trim(f.Content, " \t\r\n\ufeff")) == 0 {
+		return f.errorAt(0, "the file is empty")
 	}
-	const aliasAllowance = 1 << 20
-	d := decoder{nodesLeft: 2*len(file.Content) + aliasAllowance, fields: map[reflect.Type]map[string]int{}}
-	source := sync.OnceValue(func() []string { return sourceLines(file) })
-	var documents []*document
-	for stream := yaml.NewDecoder(bytes.NewReader(asYAML(file.Content))); ; {
-		var root yaml.Node
-		if err := stream.Decode(&root); errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
-			return documents, syntaxError(file, err)
+	if err := checkParsingCost(f.File, maxBytes); err != nil {
+		return err
+	}
+	d := newDecoder(f.File, bytesLeft)
+	f.mistyped = d.mistyped
+	for root, err := range yamlDocuments(f.Content) {
+		if err != nil {
+			return syntaxError(f.File, err)
 		}
-		doc := &document{file: file, node: root.Content[0], source: source}
-		doc.undecoded, doc.mistyped = map[string]bool{}, map[*yaml.Node]bool{}
-		if doc.node.Tag == "!!null" {
+		if root.Kind != yaml.MappingNode {
+			return f.notAMap(root)
+		}
+		doc := &document{file: f}
+		d.report = doc.reportUndecoded
+		d.decode(root, reflect.ValueOf(&doc.Configuration).Elem(), nil)
+		f.size = max(f.size, min(d.size, bytesLeft))
+		if d.tooLarge != nil {
+			return f.errorAt(lineOf(root, d.tooLarge.Field), d.tooLarge.Error())
+		}
+		doc.report(checkConstant(field.NewPath("apiVersion"), doc.APIVersion, APIVersion)...)
+		doc.report(checkConstant(field.NewPath("kind"), doc.Kind, Kind)...)
+		doc.noteEntryLines(root)
+		f.documents = append(f.documents, doc)
+		if f.full() {
+			break
+		}
+	}
+	return nil
+}
+
+func (f *parsedFile) notAMap(root *yaml.Node) error {
+	const problem = "a document must be a map with apiVersion and kind"
+	if !hasSpecialSpace(root) {
+		return f.errorAt(root.Line, problem)
+	}
+	stray := strayIn(f.text(), root)
+	return f.errorAt(stray.line, problem+": "+stray.String())
+}
+
+// full reports whether further errors in the file would be left out.
+func (f *parsedFile) full() bool {
+	return f.errorCount > maxErrorsPerFile || *f.totalErrors > maxErrors
+}
+
+// errors returns the file's errors with their lines, in the order of the text.
+func (f *parsedFile) errors() []error {
+	var errs []error
+	if f.fatal != nil {
+		errs = append(errs, f.fatal)
+	}
+	if f.errorCount == 0 || len(f.documents) == 0 {
+		return errs
+	}
+	strays := strayFinder{text: f.text(), mistyped: f.mistyped}
+	remaining := f.documents
+	for root := range yamlDocuments(f.Content) {
+		doc := remaining[0]
+		// These come first, since they are the cause of errors that follow.
+		for _, stray := range strays.behind(root, doc.errs) {
+			errs = append(errs, f.errorAt(stray.line, stray.String()))
+		}
+		errs = append(errs, doc.placedErrors(root)...)
+		remaining = remaining[1:]
+		if len(remaining) == 0 {
+			break
+		}
+	}
+	if f.errorCount > maxErrorsPerFile {
+		errs = append(errs, f.errorAt(0, fmt.Sprintf("there are more errors; only %d are shown", maxErrorsPerFile)))
+	}
+	return errs
+}
+
+func (d *document) placedErrors(root *yaml.Node) []error {
+	lines := map[*field.Error]int{}
+	for _, err := range d.errs {
+		lines[err] = lineOf(root, err.Field)
+	}
+	slices.SortStableFunc(d.errs, func(a, b *field.Error) int { return cmp.Compare(lines[a], lines[b]) })
+	var errs []error
+	for _, err := range d.errs {
+		errs = append(errs, d.file.errorAt(lines[err], err.Error()))
+	}
+	return errs
+}
+
+func (d *document) noteEntryLines(root *yaml.Node) {
+	for _, list := range []string{"clusters", "mirrors"} {
+		_, entries, _ := childOnPath(root, list+".")
+		if entries == nil {
 			continue
 		}
-		if doc.node.Kind != yaml.MappingNode {
-			const problem = "a document must be a map with apiVersion and kind"
-			stray, found := doc.strayIn(doc.node)
-			if found {
-				return documents, fmt.Errorf("%s:%d: %s: %s", file.Name, stray.line, problem, stray)
-			}
-			return documents, fmt.Errorf("%s:%d: %s", file.Name, doc.node.Line, problem)
+		if d.entryLines == nil {
+			d.entryLines = map[string][]int{}
 		}
-		d.errs, d.mistyped = nil, doc.mistyped
-		d.decode(doc.node, reflect.ValueOf(&doc.Configuration).Elem(), nil)
-		if d.nodesLeft < 0 {
-			return documents, fmt.Errorf("%s: %w", doc.locate(d.errs[len(d.errs)-1].Field), d.errs[len(d.errs)-1])
+		for _, entry := range entries.Content {
+			d.entryLines[list] = append(d.entryLines[list], entry.Line)
 		}
-		doc.errs = d.errs
-		for _, err := range d.errs {
-			doc.undecoded[dotted(err.Field)] = err.Type == field.ErrorTypeTypeInvalid
-		}
-		documents = append(documents, doc)
 	}
 }
 
-var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
-
-// asYAML respells the strings of a JSON file, since the YAML parser knows neither \/ nor surrogate pairs.
-func asYAML(content []byte) []byte {
-	if !json.Valid(bytes.TrimPrefix(content, []byte("\ufeff"))) {
-		return content
+// reportUndecoded takes an error of the decoder, and returns whether there is room for more.
+func (d *document) reportUndecoded(err *field.Error) bool {
+	d.add(err)
+	if err.Type == field.ErrorTypeTypeInvalid {
+		d.undecoded = append(d.undecoded, dotted(err.Field)+".")
 	}
-	return jsonString.ReplaceAllFunc(content, func(quoted []byte) []byte {
-		var text string
-		_ = json.Unmarshal(quoted, &text) // It is valid.
-		return strconv.AppendQuote(nil, text)
-	})
-}
-
-func syntaxError(file *File, err error) error {
-	stray, found := strayBehindSyntaxError(sourceLines(file))
-	if found {
-		return fmt.Errorf("%s:%d: not valid YAML: %s", file.Name, stray.line, stray)
-	}
-	text, where := strings.TrimPrefix(err.Error(), "yaml: "), file.Name
-	if rest, found := strings.CutPrefix(text, "line "); found {
-		var line string
-		line, text, _ = strings.Cut(rest, ": ")
-		where += ":" + line
-	}
-	if strings.Contains(text, "expected alphabetic or numeric character") {
-		text += ` (a lone * must be quoted: "*")`
-	}
-	return fmt.Errorf("%s: not valid YAML: %s", where, text)
+	return !d.file.full()
 }
 
 func (d *document) report(errs ...*field.Error) {
 	for _, err := range errs {
-		if _, found := closest(d.undecoded, err.Field); !found {
-			d.errs = append(d.errs, err)
+		path := dotted(err.Field) + "."
+		if !slices.ContainsFunc(d.undecoded, func(parent string) bool { return strings.HasPrefix(path, parent) }) {
+			d.add(err)
 		}
 	}
 }
 
-// locate returns "file:line" for a path, or for the nearest thing around it that the file has.
-func (d *document) locate(path string) string {
-	return d.file.Name + ":" + strconv.Itoa(d.lineOf(path))
-}
-
-func (d *document) lineOf(path string) int {
-	if d.lines == nil {
-		d.lines = map[string]int{}
-		d.indexLines(d.node, "")
+func (d *document) add(err *field.Error) {
+	if d.file.full() {
+		return
 	}
-	if line, found := closest(d.lines, path); found {
-		return line
+	d.file.errorCount++
+	*d.file.totalErrors++
+	if !d.file.full() {
+		d.errs = append(d.errs, err)
 	}
-	return d.node.Line
-}
-
-func (d *document) indexLines(node *yaml.Node, prefix string) {
-	const deepestField = 8
-	for i, child := range node.Content {
-		name, line := strconv.Itoa(i), child.Line
-		if node.Kind == yaml.MappingNode {
-			if i%2 == 0 {
-				continue
-			}
-			name, line = node.Content[i-1].Value, node.Content[i-1].Line
-		}
-		d.lines[prefix+name] = line
-		if strings.Count(prefix, ".") < deepestField {
-			d.indexLines(child, prefix+name+".")
-		}
-	}
-}
-
-var dotted = strings.NewReplacer("[", ".", "]", "").Replace
-
-// closest returns the value, other than the zero one, of the path or of its nearest ancestor.
-func closest[V comparable](byPath map[string]V, path string) (value V, found bool) {
-	for path = dotted(path); path != ""; path = path[:max(0, strings.LastIndexByte(path, '.'))] {
-		if byPath[path] != value {
-			return byPath[path], true
-		}
-	}
-	return value, false
 }

@@ -1,7 +1,7 @@
 // Package config reads and checks the server's configuration.
 //
 // A configuration is any number of YAML or JSON documents, from files or ConfigMaps. Parse merges them
-// and returns either all of it or every error in it, so a caller never holds half a configuration.
+// and returns either all of it or its errors, so a caller never holds half a configuration.
 package config
 
 import (

@@ -15,9 +15,11 @@ import (
 func checkCluster(c *Cluster, path *field.Path, directory string) field.ErrorList {
 	errs := slices.Concat(
 		checkRequired(path.Child("name"), c.Name, validation.IsDNS1123Label),
-		metavalidation.ValidateLabels(c.Labels, path.Child("labels")),
+		checkLabels(c.Labels, path.Child("labels")),
 	)
-	switch given := slices.DeleteFunc([]bool{c.Kubeconfig != "", c.SecretRef != nil, c.Host}, func(set bool) bool { return !set }); {
+	ways := []bool{c.Kubeconfig != "", c.SecretRef != nil, c.Host}
+	given := slices.DeleteFunc(ways, func(set bool) bool { return !set })
+	switch {
 	case len(given) == 0:
 		errs = append(errs, field.Required(path, "one of kubeconfig, secretRef and host: true"))
 	case len(given) > 1:
@@ -42,7 +44,8 @@ func checkCluster(c *Cluster, path *field.Path, directory string) field.ErrorLis
 		c.Kubeconfig = filepath.Join(directory, c.Kubeconfig)
 	}
 	if strings.Contains(c.Kubeconfig, "\n") {
-		errs = append(errs, field.Invalid(path.Child("kubeconfig"), field.OmitValueType{}, "must be the path of a kubeconfig, not its content"))
+		errs = append(errs, field.Invalid(path.Child("kubeconfig"), field.OmitValueType{},
+			"must be the path of a kubeconfig, not its content"))
 	}
 	return errs
 }
@@ -59,8 +62,10 @@ func checkDiscovery(d *Discovery, path *field.Path) field.ErrorList {
 	if len(d.Namespaces) == 0 {
 		errs = append(errs, field.Required(path.Child("namespaces"), `list some, or "*" for all`))
 	}
-	if d.Format == FormatKubeconfig && (d.Selector == nil || len(d.Selector.MatchLabels)+len(d.Selector.MatchExpressions) == 0) {
-		errs = append(errs, field.Required(path.Child("selector"), "without one, every Secret in the namespaces would be read"))
+	selectsAll := d.Selector == nil || len(d.Selector.MatchLabels)+len(d.Selector.MatchExpressions) == 0
+	if d.Format == FormatKubeconfig && selectsAll {
+		errs = append(errs, field.Required(path.Child("selector"),
+			"without one, every Secret in the namespaces would be read"))
 	}
 	if d.Format != FormatKubeconfig && d.Key != "" {
 		errs = append(errs, field.Forbidden(path.Child("key"), "only the Kubeconfig format has a key to choose"))
@@ -75,6 +80,29 @@ func namespaceOrAll(namespace string) []string {
 	return validation.IsDNS1123Label(namespace)
 }
 
+func checkLabels(labels map[string]string, path *field.Path) field.ErrorList {
+	return checkPairs(labels, path, metavalidation.ValidateLabels)
+}
+
 func checkSelector(selector *metav1.LabelSelector, path *field.Path) field.ErrorList {
-	return metavalidation.ValidateLabelSelector(selector, metavalidation.LabelSelectorValidationOptions{}, path)
+	if selector == nil {
+		return nil
+	}
+	return slices.Concat(
+		checkLabels(selector.MatchLabels, path.Child("matchLabels")),
+		checkAll(selector.MatchExpressions, func(i int, requirement metav1.LabelSelectorRequirement) field.ErrorList {
+			return checkRequirement(requirement, path.Child("matchExpressions").Index(i))
+		}),
+	)
+}
+
+// checkRequirement checks the values itself, to stop at the limit on errors.
+func checkRequirement(requirement metav1.LabelSelectorRequirement, path *field.Path) field.ErrorList {
+	skipValues := metavalidation.LabelSelectorValidationOptions{AllowInvalidLabelValueInSelector: true}
+	return slices.Concat(
+		metavalidation.ValidateLabelSelectorRequirement(requirement, skipValues, path),
+		checkAll(requirement.Values, func(i int, value string) field.ErrorList {
+			return checkOptional(path.Child("values").Index(i), value, validation.IsValidLabelValue)
+		}),
+	)
 }

@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
-	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -18,8 +17,8 @@ import (
 // checkMirror checks all of an entry but its name and which clusters exist.
 func checkMirror(m *Mirror, path *field.Path) field.ErrorList {
 	errs := slices.Concat(
-		metavalidation.ValidateLabels(m.Labels, path.Child("labels")),
-		apivalidation.ValidateAnnotations(m.Annotations, path.Child("annotations")),
+		checkLabels(m.Labels, path.Child("labels")),
+		checkAnnotations(m.Annotations, path.Child("annotations")),
 		checkKeys(m.Labels, m.CopyLabels, path.Child("labels"), path.Child("copyLabels")),
 		checkKeys(m.Annotations, m.CopyAnnotations, path.Child("annotations"), path.Child("copyAnnotations")),
 		checkSource(&m.SourceResource, path.Child("sourceResource")),
@@ -31,28 +30,44 @@ func checkMirror(m *Mirror, path *field.Path) field.ErrorList {
 			"must be true to mirror a Secret: whoever can read the mirror can read its values"))
 	}
 	if m.Optional && m.DataOnly {
-		errs = append(errs, field.Forbidden(path.Child("optional"), "has no effect with dataOnly, which has no Ready condition"))
+		errs = append(errs, field.Forbidden(path.Child("optional"),
+			"has no effect with dataOnly, which has no Ready condition"))
 	}
 	return errs
 }
 
 // ReadsSecrets reports whether the source is a Secret on any cluster.
 func (m *Mirror) ReadsSecrets() bool {
-	inCoreGroup := func(ref ClusterRef) bool { return !strings.Contains(m.APIVersionOn(ref), "/") }
-	return m.SourceResource.Kind == "Secret" && (inCoreGroup(ClusterRef{}) || slices.ContainsFunc(m.Clusters, inCoreGroup))
+	inCoreGroup := func(ref ClusterRef) bool { return ref.APIVersion != "" && !strings.Contains(ref.APIVersion, "/") }
+	return m.SourceResource.Kind == "Secret" &&
+		(!strings.Contains(m.SourceResource.APIVersion, "/") || slices.ContainsFunc(m.Clusters, inCoreGroup))
 }
 
-func checkKeys(configured map[string]string, copied []string, configuredPath, copiedPath *field.Path) (errs field.ErrorList) {
-	reserved := func(key string) []string {
-		return problemIf(strings.HasPrefix(key, v1alpha1.GroupName+"/"), "the server owns the keys under "+v1alpha1.GroupName+"/")
+func checkAnnotations(annotations map[string]string, path *field.Path) field.ErrorList {
+	if apivalidation.ValidateAnnotationsSize(annotations) != nil {
+		return field.ErrorList{field.TooLong(path, "", apivalidation.TotalAnnotationSizeLimitB)}
 	}
-	for _, key := range slices.Sorted(maps.Keys(configured)) {
-		errs = append(errs, checkOptional(configuredPath.Key(key), key, reserved)...)
-	}
-	return append(errs, checkEach(copiedPath, copied, func(key string) []string {
-		_, alsoConfigured := configured[key]
-		return slices.Concat(content.IsLabelKey(key), reserved(key), problemIf(alsoConfigured, "is also set in "+configuredPath.String()))
-	})...)
+	return checkPairs(annotations, path, apivalidation.ValidateAnnotations)
+}
+
+func reservedKeyProblems(key string) []string {
+	const prefix = v1alpha1.GroupName + "/"
+	return problemIf(strings.HasPrefix(key, prefix), "the server owns the keys under "+prefix)
+}
+
+func checkKeys(configured map[string]string, copied []string, configuredPath, copiedPath *field.Path) field.ErrorList {
+	return slices.Concat(
+		checkAll(slices.Sorted(maps.Keys(configured)), func(_ int, key string) field.ErrorList {
+			return checkOptional(configuredPath.Key(key), key, reservedKeyProblems)
+		}),
+		checkEach(copiedPath, copied, func(key string) []string {
+			problems := slices.Concat(content.IsLabelKey(key), reservedKeyProblems(key))
+			if _, alsoConfigured := configured[key]; alsoConfigured {
+				problems = append(problems, "is also set in "+configuredPath.String())
+			}
+			return problems
+		}),
+	)
 }
 
 func checkSource(s *SourceResource, path *field.Path) field.ErrorList {
@@ -66,11 +81,13 @@ func checkSource(s *SourceResource, path *field.Path) field.ErrorList {
 		checkOptional(path.Child("namespace"), s.Namespace, namespaceOrAll),
 		checkOptional(path.Child("name"), s.Name, func(name string) []string {
 			return slices.Concat(content.IsPathSegmentName(name),
-				problemIf(name == "*" || strings.Contains(name, "$("), "takes no wildcard or variable; use selector for many objects"))
+				problemIf(name == "*" || strings.Contains(name, "$("),
+					"takes no wildcard or variable; use selector for many objects"))
 		}),
 		checkSelector(s.Selector, path.Child("selector")),
 		checkEach(path.Child("alternateVersions"), s.AlternateVersions, func(version string) []string {
-			return problemIf(len(validation.IsDNS1035Label(version)) > 0, `must be a version without its group, such as "v1beta1"`)
+			return problemIf(len(validation.IsDNS1035Label(version)) > 0,
+				`must be a version without its group, such as "v1beta1"`)
 		}),
 	)
 	switch {
@@ -103,14 +120,15 @@ func checkLookup(m *Mirror, path *field.Path) field.ErrorList {
 		errs = append(errs, field.Forbidden(path.Child("clusterSelector"), "cannot be given with clusters"))
 	}
 	listed := map[string]bool{}
-	for i, ref := range m.Clusters {
+	errs = append(errs, checkAll(m.Clusters, func(i int, ref ClusterRef) field.ErrorList {
 		path := path.Child("clusters").Index(i)
-		errs = append(errs, checkOptional(path.Child("apiVersion"), ref.APIVersion, apiVersionProblems)...)
+		errs := checkOptional(path.Child("apiVersion"), ref.APIVersion, apiVersionProblems)
 		if listed[ref.Name] {
 			errs = append(errs, field.Duplicate(path, ref.Name))
 		}
 		listed[ref.Name] = true
-	}
+		return errs
+	})...)
 	if m.FallbackPolicy != "" && m.FallbackPolicy != v1alpha1.FallbackIfUnavailable {
 		errs = append(errs, field.NotSupported(path.Child("fallbackPolicy"), m.FallbackPolicy,
 			[]v1alpha1.FallbackPolicy{v1alpha1.FallbackIfNotFound, v1alpha1.FallbackIfUnavailable}))
@@ -123,7 +141,8 @@ func checkNames(m *Mirror, path *field.Path) field.ErrorList {
 	parseInto := func(template *naming.Template, parse func(string) (naming.Template, error)) func(string) []string {
 		return func(text string) []string {
 			var err error
-			if *template, err = parse(text); err != nil {
+			*template, err = parse(text)
+			if err != nil {
 				return []string{err.Error()}
 			}
 			return nil

@@ -21,10 +21,12 @@ func checkProjection(m *Mirror, path *field.Path) field.ErrorList {
 	if m.Projection == nil {
 		return nil
 	}
+	readsSecrets := m.ReadsSecrets()
 	// A pointer that names nothing hides nothing, so each likely slip is refused.
 	anywhere := func(pointer string) []string {
 		return slices.Concat(pointerProblems(pointer),
-			problemIf(m.ReadsSecrets() && strings.HasPrefix(pointer, "/stringData"), "a Secret that is read has its values under /data"))
+			problemIf(readsSecrets && strings.HasPrefix(pointer, "/stringData"),
+				"a Secret that is read has its values under /data"))
 	}
 	shown := func(pointer string) []string {
 		return slices.Concat(anywhere(pointer), problemIf(payload.NeverHeld(pointer), "no mirror holds this field"))
@@ -50,7 +52,8 @@ func pointerProblems(pointer string) []string {
 		return []string{`has an empty step; remove the extra "/"`}
 	}
 	if parts := unescapedKey.FindStringSubmatch(pointer); parts != nil {
-		return []string{fmt.Sprintf(`a "/" within a key is written "~1": %q`, parts[1]+strings.ReplaceAll(parts[2], "/", "~1"))}
+		escaped := parts[1] + strings.ReplaceAll(parts[2], "/", "~1")
+		return []string{fmt.Sprintf(`a "/" within a key is written "~1": %q`, escaped)}
 	}
 	return nil
 }

@@ -1,20 +1,18 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
+	"math/bits"
 	"regexp"
-	"slices"
 	"sort"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
 // strayChar is a character that looks like a space, or like nothing, and that YAML reads as neither.
@@ -47,94 +45,137 @@ func isSpecialSpace(r rune) bool {
 	return r > unicode.MaxASCII && (unicode.Is(unicode.Zs, r) || isZeroWidth(r))
 }
 
-// sourceLines returns a file's lines as an editor shows them: decoded, and with no byte order mark.
-func sourceLines(file *File) []string {
-	text, _, _ := transform.Bytes(textunicode.BOMOverride(transform.Nop), file.Content) // Bad bytes are replaced.
-	return strings.Split(string(text), "\n")
+func hasSpecialSpace(node *yaml.Node) bool { return strings.ContainsFunc(node.Value, isSpecialSpace) }
+
+// strayFinder finds the special spaces that caused a file's errors.
+type strayFinder struct {
+	text     []byte
+	mistyped map[position]bool
+	found    int
 }
 
-// strays returns the special spaces that caused the document's errors: those in a key, or in a refused value.
-func (d *document) strays() (strays []strayChar) {
-	if len(d.errs) == 0 {
+// behind returns the special spaces of a document that are in a key, or in a refused value.
+func (f *strayFinder) behind(root *yaml.Node, errs field.ErrorList) []strayChar {
+	const maxStrays = 10 // It takes a pass over the file to place each.
+	if len(errs) == 0 {
 		return nil
 	}
 	refused := map[string]bool{}
-	for _, err := range d.errs {
+	for _, err := range errs {
 		refused[fmt.Sprint(err.BadValue)] = true
 	}
+	var strays []strayChar
 	var walk func(parent *yaml.Node)
 	walk = func(parent *yaml.Node) {
 		for i, node := range parent.Content {
 			isKey := parent.Kind == yaml.MappingNode && i%2 == 0
-			if isKey || d.mistyped[node] || refused[node.Value] {
-				stray, found := d.strayIn(node)
-				if found {
-					strays = append(strays, stray)
-				}
+			if f.found < maxStrays && hasSpecialSpace(node) && (isKey || f.mistyped[positionOf(node)] || refused[node.Value]) {
+				f.found++
+				strays = append(strays, strayIn(f.text, node))
 			}
 			walk(node)
 		}
 	}
-	walk(d.node)
+	walk(root)
 	return strays
 }
 
-// strayIn finds the first special space of a scalar in the source. A scalar can span lines.
-func (d *document) strayIn(node *yaml.Node) (strayChar, bool) {
-	index := strings.IndexFunc(node.Value, isSpecialSpace)
-	if index < 0 {
-		return strayChar{}, false
-	}
-	char, _ := utf8.DecodeRuneInString(node.Value[index:])
-	lines := d.source()
-	lastLine := len(lines)
-	if node.Style&yaml.DoubleQuotedStyle != 0 {
-		lastLine = min(node.Line, lastLine) // It may be written as an escape, and then a later one is not it.
-	}
-	for line, skip := node.Line, node.Column-1; line <= lastLine; line, skip = line+1, 0 {
-		chars := []rune(lines[line-1])
-		offset := slices.Index(chars[min(skip, len(chars)):], char)
-		if offset >= 0 {
-			return strayChar{char, line, skip + offset + 1}, true
+// strayIn finds where in the text a scalar has its first special space. A scalar can span lines.
+func strayIn(text []byte, node *yaml.Node) strayChar {
+	wanted, _ := utf8.DecodeRuneInString(node.Value[strings.IndexFunc(node.Value, isSpecialSpace):])
+	// In double quotes it may be written as an escape, and then one on a later line is not it.
+	firstLineOnly := node.Style&yaml.DoubleQuotedStyle != 0
+	line, column := 1, 0
+	for _, char := range string(text) {
+		column++
+		if char == wanted && (line > node.Line || line == node.Line && column >= node.Column) {
+			return strayChar{wanted, line, column}
+		}
+		if char == '\n' {
+			if firstLineOnly && line == node.Line {
+				break
+			}
+			line++
+			column = 0
 		}
 	}
-	return strayChar{char, node.Line, node.Column}, true
+	return strayChar{wanted, node.Line, node.Column}
 }
 
 // plainValue matches a line up to the start of an unquoted value. What follows is text, whatever spaces it has.
 var plainValue = regexp.MustCompile(`^[ -]*[\w./-]+: +[\pL\pN]`)
 
+// suspect is a line whose first stray character may be the cause of a syntax error.
+type suspect struct {
+	strayChar
+	start, end int // of the line, in the text
+}
+
+func findSuspects(text []byte) []suspect {
+	const maxSuspects = 1 << 16
+	var suspects []suspect
+	number, end := 0, 0
+	for line := range bytes.Lines(text) {
+		number++
+		end += len(line)
+		index := suspectIndex(line)
+		if index < 0 {
+			continue
+		}
+		char, _ := utf8.DecodeRune(line[index:])
+		stray := strayChar{char, number, utf8.RuneCount(line[:index]) + 1}
+		suspects = append(suspects, suspect{stray, end - len(line), end})
+		if len(suspects) == maxSuspects {
+			break
+		}
+	}
+	return suspects
+}
+
+// suspectIndex returns where a line has a tab in its indentation, or a special space before its value, or -1.
+func suspectIndex(line []byte) int {
+	indentation := len(line) - len(bytes.TrimLeft(line, " \t-"))
+	index := bytes.IndexByte(line[:indentation], '\t')
+	if index >= 0 {
+		return index
+	}
+	index = bytes.IndexFunc(line, isSpecialSpace)
+	if index >= 0 && plainValue.Match(line[:index]) {
+		return -1
+	}
+	return index
+}
+
 // strayBehindSyntaxError finds the first line whose repair changes the parser's error.
 // The parser's own line is often that of the enclosing block, and it never names the character.
-func strayBehindSyntaxError(lines []string) (strayChar, bool) {
-	var suspects []strayChar
-	for i, line := range lines {
-		line = cmp.Or(plainValue.FindString(line), line)
-		indentation := len(line) - len(strings.TrimLeft(line, " \t-"))
-		index := strings.IndexByte(line[:indentation], '\t')
-		if index < 0 {
-			index = strings.IndexFunc(line, isSpecialSpace)
-		}
-		if index >= 0 {
-			char, _ := utf8.DecodeRuneInString(line[index:])
-			suspects = append(suspects, strayChar{char, i + 1, utf8.RuneCountInString(line[:index]) + 1})
-		}
-	}
-	if len(suspects) == 0 {
+func strayBehindSyntaxError(text []byte) (strayChar, bool) {
+	// The search parses the text several times, so a very large file has to do with the parser's own error.
+	const maxNodesParsed, bytesPerNode = 2 << 20, 32
+	suspects := findSuspects(text)
+	parses := int64(1 + bits.Len(uint(len(suspects))))
+	if len(suspects) == 0 || parses*(mostNodes(text)+int64(len(text)/bytesPerNode)) > maxNodesParsed {
 		return strayChar{}, false
 	}
-	original := parserError(lines)
+	original := parserError(text)
 	first := sort.Search(len(suspects), func(last int) bool {
-		repaired := slices.Clone(lines)
-		for _, suspect := range suspects[:last+1] {
-			repaired[suspect.line-1] = strings.Map(toPlainSpace, lines[suspect.line-1])
-		}
-		return parserError(repaired) != original
+		return parserError(repair(text, suspects[:last+1])) != original
 	})
 	if first == len(suspects) {
 		return strayChar{}, false
 	}
-	return suspects[first], true
+	return suspects[first].strayChar, true
+}
+
+// repair returns the text with plain spaces in the suspects' lines.
+func repair(text []byte, suspects []suspect) []byte {
+	repaired := make([]byte, 0, len(text))
+	copied := 0
+	for _, line := range suspects {
+		repaired = append(repaired, text[copied:line.start]...)
+		repaired = append(repaired, bytes.Map(toPlainSpace, text[line.start:line.end])...)
+		copied = line.end
+	}
+	return append(repaired, text[copied:]...)
 }
 
 func toPlainSpace(r rune) rune {
@@ -148,15 +189,14 @@ func toPlainSpace(r rune) rune {
 }
 
 // parserError returns the text of the first syntax error, or "".
-func parserError(lines []string) string {
-	stream := yaml.NewDecoder(strings.NewReader(strings.Join(lines, "\n")))
-	for {
-		err := stream.Decode(&yaml.Node{})
-		if errors.Is(err, io.EOF) {
-			return ""
-		}
+func parserError(text []byte) string {
+	if tagDirective.Match(text) {
+		return "a repair has made a %TAG directive"
+	}
+	for _, err := range yamlDocuments(text) {
 		if err != nil {
 			return err.Error()
 		}
 	}
+	return ""
 }

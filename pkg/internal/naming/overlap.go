@@ -1,7 +1,6 @@
 package naming
 
 import (
-	"iter"
 	"slices"
 	"sort"
 	"strings"
@@ -31,34 +30,70 @@ func (t Template) glob() string {
 	return string(glob)
 }
 
+func isLiteral(b byte) bool { return b > anyBytes }
+
+func repeats(b byte) bool { return b == anyNonDots || b == anyBytes }
+
 // overlap reports whether some text matches both globs.
 func overlap(a, b string) bool {
-	repeats := func(glob string, i int) bool { return i < len(glob) && (glob[i] == anyNonDots || glob[i] == anyBytes) }
-	seen := map[[2]int]bool{}
-	var reach func(i, j int) bool
-	reach = func(i, j int) bool {
-		if i == len(a) && j == len(b) {
-			return true
-		}
-		if seen[[2]int{i, j}] {
+	// reached[j] says that some text matches both b[:j] and the part of a that has been read.
+	reached := make([]bool, len(b)+1)
+	reached[0] = true
+	for i := range len(a) {
+		if !advance(reached, a[i], b) {
 			return false
 		}
-		seen[[2]int{i, j}] = true
-		if repeats(a, i) && reach(i+1, j) || repeats(b, j) && reach(i, j+1) {
-			return true
-		}
-		if i == len(a) || j == len(b) || !shareAByte(a[i], b[j]) {
-			return false
-		}
-		if !repeats(a, i) {
-			i++
-		}
-		if !repeats(b, j) {
-			j++
-		}
-		return reach(i, j)
 	}
-	return reach(0, 0)
+	// The rest of b has to match nothing.
+	end := len(b)
+	for end > 0 && !reached[end] && repeats(b[end-1]) {
+		end--
+	}
+	return reached[end]
+}
+
+// advance moves the positions in glob past one byte of the other glob. It reports whether any position is left.
+func advance(reached []bool, other byte, glob string) (alive bool) {
+	// Whether the previous position leads to this one without using other up, and by using it up.
+	var before, after bool
+	for j := range reached {
+		here := reached[j] || before
+		matches := here && j < len(glob) && shareAByte(other, glob[j])
+		loops := here && j < len(glob) && repeats(glob[j])
+		if repeats(other) {
+			reached[j] = here
+			before = loops || matches
+		} else {
+			reached[j] = after || matches && loops
+			before = loops
+			after = matches && !loops
+		}
+		alive = alive || reached[j]
+	}
+	return alive
+}
+
+// stepBudget is how much comparing of globs is still allowed. It is negative once that has run out.
+type stepBudget int64
+
+// overlap is the function of that name, but it returns false if it cannot afford the answer.
+func (s *stepBudget) overlap(a, b string) bool {
+	const stepsPerCall = 8
+	*s -= stepBudget(stepsPerCall + min(len(a), len(b)))
+	for a != "" && b != "" && isLiteral(a[0]) && isLiteral(b[0]) {
+		if a[0] != b[0] {
+			return false
+		}
+		a, b = a[1:], b[1:]
+	}
+	for a != "" && b != "" && isLiteral(a[len(a)-1]) && isLiteral(b[len(b)-1]) {
+		if a[len(a)-1] != b[len(b)-1] {
+			return false
+		}
+		a, b = a[:len(a)-1], b[:len(b)-1]
+	}
+	*s -= stepBudget(len(a)+1) * stepBudget(len(b)+1)
+	return *s >= 0 && overlap(a, b)
 }
 
 func shareAByte(a, b byte) bool {
@@ -73,8 +108,12 @@ func shareAByte(a, b byte) bool {
 	}
 }
 
-// Conflicts yields the indexes of each two patterns that could render the same namespace and name.
-func Conflicts(patterns []Pattern) iter.Seq2[int, int] {
+// maxSteps is a second or two of comparing.
+const maxSteps = 1 << 28
+
+// Conflicts calls found with the indexes of each two patterns that could render the same namespace and name, until
+// it returns false. The result is false if there were too many similar patterns to compare them all.
+func Conflicts(patterns []Pattern, found func(first, second int) bool) bool {
 	namespaces, names := make([]string, len(patterns)), make([]string, len(patterns))
 	for i, p := range patterns {
 		namespaces[i], names[i] = p.Namespace.glob(), p.Name.glob()
@@ -86,15 +125,19 @@ func Conflicts(patterns []Pattern) iter.Seq2[int, int] {
 		indexAffixes(namespaces, literalStart), indexAffixes(namespaces, literalEnd),
 	}, func(a, b affixIndex) int { return a.pairs - b.pairs })
 
-	return func(yield func(int, int) bool) {
-		for position, i := range candidates.order {
-			for _, j := range candidates.order[position+1 : candidates.end[position]] {
-				if overlap(namespaces[i], namespaces[j]) && overlap(names[i], names[j]) && !yield(min(i, j), max(i, j)) {
-					return
-				}
+	budget := stepBudget(maxSteps)
+	for position, i := range candidates.order {
+		for _, j := range candidates.order[position+1 : candidates.end[position]] {
+			conflict := budget.overlap(namespaces[i], namespaces[j]) && budget.overlap(names[i], names[j])
+			if budget < 0 {
+				return false
+			}
+			if conflict && !found(min(i, j), max(i, j)) {
+				return true
 			}
 		}
 	}
+	return true
 }
 
 // affixIndex sorts globs by an affix. Those whose affix begins with that of order[p] are order[p:end[p]].

@@ -25,7 +25,8 @@ func randomText(random *rand.Rand, pieces ...string) string {
 func randomPattern(random *rand.Rand) (Pattern, string) {
 	for {
 		namespaceText := pick(random, "a", "a", "b", "$(cluster)", "a-$(clusterNamespace)", "$(namespace)", "$(name)")
-		nameText := randomText(random, "a", "b", "-", ".", ".", "$(cluster)", "$(cluster).", "$(clusterNamespace)", "$(namespace)", "$(name)", ".$(name)")
+		nameText := randomText(random, "a", "b", "-", ".", ".",
+			"$(cluster)", "$(cluster).", "$(clusterNamespace)", "$(namespace)", "$(name)", ".$(name)")
 		namespace, _ := ParseNamespace(namespaceText)
 		if name, err := ParseName(nameText); err == nil && (Pattern{namespace, name}).Templated() {
 			return Pattern{namespace, name}, namespaceText + "/" + nameText
@@ -64,12 +65,14 @@ func TestNoTwoSourcesShareANameUnlessTheirTemplatesConflict(t *testing.T) {
 		var texts, names []string
 		for range 4 {
 			pattern, text := randomPattern(random)
-			patterns, texts = append(patterns, pattern), append(texts, text)
+			patterns = append(patterns, pattern)
+			texts = append(texts, text)
 		}
 		conflicts := map[[2]int]bool{}
-		for i, j := range Conflicts(patterns) {
+		require.True(t, Conflicts(patterns, func(i, j int) bool {
 			conflicts[[2]int{i, j}] = true
-		}
+			return true
+		}))
 		disjoint += 6 - len(conflicts)
 
 		type owner struct {
@@ -89,21 +92,24 @@ func TestNoTwoSourcesShareANameUnlessTheirTemplatesConflict(t *testing.T) {
 			require.True(t, bound.CouldRender(namespace, name), where)
 
 			if first, taken := owners[namespace+"/"+name]; taken && first != claim {
-				require.True(t, conflicts[[2]int{min(i, first.pattern), max(i, first.pattern)}], "%s collides with %s with %q", where, texts[first.pattern], first.values)
+				require.True(t, conflicts[[2]int{min(i, first.pattern), max(i, first.pattern)}],
+					"%s collides with %s with %q", where, texts[first.pattern], first.values)
 				caught++
 			}
-			owners[namespace+"/"+name], names = claim, append(names, name)
+			owners[namespace+"/"+name] = claim
+			names = append(names, name)
 		}
 	}
 	assert.Greater(t, disjoint, 500, "refusing every pair would pass too")
 	assert.Greater(t, caught, 50)
 }
 
-func TestMendedNamesAreStable(t *testing.T) {
+func TestSanitizedNamesAreStable(t *testing.T) {
 	name, err := ParseName("$(cluster).$(name)")
 	require.NoError(t, err)
 	assert.Equal(t, "east.app.v1", name.render(Values{Cluster: "east", SourceName: "app.v1"}))
-	assert.Equal(t, "east.system-node--90a411a77ed53819", name.render(Values{Cluster: "east", SourceName: "system:Node"}))
+	assert.Equal(t, "east.system-node--90a411a77ed53819",
+		name.render(Values{Cluster: "east", SourceName: "system:Node"}))
 	assert.Equal(t, "prod-eu--1b510b06", ShortName("Prod EU"))
 	assert.Empty(t, validation.IsValidLabelValue(LabelValue(strings.Repeat("a", 63)+".fleet")))
 }
@@ -112,7 +118,7 @@ func TestAUniqueShortNameIsValidAndCannotBeClaimed(t *testing.T) {
 	for _, given := range []string{"prod", "admin@kubernetes", strings.Repeat("a", 63)} {
 		unique := UniqueShortName(ShortName(given), "secret")
 		assert.Empty(t, validation.IsDNS1123Label(unique))
-		assert.Equal(t, unique, label.mend(unique), "a mirror can be named after it")
+		assert.Equal(t, unique, label.sanitize(unique), "a mirror can be named after it")
 		assert.NotEqual(t, unique, UniqueShortName(ShortName(given), "other"))
 		assert.NotEqual(t, unique, ShortName(unique))
 	}
@@ -126,4 +132,37 @@ func TestManyTemplatesAreNotComparedPairwise(t *testing.T) {
 		names = append(names, name.glob())
 	}
 	assert.Zero(t, indexAffixes(names, literalEnd).pairs)
+}
+
+// overlapByDefinition tries every way to match the two globs.
+func overlapByDefinition(a, b string) bool {
+	if a != "" && repeats(a[0]) && overlapByDefinition(a[1:], b) {
+		return true
+	}
+	if b != "" && repeats(b[0]) && overlapByDefinition(a, b[1:]) {
+		return true
+	}
+	switch {
+	case a == "" || b == "":
+		return a == b
+	case !shareAByte(a[0], b[0]) || repeats(a[0]) && repeats(b[0]):
+		return false
+	case repeats(a[0]):
+		return overlapByDefinition(a, b[1:])
+	case repeats(b[0]):
+		return overlapByDefinition(a[1:], b)
+	}
+	return overlapByDefinition(a[1:], b[1:])
+}
+
+func TestOverlapAgreesWithItsDefinition(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	pieces := []string{"a", "b", ".", "a.", "\x01\x02", "\x03\x04"}
+	for range 50000 {
+		a, b := randomText(random, pieces...), randomText(random, pieces...)
+		budget := stepBudget(maxSteps)
+		want := overlapByDefinition(a, b)
+		require.Equal(t, want, overlap(a, b), "%q and %q", a, b)
+		require.Equal(t, want, budget.overlap(a, b), "%q and %q", a, b)
+	}
 }

@@ -1,7 +1,7 @@
 // Package naming renders the names of mirrors from templates.
 //
 // Its rules keep one remote from taking over the mirror of another. Only $(name) can hold a dot, and two
-// variables are separated by one, so different sources render different text. Mending keeps different
+// variables are separated by one, so different sources render different text. Sanitizing keeps different
 // text different. And Conflicts finds the templates that could render the same text.
 package naming
 
@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // Variable is a placeholder in a Template.
@@ -31,7 +33,8 @@ type Values struct {
 }
 
 func (v Values) of(variable Variable) string {
-	return [...]string{v.Cluster, v.ClusterNamespace, v.SourceNamespace, v.SourceName}[slices.Index(variables, variable)]
+	values := [...]string{v.Cluster, v.ClusterNamespace, v.SourceNamespace, v.SourceName}
+	return values[slices.Index(variables, variable)]
 }
 
 // part is literal text, or else a variable.
@@ -43,8 +46,8 @@ type part struct {
 // Template is the name or the namespace of an entry's mirrors.
 type Template struct {
 	parts []part
-	// mend is nil for plain text, which is checked when it is parsed and then used as it is.
-	mend func(string) string
+	// sanitize is nil for plain text, which is checked when it is parsed and then used as it is.
+	sanitize func(string) string
 }
 
 // ParseName parses the template of a name.
@@ -58,8 +61,12 @@ func parse(text string, rules form) (Template, error) {
 	var sample strings.Builder
 	for rest := text; rest != ""; {
 		literal, _, found := strings.Cut(rest, "$")
-		t.parts, rest = append(t.parts, part{text: literal}), rest[len(literal):]
+		t.parts = append(t.parts, part{text: literal})
+		rest = rest[len(literal):]
 		sample.WriteString(literal)
+		if sample.Len() > rules.maxLength {
+			return Template{}, errors.New(validation.MaxLenError(rules.maxLength))
+		}
 		if !found {
 			break
 		}
@@ -67,10 +74,12 @@ func parse(text string, rules form) (Template, error) {
 		if i < 0 {
 			return Template{}, fmt.Errorf("a variable must be written as one of %v", variables)
 		}
-		if t.mend != nil && !strings.Contains(literal, ".") {
+		if t.sanitize != nil && !strings.Contains(literal, ".") {
 			return Template{}, errors.New(rules.adjacentVariables)
 		}
-		t.parts, rest, t.mend = append(t.parts, part{variable: variables[i]}), rest[len(variables[i]):], rules.mend
+		t.parts = append(t.parts, part{variable: variables[i]})
+		t.sanitize = rules.sanitize
+		rest = rest[len(variables[i]):]
 		sample.WriteByte('x')
 	}
 	if problems := rules.check(sample.String()); len(problems) > 0 {
@@ -84,7 +93,7 @@ func (t Template) uses(variable Variable) bool {
 }
 
 func (t Template) bind(values Values) Template {
-	bound := Template{parts: slices.Clone(t.parts), mend: t.mend}
+	bound := Template{parts: slices.Clone(t.parts), sanitize: t.sanitize}
 	for i, p := range bound.parts {
 		if p.variable != "" && values.of(p.variable) != "" {
 			bound.parts[i] = part{text: values.of(p.variable)}
@@ -101,17 +110,17 @@ func (t Template) render(values Values) string {
 			text.WriteString(values.of(p.variable))
 		}
 	}
-	if t.mend == nil {
+	if t.sanitize == nil {
 		return text.String()
 	}
-	return t.mend(text.String())
+	return t.sanitize(text.String())
 }
 
 func (t Template) couldRender(text string) bool {
 	if !slices.ContainsFunc(t.parts, func(p part) bool { return p.variable != "" }) {
 		return t.render(Values{}) == text
 	}
-	return looksMended(text) || strings.HasPrefix(text, t.parts[0].text) && overlap(t.glob(), text)
+	return looksSanitized(text) || strings.HasPrefix(text, t.parts[0].text) && overlap(t.glob(), text)
 }
 
 // Pattern is the namespace and name of an entry's mirrors.
@@ -120,7 +129,7 @@ type Pattern struct {
 }
 
 // Templated reports whether the pattern was written with variables.
-func (p Pattern) Templated() bool { return p.Namespace.mend != nil || p.Name.mend != nil }
+func (p Pattern) Templated() bool { return p.Namespace.sanitize != nil || p.Name.sanitize != nil }
 
 // Uses reports whether the variable is still unbound in the pattern.
 func (p Pattern) Uses(variable Variable) bool {
@@ -130,6 +139,18 @@ func (p Pattern) Uses(variable Variable) bool {
 // Bind fills in the values that are not empty.
 func (p Pattern) Bind(values Values) Pattern {
 	return Pattern{p.Namespace.bind(values), p.Name.bind(values)}
+}
+
+// Size estimates the bytes that it takes to hold the pattern and to pass it to Conflicts.
+func (p Pattern) Size() int64 {
+	const patternBytes, partBytes = 256, 32
+	size := int64(patternBytes)
+	for _, parts := range [][]part{p.Namespace.parts, p.Name.parts} {
+		for _, each := range parts {
+			size += partBytes + int64(len(each.text))
+		}
+	}
+	return size
 }
 
 // Render returns a valid namespace and name, given a value for each variable that the pattern Uses.

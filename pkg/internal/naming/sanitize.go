@@ -13,7 +13,7 @@ const (
 	// nameHashDigits puts a name that collides with a given one out of a remote's reach.
 	nameHashDigits = 16
 	// clusterHashDigits can be fewer, because clusters that share a name are told apart by age. It has to
-	// differ from nameHashDigits, or a mirror named after a mended cluster would be mended again.
+	// differ from nameHashDigits, or a mirror named after a sanitized cluster would be sanitized again.
 	clusterHashDigits = 8
 	// secretHashDigits differs from both, so that only UniqueShortName gives names of its shape.
 	secretHashDigits = 20
@@ -38,9 +38,10 @@ var (
 	}
 )
 
-// mend also rewrites valid text that looks mended, so that no source can be named to collide with a mended one.
-func (f form) mend(text string) string {
-	if f.accepts(text) && !looksMended(text) {
+// sanitize returns text if it is a valid name, and otherwise its readable part with a hash. It also rewrites valid
+// text that looks sanitized, so that no source can be named to collide with a sanitized one.
+func (f form) sanitize(text string) string {
+	if f.accepts(text) && !looksSanitized(text) {
 		return text
 	}
 	return f.withHash(text, nameHashDigits)
@@ -61,7 +62,8 @@ func (f form) readablePart(text string) string {
 	}, strings.ToLower(text))
 	segments := make([]string, 0, 8)
 	for segment := range strings.SplitSeq(text, ".") {
-		if segment = strings.Trim(segment, "-"); segment != "" {
+		segment = strings.Trim(segment, "-")
+		if segment != "" {
 			segments = append(segments, segment)
 		}
 	}
@@ -80,11 +82,12 @@ func (f form) withHashOf(text, hashed string, digits int) string {
 	return readable + hashMark + hex.EncodeToString(sum[:])[:digits]
 }
 
-func looksMended(text string) bool { return endsInHash(text, nameHashDigits) }
+func looksSanitized(text string) bool { return endsInHash(text, nameHashDigits) }
 
 func endsInHash(text string, digits int) bool {
 	hashAt := len(text) - digits
-	return hashAt > 0 && strings.HasSuffix(text[:hashAt], hashMark) && strings.Trim(text[hashAt:], "0123456789abcdef") == ""
+	return hashAt > 0 && strings.HasSuffix(text[:hashAt], hashMark) &&
+		strings.Trim(text[hashAt:], "0123456789abcdef") == ""
 }
 
 // ShortName returns the DNS label that $(cluster) stands for, given what a Secret calls its cluster.

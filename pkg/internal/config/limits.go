@@ -1,0 +1,103 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+// DefaultMaxBytes is the default of --max-config-bytes.
+const DefaultMaxBytes = 16 << 20
+
+// These keep the time and memory of parsing in proportion to the text.
+const (
+	// A file may expand to maxExpansion times its text, plus expansionAllowance.
+	maxExpansion       = 16
+	expansionAllowance = 1 << 20
+	// pointerStepBytes is what a step of a JSON Pointer counts as. Compiled, it takes a map of its own.
+	pointerStepBytes = 32
+	// An element of a list counts as at least its memory divided by maxMemoryPerByte.
+	maxMemoryPerByte = 4
+
+	// A file may make one YAML node, of about 170 bytes, for each maxBytesPerNode of --max-config-bytes.
+	maxBytesPerNode = 16
+	minNodeLimit    = 1 << 16
+
+	maxErrorsPerFile = 100
+	maxErrors        = 1000
+	maxMessageBytes  = 450
+)
+
+// TooLargeError refuses a configuration for its size.
+type TooLargeError struct {
+	Name     string
+	MaxBytes int64
+}
+
+func (e TooLargeError) Error() string {
+	return fmt.Sprintf("%s: the configuration is larger than %d bytes (--max-config-bytes)", e.Name, e.MaxBytes)
+}
+
+// tagDirective declares a prefix, which the YAML library copies into each node that uses it.
+var tagDirective = regexp.MustCompile(`%TAG[ \t]+!`)
+
+// checkParsingCost refuses text that would take the YAML library too much memory, since it cannot be interrupted.
+func checkParsingCost(file *File, maxBytes int64) error {
+	text := file.text()
+	if tagDirective.Match(text) {
+		return file.errorAt(0, "%TAG directives are not supported")
+	}
+	limit := max(maxBytes/maxBytesPerNode, minNodeLimit)
+	if mostNodes(text) > limit {
+		return file.errorAt(0, fmt.Sprintf(
+			"the file may hold more than %d keys and values; split it, or raise --max-config-bytes", limit))
+	}
+	return nil
+}
+
+// mostNodes returns how many nodes and comments the text could make, if none of its punctuation were quoted.
+func mostNodes(text []byte) int64 {
+	var nodes int64
+	for i, char := range text {
+		next := byte(' ')
+		if i+1 < len(text) {
+			next = text[i+1]
+		}
+		switch char {
+		case ':', '?', ',', '{': // Each can make a key and its value.
+			nodes += 2
+		case '[':
+			nodes++
+		case '-':
+			if next <= ' ' || next > unicode.MaxASCII {
+				nodes++
+			}
+		case '#':
+			if next != '#' {
+				nodes++
+			}
+		}
+	}
+	return nodes
+}
+
+// shorten cuts the middle out of a long message, since the field is at its start and the cure at its end.
+func shorten(text string) string {
+	const gap = "..."
+	const kept = (maxMessageBytes - len(gap)) / 2
+	if len(text) <= maxMessageBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:kept]+gap+text[len(text)-kept:], "")
+}
+
+// printable keeps an error that repeats a key or a name to one line of plain text.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
