@@ -15,12 +15,15 @@ func newValidateCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	path := addConfigFlags(command)
+	alone := command.Flags().Bool("alone", false,
+		"Check one file or ConfigMap of a larger configuration, which may list clusters that it does not declare.")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		configuration, err := path.Load()
+		configuration, err := path.LoadWithManifests(*alone)
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(command.OutOrStdout(), "The configuration is valid (clusters: %d, discovery rules: %d, entries: %d).\n",
+		_, err = fmt.Fprintf(command.OutOrStdout(),
+			"The configuration is valid (clusters: %d, discovery rules: %d, entries: %d).\n",
 			len(configuration.Clusters), len(configuration.ClusterDiscovery), len(configuration.Mirrors))
 		return err
 	}
@@ -29,8 +32,10 @@ func newValidateCommand() *cobra.Command {
 
 func addConfigFlags(command *cobra.Command) *config.Path {
 	path := &config.Path{}
-	command.Flags().StringVar(&path.Name, "config", "", "A file, or a directory of *.yaml, *.yml and *.json files.")
-	command.Flags().Int64Var(&path.MaxBytes, "max-config-bytes", config.DefaultMaxBytes, "The most that all configuration files may hold.")
+	command.Flags().StringVar(&path.Name, "config", "",
+		"A file, or a directory of *.yaml, *.yml and *.json files. They may be manifests of ConfigMaps.")
+	command.Flags().Int64Var(&path.MaxBytes, "max-config-bytes", config.DefaultMaxBytes,
+		"The most that all configuration files may hold.")
 	cobra.CheckErr(command.MarkFlagRequired("config"))
 	return path
 }

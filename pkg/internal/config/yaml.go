@@ -22,14 +22,21 @@ type File struct {
 	// Directory is what relative paths start from. If it is empty, they are refused.
 	Directory string
 	Content   []byte
+
+	// origin is set for a key of a ConfigMap that was read from a manifest.
+	origin *origin
 }
 
 // locate returns "file:line", or the name alone for line 0.
 func (f *File) locate(line int) string {
-	if line == 0 {
-		return f.Name
+	where := f.Name
+	if line > 0 {
+		where += ":" + strconv.Itoa(line)
 	}
-	return f.Name + ":" + strconv.Itoa(line)
+	if f.origin != nil {
+		return f.origin.locate(line) + ": " + where
+	}
+	return where
 }
 
 func (f *File) errorAt(line int, message string) error {
