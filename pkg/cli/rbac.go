@@ -9,15 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"sigs.k8s.io/yaml"
 
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/config"
-	"example.io/inputmirror/pkg/internal/mirror"
-	"example.io/inputmirror/pkg/internal/rbac"
 	"example.io/inputmirror/pkg/internal/remote"
 )
 
@@ -39,16 +35,20 @@ func newRBACCommand() *cobra.Command {
 		Short: "Print the narrowest RBAC that a cluster needs, for kubectl apply",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			r.out, r.warnings = command.OutOrStdout(), command.ErrOrStderr()
+			r.out = command.OutOrStdout()
+			r.warnings = command.ErrOrStderr()
 			return r.run(command.Context())
 		},
 	}
 	r.path = addConfigFlags(command)
 	flags := command.Flags()
 	flags.StringVar(&r.cluster, "cluster", "", "A configured cluster, or <name>.<namespace> of a discovered one.")
-	flags.StringToStringVar(&r.labels, "labels", nil, "The labels of a discovered cluster, to match each clusterSelector against.")
-	flags.StringVar(&r.kubeconfig, "kubeconfig", "", "How to ask the cluster for its resource names. The default is its configured kubeconfig.")
-	flags.StringVar(&r.user, "user", "", "Grant to this user. The default is whoever the cluster's configured kubeconfig is.")
+	flags.StringToStringVar(&r.labels, "labels", nil,
+		"The labels of a discovered cluster, to match each clusterSelector against.")
+	flags.StringVar(&r.kubeconfig, "kubeconfig", "",
+		"How to ask the cluster for its resource names. The default is its configured kubeconfig.")
+	flags.StringVar(&r.user, "user", "",
+		"Grant to this user. The default is whoever the cluster's configured kubeconfig is.")
 	flags.StringVar(&r.group, "group", "", "Grant to this group.")
 	flags.StringVar(&r.serviceAccount, "service-account", "", "Grant to this ServiceAccount, as NAMESPACE:NAME.")
 	cobra.CheckErr(command.MarkFlagRequired("cluster"))
@@ -57,33 +57,32 @@ func newRBACCommand() *cobra.Command {
 }
 
 func (r *rbacCommand) run(ctx context.Context) error {
-	configuration, err := r.path.Load()
+	configuration, err := r.path.LoadWithManifests(false)
 	if err != nil {
 		return err
 	}
-	declared := config.Cluster{Name: r.cluster, Labels: r.labels}
-	if at := slices.IndexFunc(configuration.Clusters, func(c config.Cluster) bool { return c.Name == r.cluster }); at >= 0 {
-		declared = configuration.Clusters[at]
-	} else if _, discovered := config.DiscoveredValues(r.cluster); !discovered || len(configuration.ClusterDiscovery) == 0 {
-		return fmt.Errorf("the configuration has no cluster %q", r.cluster)
-	} else if r.labels == nil {
-		r.warn("the cluster is taken to have no labels; give them with --labels")
+	declared, err := r.findCluster(configuration)
+	if err != nil {
+		return err
 	}
-
-	own := cluster.NoAccess(cluster.Misconfigured("its kubeconfig is not a file here"))
+	access := cluster.NoAccess(cluster.Misconfigured("its kubeconfig is not a file here"))
 	if declared.Kubeconfig != "" {
-		own = (&cluster.File{Path: declared.Kubeconfig, Context: declared.Context}).Resolve()
+		access = (&cluster.File{Path: declared.Kubeconfig, Context: declared.Context}).Resolve()
 	}
-	subject, err := r.subject(ctx, &declared, remote.NewInspector(ctx, own))
+	subject, err := r.subject(ctx, declared, remote.NewInspector(ctx, access))
 	if err != nil {
 		return err
 	}
 	if r.kubeconfig != "" {
-		own = (&cluster.File{Path: r.kubeconfig}).Resolve()
+		access = (&cluster.File{Path: r.kubeconfig}).Resolve()
 	}
-	objects := r.needs(ctx, configuration, &declared, remote.NewInspector(ctx, own)).Objects("mirror-apiserver:"+r.cluster, subject)
+	needs, err := r.needs(ctx, configuration.Mirrors, declared, remote.NewInspector(ctx, access))
+	if err != nil {
+		return err
+	}
+	objects := needs.Objects("mirror-apiserver:"+r.cluster, subject)
 	if len(objects) == 0 {
-		r.warn("no entry reads from cluster %s", r.cluster)
+		r.warn("no entry reads from cluster %s, or all that do are left out", r.cluster)
 	}
 	for _, object := range objects {
 		text, err := yaml.Marshal(object)
@@ -97,38 +96,24 @@ func (r *rbacCommand) run(ctx context.Context) error {
 	return nil
 }
 
-func (r *rbacCommand) needs(ctx context.Context, configuration *config.Configuration, declared *config.Cluster, inspector remote.Inspector) rbac.Needs {
-	needs, resources := rbac.Needs{}, map[remote.Kind]remote.Resource{}
-	for i := range configuration.Mirrors {
-		entry, ref := &configuration.Mirrors[i], config.ClusterRef{Name: declared.Name}
-		if at := slices.IndexFunc(entry.Clusters, func(listed config.ClusterRef) bool { return listed.Name == ref.Name }); at >= 0 {
-			ref = entry.Clusters[at]
-		} else if entry.ClusterSelector == nil || !config.Selector(entry.ClusterSelector).Matches(labels.Set(declared.Labels)) {
-			continue
-		}
-		query := mirror.NewEntry(entry).QueryOn(ref)
-		resource, known := resources[query.Kind]
-		if !known {
-			var err error
-			if resource, err = inspector.FindResource(ctx, query.Kind); err != nil {
-				resource.GroupVersionResource, _ = meta.UnsafeGuessKindToResource(query.Kind.WithVersion(""))
-				r.warn("the resource of %s is assumed to be %q, as the cluster could not say: %v", query.Kind.GroupKind, resource.Resource, cluster.Classify(err))
-			}
-			resources[query.Kind] = resource
-		}
-		// A namespace that was left out by a slip would turn into a grant in every namespace.
-		if guessed := resource.Version == ""; guessed && query.Namespace == "" {
-			r.warn("entry %s has no source namespace, so %s is granted cluster-wide; check that the kind is cluster-scoped", entry.ID(), resource.Resource)
-		} else if err := resource.CheckScope(query); !guessed && err != nil {
-			r.warn("entry %s is left out: %v", entry.ID(), err)
-			continue
-		}
-		needs.Add(query, resource.GroupResource())
+func (r *rbacCommand) findCluster(configuration *config.Configuration) (*config.Cluster, error) {
+	at := slices.IndexFunc(configuration.Clusters, func(c config.Cluster) bool { return c.Name == r.cluster })
+	if at >= 0 {
+		return &configuration.Clusters[at], nil
 	}
-	return needs
+	_, discovered := config.DiscoveredValues(r.cluster)
+	if !discovered || len(configuration.ClusterDiscovery) == 0 {
+		return nil, fmt.Errorf("the configuration has no cluster %q", r.cluster)
+	}
+	if r.labels == nil {
+		r.warn("the cluster is taken to have no labels; give them with --labels")
+	}
+	return &config.Cluster{Name: r.cluster, Labels: r.labels}, nil
 }
 
-func (r *rbacCommand) subject(ctx context.Context, declared *config.Cluster, inspector remote.Inspector) (rbacv1.Subject, error) {
+func (r *rbacCommand) subject(
+	ctx context.Context, declared *config.Cluster, inspector remote.Inspector,
+) (rbacv1.Subject, error) {
 	user := r.user
 	switch {
 	case user != "":
@@ -143,9 +128,11 @@ func (r *rbacCommand) subject(ctx context.Context, declared *config.Cluster, ins
 		user = serviceaccount.MakeUsername(installNamespace, "mirror-apiserver")
 	default:
 		var err error
-		if user, err = inspector.Username(ctx); err != nil || user == "" {
+		user, err = inspector.Username(ctx)
+		if err != nil || user == "" {
 			user = serviceaccount.MakeUsername(installNamespace, "mirror-reader")
-			r.warn("the subject is assumed to be %s, as the cluster could not say (%v); name it with --user, --group or --service-account", user, cluster.Classify(err))
+			r.warn("the subject is assumed to be %s, as the cluster could not say (%v); "+
+				"name it with --user, --group or --service-account", user, cluster.Classify(err))
 		}
 	}
 	if namespace, name, err := serviceaccount.SplitUsername(user); err == nil {

@@ -14,7 +14,8 @@ func currentVersion() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		recorded = info.Main.Version
 	}
-	return fmt.Sprintf("%s (%s, %s/%s)", chooseVersion(linkedVersion, recorded), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	version := chooseVersion(linkedVersion, recorded)
+	return fmt.Sprintf("%s (%s, %s/%s)", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
 // chooseVersion falls back on what Go recorded: a tag or a commit, unless the source had no version control.
