@@ -40,7 +40,8 @@ func (m *Mirror) SelectsMany() bool {
 func (m *Mirror) Digest() string {
 	text, err := json.Marshal(m)
 	if err == nil {
-		text, err = jsontext.AppendFormat(nil, text, jsontext.ReorderRawObjects(true), jsontext.PreserveRawStrings(true), payload.Lenient)
+		text, err = jsontext.AppendFormat(nil, text,
+			jsontext.ReorderRawObjects(true), jsontext.PreserveRawStrings(true), payload.Lenient)
 	}
 	if err != nil {
 		panic(fmt.Sprintf("encoding an entry: %v", err))

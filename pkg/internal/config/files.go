@@ -90,7 +90,8 @@ func (p *Path) fileNames() ([]string, error) {
 	var names []string
 	for _, entry := range entries {
 		// Hidden files are those of editors, and of the kubelet's ConfigMap volumes.
-		if extension := strings.ToLower(filepath.Ext(entry.Name())); !strings.HasPrefix(entry.Name(), ".") &&
+		extension := strings.ToLower(filepath.Ext(entry.Name()))
+		if !strings.HasPrefix(entry.Name(), ".") &&
 			!entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, extension) {
 			names = append(names, filepath.Join(p.Name, entry.Name()))
 		}
@@ -111,7 +112,8 @@ func (p *Path) read(l listing) ([]File, error) {
 		if !l.infos[i].Mode().IsRegular() {
 			return nil, fmt.Errorf("%s: not a regular file", name)
 		}
-		if left -= l.infos[i].Size(); left < 0 {
+		left -= l.infos[i].Size()
+		if left < 0 {
 			return nil, TooLargeError{name, p.MaxBytes}
 		}
 		content, err := os.ReadFile(name)

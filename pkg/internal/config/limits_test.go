@@ -116,7 +116,8 @@ func TestSizeCountsAliasesAsIfWrittenOut(t *testing.T) {
 }
 
 func TestTenThousandEntriesLoadFromOneFile(t *testing.T) {
-	text := header + east + "mirrors:\n" + numbered(10_000, "- {name: mN, namespace: team, clusters: [east], "+source+"}\n")
+	text := header + east + "mirrors:\n" +
+		numbered(10_000, "- {name: mN, namespace: team, clusters: [east], "+source+"}\n")
 	asJSON, err := yaml.YAMLToJSON([]byte(text))
 	require.NoError(t, err)
 	for _, content := range []string{text, string(asJSON)} {

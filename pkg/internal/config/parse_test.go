@@ -47,11 +47,13 @@ func TestFilesAsPeopleSaveThemReadLikeACleanOne(t *testing.T) {
 		"empty documents": {"---\n# nothing\n---\n" + clean + "...\n---\n"},
 		"two documents":   {header + "mirrors:" + mirrors + "---\n" + clusters},
 		"two files":       {header + "mirrors:" + mirrors, "# off for now\n", clusters},
-		"defaults": {withEntries("name: a, namespace: team, clusters: [{name: east, apiVersion: v1}], fallbackPolicy: IfNotFound, " +
-			"optional: false, projection: {}, labels: null, " + source)},
+		"defaults": {withEntries("name: a, namespace: team, clusters: [{name: east, apiVersion: v1}], " +
+			"fallbackPolicy: IfNotFound, optional: false, projection: {}, labels: null, " + source)},
 		"merge key": {withEntries("<<: {name: overridden, namespace: team}, name: a, clusters: [east], " + source)},
-		"JSON with tabs": {`{` + "\n\t" + `"apiVersion": "config.mirror.example.io\/v1alpha1", "kind": "MirrorConfiguration",
-			"clusters": [{"name": "east", "kubeconfig": "east.kubeconfig"}], "mirrors": [{"name": "a", "namespace": "team", "clusters": ["east"],
+		"JSON with tabs": {`{` + "\n\t" + `"apiVersion": "config.mirror.example.io\/v1alpha1",
+			"kind": "MirrorConfiguration",
+			"clusters": [{"name": "east", "kubeconfig": "east.kubeconfig"}],
+			"mirrors": [{"name": "a", "namespace": "team", "clusters": ["east"],
 			"sourceResource": {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "apps", "name": "a"}}]}`},
 	} {
 		got, err := parse(files...)
@@ -64,7 +66,8 @@ func TestFilesAsPeopleSaveThemReadLikeACleanOne(t *testing.T) {
 }
 
 func TestTextStaysAsItIsWritten(t *testing.T) {
-	got, err := parse(withEntries("name: no, namespace: 007, labels: {version: 1.10, on: true}, clusters: [east], " + source))
+	got, err := parse(withEntries("name: no, namespace: 007, labels: {version: 1.10, on: true}, " +
+		"clusters: [east], " + source))
 	require.NoError(t, err)
 	assert.Equal(t, "007/no", got.Mirrors[0].ID())
 	assert.Equal(t, map[string]string{"version": "1.10", "on": "true"}, got.Mirrors[0].Labels)
@@ -103,50 +106,57 @@ mirrors:
 }
 
 func TestASlipIsNamedWithItsCure(t *testing.T) {
-	const named, selected = "name: a, namespace: team, clusters: [east], ", "sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: apps, selector: {}}"
+	const named = "name: a, namespace: team, clusters: [east], "
+	const selected = "sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: apps, selector: {}}"
 	projected := func(projection string) string { return withEntries(named + source + ", projection: " + projection) }
 	bomb := header + "mirrors:\n- &a0 {name: a}\n"
 	for i := range 30 {
 		bomb += fmt.Sprintf("- &a%d {<<: [*a%d, *a%[2]d, *a%[2]d]}\n", i+1, i)
 	}
-	for want, content := range map[string]string{
-		"a\ufffd[31m\ufffdb: Forbidden":       header + `"a\e[31m\nb": 1`,
-		"the file is empty":                   " \r\n",
-		"only comments":                       "# nothing\n",
-		"f0.yaml:4: not valid YAML":           header + "clusters:\n\t- name: a\n",
-		`a lone * must be quoted`:             header + "clusterDiscovery:\n- namespaces:\n  - *\n",
-		"must be a map with apiVersion":       "- a\n",
-		"aliases expand the file too far":     bomb,
-		"nested more than 32 deep":            header + "mirrors:\n- &a {<<: *a}\n",
-		"mirrors: Forbidden: is given twice":  header + "mirrors: []\nmirrors: []\n",
-		`did you mean "dataOnly"?`:            withEntries(named + source + ", dataonly: true"),
-		"together as apiVersion":              withEntries(named + "sourceResource: {version: v1, kind: ConfigMap, name: a}"),
-		"allowSecret: Required":               withEntries(named + "sourceResource: {apiVersion: v1, kind: Secret, namespace: a, name: a}"),
-		"can read its values":                 withEntries("name: a, namespace: t, clusters: [{name: east, apiVersion: v1}], sourceResource: {apiVersion: a.io/v1, kind: Secret, name: a}"),
-		`such as "ConfigMap"`:                 withEntries(named + "sourceResource: {apiVersion: v1, kind: configmaps, name: a}"),
-		"first declared at mirrors[0] (f0":    withEntries(named+source, named+source),
-		"first declared at clusters[0] (f0":   header + east + "---\n" + header + east,
-		"there are east":                      withEntries("name: a, namespace: team, clusters: [eats], " + source),
-		"has no wildcard":                     projected(`{exclude: ["/spec/ports/*/name"]}`),
-		`"/metadata/labels/example.io~1tier"`: projected("{include: [/metadata/labels/example.io/tier]}"),
-		"must be a JSON Pointer":              projected("{exclude: [.spec.size]}"),
-		"include: Required value":             projected("{include: []}"),
-		"remove include to show":              projected("{include: }"),
-		"has an empty step":                   projected("{exclude: [/status/]}"),
-		"no mirror holds this field":          projected("{require: [/metadata/managedFields/0]}"),
-		"the server owns the keys":            withEntries(named + source + ", copyLabels: [mirror.example.io/synced]"),
-		"must be written as one of":           withEntries(`name: "${cluster}", namespace: team, clusters: [east], ` + source),
-		"must be separated by a dot":          withEntries("name: $(cluster)-$(name), namespace: team, clusters: [east], " + source),
-		"a selector needs $(name)":            withEntries(named + selected),
-		"a clusterSelector needs $(cluster)":  withEntries("name: a, namespace: team, clusterSelector: {}, " + source),
-		`"*" needs $(namespace)`:              withEntries(named + `sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: "*", name: a}`),
-		"this cluster has no Secret":          withEntries("name: a, namespace: $(clusterNamespace), clusters: [east], " + source),
-		"could render the same name":          withEntries("name: a-$(name), namespace: team, clusters: [east], "+selected, "name: $(name)-b, namespace: team, clusters: [east], "+selected),
-		"every Secret in the namespaces":      header + "clusterDiscovery: [{format: Kubeconfig, namespaces: [a]}]\n",
-		"not its content":                     header + "clusters:\n- name: a\n  kubeconfig: |\n    token: hunter2\n",
+	for _, test := range []struct{ want, content string }{
+		{"a\ufffd[31m\ufffdb: Forbidden", header + `"a\e[31m\nb": 1`},
+		{"the file is empty", " \r\n"},
+		{"only comments", "# nothing\n"},
+		{"f0.yaml:4: not valid YAML", header + "clusters:\n\t- name: a\n"},
+		{`a lone * must be quoted`, header + "clusterDiscovery:\n- namespaces:\n  - *\n"},
+		{"must be a map with apiVersion", "- a\n"},
+		{"aliases expand the file too far", bomb},
+		{"nested more than 32 deep", header + "mirrors:\n- &a {<<: *a}\n"},
+		{"mirrors: Forbidden: is given twice", header + "mirrors: []\nmirrors: []\n"},
+		{`did you mean "dataOnly"?`, withEntries(named + source + ", dataonly: true")},
+		{"together as apiVersion", withEntries(named + "sourceResource: {version: v1, kind: ConfigMap, name: a}")},
+		{"allowSecret: Required",
+			withEntries(named + "sourceResource: {apiVersion: v1, kind: Secret, namespace: a, name: a}")},
+		{"can read its values",
+			withEntries("name: a, namespace: t, clusters: [{name: east, apiVersion: v1}], " +
+				"sourceResource: {apiVersion: a.io/v1, kind: Secret, name: a}")},
+		{`such as "ConfigMap"`, withEntries(named + "sourceResource: {apiVersion: v1, kind: configmaps, name: a}")},
+		{"first declared at mirrors[0] (f0", withEntries(named+source, named+source)},
+		{"first declared at clusters[0] (f0", header + east + "---\n" + header + east},
+		{"there are east", withEntries("name: a, namespace: team, clusters: [eats], " + source)},
+		{"has no wildcard", projected(`{exclude: ["/spec/ports/*/name"]}`)},
+		{`"/metadata/labels/example.io~1tier"`, projected("{include: [/metadata/labels/example.io/tier]}")},
+		{"must be a JSON Pointer", projected("{exclude: [.spec.size]}")},
+		{"include: Required value", projected("{include: []}")},
+		{"remove include to show", projected("{include: }")},
+		{"has an empty step", projected("{exclude: [/status/]}")},
+		{"no mirror holds this field", projected("{require: [/metadata/managedFields/0]}")},
+		{"the server owns the keys", withEntries(named + source + ", copyLabels: [mirror.example.io/synced]")},
+		{"must be written as one of", withEntries(`name: "${cluster}", namespace: team, clusters: [east], ` + source)},
+		{"must be separated by a dot", withEntries("name: $(cluster)-$(name), namespace: team, clusters: [east], " + source)},
+		{"a selector needs $(name)", withEntries(named + selected)},
+		{"a clusterSelector needs $(cluster)", withEntries("name: a, namespace: team, clusterSelector: {}, " + source)},
+		{`"*" needs $(namespace)`,
+			withEntries(named + `sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: "*", name: a}`)},
+		{"this cluster has no Secret", withEntries("name: a, namespace: $(clusterNamespace), clusters: [east], " + source)},
+		{"could render the same name",
+			withEntries("name: a-$(name), namespace: team, clusters: [east], "+selected,
+				"name: $(name)-b, namespace: team, clusters: [east], "+selected)},
+		{"every Secret in the namespaces", header + "clusterDiscovery: [{format: Kubeconfig, namespaces: [a]}]\n"},
+		{"not its content", header + "clusters:\n- name: a\n  kubeconfig: |\n    token: hunter2\n"},
 	} {
-		_, err := parse(content)
-		if assert.ErrorContains(t, err, want) {
+		_, err := parse(test.content)
+		if assert.ErrorContains(t, err, test.want) {
 			assert.NotContains(t, err.Error(), "hunter2")
 		}
 	}
@@ -164,7 +174,8 @@ mirrors:
 }
 
 func TestTheDefinitionDigestFollowsItsDocumentedRecipe(t *testing.T) {
-	got, err := parse(withEntries(`name: a, namespace: team, annotations: {url: "a?b&c"}, optional: false, clusters: [east], ` + source))
+	got, err := parse(withEntries(`name: a, namespace: team, annotations: {url: "a?b&c"}, ` +
+		`optional: false, clusters: [east], ` + source))
 	require.NoError(t, err)
 	sum := sha256.Sum256([]byte(`{"annotations":{"url":"a?b\u0026c"},"clusters":["east"],"name":"a","namespace":"team",` +
 		`"sourceResource":{"apiVersion":"v1","kind":"ConfigMap","name":"a","namespace":"apps"}}`))

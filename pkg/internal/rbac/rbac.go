@@ -40,14 +40,17 @@ func (n Needs) Objects(name string, subject rbacv1.Subject) (objects []runtime.O
 		return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(n)) {
-		metadata, subjects := metav1.ObjectMeta{Namespace: namespace, Name: name}, []rbacv1.Subject{subject}
-		switch rules := n.rules(namespace); {
-		case len(rules) == 0:
-		case namespace == clusterWide:
+		rules := n.rules(namespace)
+		if len(rules) == 0 {
+			continue
+		}
+		metadata := metav1.ObjectMeta{Namespace: namespace, Name: name}
+		subjects := []rbacv1.Subject{subject}
+		if namespace == clusterWide {
 			objects = append(objects, &rbacv1.ClusterRole{TypeMeta: typed("ClusterRole"), ObjectMeta: metadata, Rules: rules},
 				&rbacv1.ClusterRoleBinding{TypeMeta: typed("ClusterRoleBinding"), ObjectMeta: metadata, Subjects: subjects,
 					RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: name}})
-		default:
+		} else {
 			objects = append(objects, &rbacv1.Role{TypeMeta: typed("Role"), ObjectMeta: metadata, Rules: rules},
 				&rbacv1.RoleBinding{TypeMeta: typed("RoleBinding"), ObjectMeta: metadata, Subjects: subjects,
 					RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}})
@@ -57,16 +60,23 @@ func (n Needs) Objects(name string, subject rbacv1.Subject) (objects []runtime.O
 }
 
 func (n Needs) rules(namespace string) (rules []rbacv1.PolicyRule) {
-	for _, resource := range slices.SortedFunc(maps.Keys(n[namespace]), func(a, b schema.GroupResource) int {
+	resources := slices.SortedFunc(maps.Keys(n[namespace]), func(a, b schema.GroupResource) int {
 		return cmp.Or(strings.Compare(a.Group, b.Group), strings.Compare(a.Resource, b.Resource))
-	}) {
+	})
+	for _, resource := range resources {
 		names := n[namespace][resource]
-		if everywhere := n[clusterWide][resource]; namespace != clusterWide {
-			if names = names.Difference(everywhere); len(names) == 0 || everywhere.Has(anyName) {
+		if namespace != clusterWide {
+			everywhere := n[clusterWide][resource]
+			names = names.Difference(everywhere)
+			if len(names) == 0 || everywhere.Has(anyName) {
 				continue
 			}
 		}
-		rule := rbacv1.PolicyRule{APIGroups: []string{resource.Group}, Resources: []string{resource.Resource}, Verbs: remote.Verbs}
+		rule := rbacv1.PolicyRule{
+			APIGroups: []string{resource.Group},
+			Resources: []string{resource.Resource},
+			Verbs:     remote.Verbs,
+		}
 		if !names.Has(anyName) {
 			rule.ResourceNames = sets.List(names)
 		}

@@ -24,11 +24,14 @@ func TestAWiderGrantReplacesTheOnesThatItCovers(t *testing.T) {
 	add("configmaps", "apps", "")
 
 	rule := func(resource string, names ...string) rbacv1.PolicyRule {
-		return rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{resource}, Verbs: []string{"list", "watch"}, ResourceNames: names}
+		return rbacv1.PolicyRule{
+			APIGroups: []string{""}, Resources: []string{resource}, Verbs: []string{"list", "watch"}, ResourceNames: names,
+		}
 	}
 	objects := needs.Objects("reader", rbacv1.Subject{Name: "someone"})
 	require.Len(t, objects, 4)
 	assert.Equal(t, []rbacv1.PolicyRule{rule("secrets", "ca")}, objects[0].(*rbacv1.ClusterRole).Rules)
-	assert.Equal(t, []rbacv1.PolicyRule{rule("configmaps"), rule("secrets", "token")}, objects[2].(*rbacv1.Role).Rules)
+	assert.Equal(t, []rbacv1.PolicyRule{rule("configmaps"), rule("secrets", "token")},
+		objects[2].(*rbacv1.Role).Rules)
 	assert.Equal(t, "apps", objects[3].(*rbacv1.RoleBinding).Namespace)
 }

@@ -1,4 +1,5 @@
-// Schemagen prints the JSON Schema of the configuration. Run it in the root of the module, where it finds the comments.
+// Schemagen prints the JSON Schema of the configuration.
+// Run it in the root of the module, where it finds the comments.
 package main
 
 import (
@@ -16,7 +17,9 @@ import (
 )
 
 func main() {
-	reflector := jsonschema.Reflector{Anonymous: true, ExpandedStruct: true, Mapper: enumOf, LookupComment: kubernetesComment}
+	reflector := jsonschema.Reflector{
+		Anonymous: true, ExpandedStruct: true, Mapper: enumOf, LookupComment: kubernetesComment,
+	}
 	for _, dir := range []string{"pkg/internal/config", "pkg/apis"} {
 		if err := reflector.AddGoComments("example.io/inputmirror", dir); err != nil {
 			log.Fatal(err)
@@ -32,7 +35,10 @@ func main() {
 	schema.Properties.Value("kind").Const = config.Kind
 	object := schema.Definitions["ClusterRef"]
 	name := object.Properties.Value("name")
-	schema.Definitions["ClusterRef"] = &jsonschema.Schema{Description: object.Description, OneOf: []*jsonschema.Schema{name, object}}
+	schema.Definitions["ClusterRef"] = &jsonschema.Schema{
+		Description: object.Description,
+		OneOf:       []*jsonschema.Schema{name, object},
+	}
 
 	encoder := json.NewEncoder(os.Stdout)
 	encoder.SetIndent("", "  ")
@@ -49,7 +55,8 @@ func enumOf(t reflect.Type) *jsonschema.Schema {
 	case reflect.TypeFor[v1alpha1.FallbackPolicy]():
 		return enum(v1alpha1.FallbackIfNotFound, v1alpha1.FallbackIfUnavailable)
 	case reflect.TypeFor[metav1.LabelSelectorOperator]():
-		return enum(metav1.LabelSelectorOpIn, metav1.LabelSelectorOpNotIn, metav1.LabelSelectorOpExists, metav1.LabelSelectorOpDoesNotExist)
+		return enum(metav1.LabelSelectorOpIn, metav1.LabelSelectorOpNotIn,
+			metav1.LabelSelectorOpExists, metav1.LabelSelectorOpDoesNotExist)
 	}
 	return nil
 }
