@@ -22,6 +22,7 @@ const (
 
 	// A file may make one YAML node, of about 170 bytes, for each maxBytesPerNode of --max-config-bytes.
 	maxBytesPerNode = 16
+	nodesPerComment = 4
 	minNodeLimit    = 1 << 16
 
 	maxErrorsPerFile = 100
@@ -45,8 +46,8 @@ var tagDirective = regexp.MustCompile(`%TAG[ \t]+!`)
 // checkParsingCost refuses text that would take the YAML library too much memory, since it cannot be interrupted.
 func checkParsingCost(file *File, maxBytes int64) error {
 	text := file.text()
-	if tagDirective.Match(text) {
-		return file.errorAt(0, "%TAG directives are not supported")
+	if problem := superlinearSyntax(text); problem != "" {
+		return file.errorAt(0, problem)
 	}
 	limit := max(maxBytes/maxBytesPerNode, minNodeLimit)
 	if mostNodes(text) > limit {
@@ -56,7 +57,33 @@ func checkParsingCost(file *File, maxBytes int64) error {
 	return nil
 }
 
-// mostNodes returns how many nodes and comments the text could make, if none of its punctuation were quoted.
+// superlinearSyntax names what the YAML library would not read in proportion to the text, if anything.
+func superlinearSyntax(text []byte) string {
+	if tagDirective.Match(text) {
+		return "%TAG directives are not supported"
+	}
+	// For each block that ends, the library goes back over the comments before that end.
+	const maxCommentVisits = 1 << 25
+	var comments, indentation, deepest int64
+	for i, char := range text {
+		switch char {
+		case ' ', '\t', '-', '?', ':':
+			indentation++
+			deepest = max(deepest, indentation)
+		default:
+			indentation = 0
+		}
+		if char == '#' && (i == 0 || text[i-1] != '#') {
+			comments++
+		}
+	}
+	if comments*deepest > maxCommentVisits {
+		return "the file has too many comments for how far it is indented; split it"
+	}
+	return ""
+}
+
+// mostNodes returns the most memory that the text could take, in nodes, if none of its punctuation were quoted.
 func mostNodes(text []byte) int64 {
 	var nodes int64
 	for i, char := range text {
@@ -67,7 +94,7 @@ func mostNodes(text []byte) int64 {
 		switch char {
 		case ':', '?', ',', '{': // Each can make a key and its value.
 			nodes += 2
-		case '[':
+		case '[', '&':
 			nodes++
 		case '-':
 			if next <= ' ' || next > unicode.MaxASCII {
@@ -75,7 +102,7 @@ func mostNodes(text []byte) int64 {
 			}
 		case '#':
 			if next != '#' {
-				nodes++
+				nodes += nodesPerComment
 			}
 		}
 	}

@@ -51,6 +51,7 @@ func TestCostlyTextIsRefusedCheaply(t *testing.T) {
 		{"a long pointer", with("projection: {include: [" + repeat("/abc", 600_000) + "]}"), "--max-config-bytes", 40},
 		{"too many nodes", mirrors + " [" + repeat("{},", 330_000) + "]", "split it, or raise", 10},
 		{"many comments", header + repeat("#\n\n", 2_000_000), "split it, or raise", 40},
+		{"comments after deep blocks", repeat("- ", 5000) + "a\n" + repeat("#\n\n", 50_000), "too many comments", 5},
 		{"many empty entries", mirrors + repeat("-\n", 100_000), "has 100000 entries", 30},
 		{"some empty entries", mirrors + repeat("- {}\n", 10_000), more, 15},
 		{"empty documents", repeat("--- {}\n", 100_000), more, 10},

@@ -190,8 +190,8 @@ func toPlainSpace(r rune) rune {
 
 // parserError returns the text of the first syntax error, or "".
 func parserError(text []byte) string {
-	if tagDirective.Match(text) {
-		return "a repair has made a %TAG directive"
+	if problem := superlinearSyntax(text); problem != "" {
+		return problem // A repair can bring it about.
 	}
 	for _, err := range yamlDocuments(text) {
 		if err != nil {
