@@ -1,66 +1,151 @@
 package apiserver
 
 import (
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/inputs"
+	"example.io/inputmirror/pkg/internal/plan"
 	"example.io/inputmirror/pkg/internal/replica"
+	"example.io/inputmirror/pkg/internal/status"
 )
 
-func describe(name, help string, labels ...string) *metrics.Desc {
-	return metrics.NewDesc(name, help, labels, nil, metrics.ALPHA, "")
+// metric describes one family of series.
+type metric struct {
+	name, help string
+	valueType  metrics.ValueType
+	labels     []string
 }
 
+func gauge(name, help string, labels ...string) *metric {
+	return &metric{name, help, metrics.GaugeValue, labels}
+}
+
+// Every replica has these.
 var (
-	leaderGauge      = describe("mirror_leader", "1 on the replica that watches the remotes and serves.")
-	standbyGauge     = describe("mirror_standby_current", "1 on a follower that has a complete copy of the mirrors and is keeping it current.")
-	mirrorsGauge     = describe("mirror_mirrors", "Mirrors, by the reason of their Synced condition.", "reason")
-	unmatchedGauge   = describe("mirror_unmatched_entries", "Configuration entries that match no cluster.")
-	connectedGauge   = describe("mirror_cluster_connected", "1 if the cluster answers and accepts the credential.", "cluster")
-	lastContactGauge = describe("mirror_cluster_last_contact_timestamp_seconds", "When the cluster last answered, or 0 if it never has.", "cluster")
-	watchesGauge     = describe("mirror_cluster_watches", "Open watches of the cluster.", "cluster")
-	cachedBytesGauge = describe("mirror_cluster_cached_bytes", "What is held from the cluster, as counted against --max-cluster-cache-bytes.", "cluster")
-	relistsCounter   = describe("mirror_cluster_relists_total", "Full lists of the cluster that replaced a watch.", "cluster")
+	leaderGauge   = gauge("mirror_leader", "1 on the replica that watches the remotes.")
+	standbyGauge  = gauge("mirror_standby_current", "1 on a follower that has a complete copy and is keeping it current.")
+	acceptedGauge = gauge("mirror_config_last_reload_successful", "0 while any part of the configuration is not in use.")
+	rejectedGauge = gauge("mirror_config_unit_rejected", "1 for a file or ConfigMap that is not wholly in use.", "unit")
+	expiryGauge   = gauge("mirror_cluster_credential_expiry_timestamp_seconds",
+		"When the cluster's token or client certificate expires. Absent if that is not known.", "cluster")
+	// The lifetime lets an alert tell a credential that is nearly used up from one that is short-lived.
+	lifetimeGauge = gauge("mirror_cluster_credential_lifetime_seconds",
+		"The time from that credential's issue to its expiry. Absent if either is not known.", "cluster")
+	budgetGauge = gauge("mirror_memory_budget_bytes", "The budget less the history's share. Absent if there is none.")
+)
+
+// Only the leader has these.
+var (
+	mirrorsGauge     = gauge("mirror_mirrors", "Mirrors, by the reason of their Synced condition.", "reason")
+	unmatchedGauge   = gauge("mirror_unmatched_entries", "Configuration entries that match no cluster.")
+	usedGauge        = gauge("mirror_memory_used_bytes", "What is counted against the memory budget.")
+	connectedGauge   = gauge("mirror_cluster_connected", "1 if the cluster answers and accepts the credential.", "cluster")
+	lastContactGauge = gauge("mirror_cluster_last_contact_timestamp_seconds",
+		"When the cluster last answered, or 0 if it never has.", "cluster")
+	watchesGauge     = gauge("mirror_cluster_watches", "Open watches of the cluster.", "cluster")
+	cachedBytesGauge = gauge("mirror_cluster_cached_bytes",
+		"What is held from the cluster, as counted against --max-cluster-cache-bytes.", "cluster")
+	relistsCounter = &metric{
+		"mirror_cluster_relists_total", "Full lists that replaced a watch.", metrics.CounterValue, []string{"cluster"},
+	}
 )
 
 var allReasons = []string{
 	v1alpha1.ReasonSynced, v1alpha1.ReasonPending, v1alpha1.ReasonSourceNotFound, v1alpha1.ReasonFieldMissing,
 	v1alpha1.ReasonScopeMismatch, v1alpha1.ReasonKindNotServed, v1alpha1.ReasonForbidden, v1alpha1.ReasonUnauthorized,
-	v1alpha1.ReasonClusterUnreachable, v1alpha1.ReasonClusterMisconfigured, v1alpha1.ReasonLimitExceeded, v1alpha1.ReasonNameClash,
+	v1alpha1.ReasonClusterUnreachable, v1alpha1.ReasonClusterMisconfigured, v1alpha1.ReasonLimitExceeded,
+	v1alpha1.ReasonDefinitionInvalid, v1alpha1.ReasonNameClash,
 }
 
-// collector reads the counts at each scrape, so a cluster that is removed leaves no series behind.
+// collector reads the counts at each scrape, so a cluster or unit that is removed leaves no series behind.
 type collector struct {
 	metrics.BaseStableCollector
+	loader   *inputs.Loader
 	replica  *replica.Replica
 	election *replica.Election // nil without --leader-elect
+	budget   int64
+
+	descriptions map[*metric]*metrics.Desc
+}
+
+func (c *collector) register() {
+	c.descriptions = map[*metric]*metrics.Desc{}
+	for _, m := range []*metric{
+		leaderGauge, standbyGauge, acceptedGauge, rejectedGauge, expiryGauge, lifetimeGauge, budgetGauge, mirrorsGauge,
+		unmatchedGauge, usedGauge, connectedGauge, lastContactGauge, watchesGauge, cachedBytesGauge, relistsCounter,
+	} {
+		c.descriptions[m] = metrics.NewDesc(m.name, m.help, m.labels, nil, metrics.ALPHA, "")
+	}
+	legacyregistry.CustomMustRegister(c)
 }
 
 func (c *collector) DescribeWithStability(out chan<- *metrics.Desc) {
-	for _, desc := range []*metrics.Desc{leaderGauge, standbyGauge, mirrorsGauge, unmatchedGauge, connectedGauge, lastContactGauge, watchesGauge, cachedBytesGauge, relistsCounter} {
-		out <- desc
+	for _, description := range c.descriptions {
+		out <- description
 	}
 }
 
+type setFunc func(m *metric, value int64, labels ...string)
+
 func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
-	set := func(desc *metrics.Desc, value int64, labels ...string) {
-		out <- metrics.NewLazyConstMetric(desc, metrics.GaugeValue, float64(value), labels...)
+	set := func(m *metric, value int64, labels ...string) {
+		out <- metrics.NewLazyConstMetric(c.descriptions[m], m.valueType, float64(value), labels...)
 	}
-	set(standbyGauge, oneIf(c.election != nil && c.election.Following()))
 	stats, leading := c.replica.Stats()
-	if set(leaderGauge, oneIf(leading)); !leading {
-		return
+	set(leaderGauge, oneIf(leading))
+	set(standbyGauge, oneIf(c.election != nil && c.election.Following()))
+	if c.budget != noMemoryBudget {
+		set(budgetGauge, c.budget)
 	}
+	if declared, _ := c.loader.Latest(); declared != nil {
+		collectUnits(set, declared.Units, stats.UnitsWithProblems)
+		collectCredentials(set, declared.Clusters)
+	}
+	if leading {
+		collectStats(set, stats)
+	}
+}
+
+func collectUnits(set setFunc, units []plan.Unit, withProblems sets.Set[string]) {
+	allInUse := true
+	for _, unit := range units {
+		rejected := unit.Rejected || withProblems.Has(unit.Name)
+		set(rejectedGauge, oneIf(rejected), unit.Name)
+		allInUse = allInUse && !rejected
+	}
+	set(acceptedGauge, oneIf(allInUse))
+}
+
+func collectCredentials(set setFunc, clusters []plan.Cluster) {
+	seen := sets.New[string]() // Two units may declare one name.
+	for _, cluster := range clusters {
+		validity := cluster.Access.Validity()
+		if validity.Expires.IsZero() || seen.Has(cluster.Name) {
+			continue
+		}
+		seen.Insert(cluster.Name)
+		set(expiryGauge, validity.Expires.Unix(), cluster.Name)
+		if !validity.Issued.IsZero() {
+			set(lifetimeGauge, validity.Expires.Unix()-validity.Issued.Unix(), cluster.Name)
+		}
+	}
+}
+
+func collectStats(set setFunc, stats status.Stats) {
 	for _, reason := range allReasons {
 		set(mirrorsGauge, int64(stats.MirrorsByReason[reason]), reason)
 	}
 	set(unmatchedGauge, int64(stats.UnmatchedEntries))
+	set(usedGauge, stats.UsedBytes)
 	for name, cluster := range stats.Clusters {
 		set(connectedGauge, oneIf(cluster.Connected), name)
 		set(lastContactGauge, max(cluster.LastContact.Unix(), 0), name)
 		set(watchesGauge, cluster.Watches, name)
 		set(cachedBytesGauge, cluster.CachedBytes, name)
-		out <- metrics.NewLazyConstMetric(relistsCounter, metrics.CounterValue, float64(cluster.Relists), name)
+		set(relistsCounter, cluster.Relists, name)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	cliflag "k8s.io/component-base/cli/flag"
@@ -25,6 +26,7 @@ type Options struct {
 	kubeconfig                  string
 	maxConfigBytes              int64
 	historyBytes                int64
+	memoryBudget                resource.QuantityValue
 	remote                      remote.Options
 	denialGrace                 time.Duration
 
@@ -84,6 +86,9 @@ func (o *Options) Flags() cliflag.NamedFlagSets {
 		"How long data is kept once its cluster answers Forbidden or KindNotServed, which a starting API server does wrongly.")
 
 	flags = sections.FlagSet("limits")
+	flags.Var(&o.memoryBudget, "memory-budget",
+		"The most that mirrors, their sources and the history may take, in bytes or as in 600Mi. "+
+			"The default is 60% of GOMEMLIMIT, and no limit if that is not set.")
 	flags.Int64Var(&o.maxConfigBytes, "max-config-bytes", o.maxConfigBytes, "The most that all configuration files may hold.")
 	flags.Int64Var(&o.remote.MaxObjectBytes, "max-object-bytes", o.remote.MaxObjectBytes, "The most that the JSON of a source object may hold.")
 	flags.Int64Var(&o.remote.MaxCacheBytes, "max-cluster-cache-bytes", o.remote.MaxCacheBytes, "The most that is held from one cluster.")
@@ -138,6 +143,7 @@ func (o *Options) Complete() error {
 		atLeast("max-config-bytes", o.maxConfigBytes, 1),
 		atLeast("max-object-bytes", o.remote.MaxObjectBytes, 1),
 		atLeast("max-cluster-cache-bytes", o.remote.MaxCacheBytes, 1),
+		atLeast("memory-budget", o.memoryBudget.Value(), 0),
 		atLeast("watch-history-bytes", o.historyBytes, 0),
 	)...)
 }

@@ -2,7 +2,7 @@ package apiserver
 
 import (
 	"context"
-	"slices"
+	"errors"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,27 +12,25 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
+	"k8s.io/klog/v2"
 
 	"example.io/inputmirror/pkg/internal/inputs"
+	"example.io/inputmirror/pkg/internal/plan"
 )
 
-// reloadReporter shows the outcome of each new configuration in metrics, and in Events on its ConfigMaps.
+const maxEventBytes = 1024
+
+// reloadReporter shows the outcome of each new version of a unit in the log, a metric, and an Event on its ConfigMap.
 type reloadReporter struct {
-	total    *metrics.CounterVec
-	accepted *metrics.Gauge
-	events   record.EventRecorder
+	total  *metrics.CounterVec
+	events record.EventRecorder
 }
 
 func newReloadReporter() *reloadReporter {
-	r := &reloadReporter{
-		total: metrics.NewCounterVec(&metrics.CounterOpts{
-			Name: "mirror_config_reloads_total", Help: "Configurations that were read, by result: success or failure.",
-		}, []string{"result"}),
-		accepted: metrics.NewGauge(&metrics.GaugeOpts{
-			Name: "mirror_config_last_reload_successful", Help: "1 if the latest configuration is in use, and 0 if it was rejected.",
-		}),
-	}
-	legacyregistry.MustRegister(r.total, r.accepted)
+	r := &reloadReporter{total: metrics.NewCounterVec(&metrics.CounterOpts{
+		Name: "mirror_config_reloads_total", Help: "Files or ConfigMaps that were read, by result: success or failure.",
+	}, []string{"result"})}
+	legacyregistry.MustRegister(r.total)
 	r.total.WithLabelValues("failure").Add(0)
 	return r
 }
@@ -43,22 +41,28 @@ func (r *reloadReporter) sendEventsTo(ctx context.Context, host kubernetes.Inter
 	r.events = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: serverName})
 }
 
-func (r *reloadReporter) report(err error, configMaps []inputs.ConfigMap) {
-	if err == nil {
+func (r *reloadReporter) report(reload inputs.Reload) {
+	switch {
+	case reload.Err == nil:
 		r.total.WithLabelValues("success").Inc()
-		r.accepted.Set(1)
-		return
+		klog.InfoS("The configuration is loaded", "unit", reload.Unit)
+	case inputs.IsUnconfigured(reload.Err):
+		klog.InfoS("There is no configuration yet", "cause", reload.Err)
+	default:
+		r.total.WithLabelValues("failure").Inc()
+		klog.ErrorS(reload.Err, "The configuration is rejected; its last good version, if any, stays in use", "unit", reload.Unit)
+		r.sendEvent(&reload.Object, reload.Err.Error())
 	}
-	r.total.WithLabelValues("failure").Inc()
-	r.accepted.Set(0)
-	const maxEventBytes = 1024
-	lines := strings.Split(err.Error(), "\n")
-	for _, configMap := range configMaps {
-		own := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return !strings.HasPrefix(line, configMap.FilePrefix()) })
-		if message := strings.Join(own, "\n"); message != "" {
-			r.events.Event(&corev1.ObjectReference{
-				APIVersion: "v1", Kind: "ConfigMap", Namespace: configMap.Namespace, Name: configMap.Name, UID: configMap.UID,
-			}, corev1.EventTypeWarning, "InvalidConfiguration", strings.ToValidUTF8(message[:min(len(message), maxEventBytes)], ""))
-		}
+}
+
+func (r *reloadReporter) reportProblems(unit plan.Unit, problems string) {
+	klog.ErrorS(errors.New(problems), "A part of the configuration is left out", "unit", unit.Name)
+	r.sendEvent(&unit.Object, problems)
+}
+
+func (r *reloadReporter) sendEvent(configMap *corev1.ObjectReference, message string) {
+	if configMap.Name != "" {
+		message = strings.ToValidUTF8(message[:min(len(message), maxEventBytes)], "")
+		r.events.Event(configMap, corev1.EventTypeWarning, "InvalidConfiguration", message)
 	}
 }

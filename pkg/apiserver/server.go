@@ -12,11 +12,10 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apiserver/pkg/registry/rest"
 	genericserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/apiserver/pkg/server/routes"
-	"k8s.io/component-base/metrics/legacyregistry"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/controller"
 	"example.io/inputmirror/pkg/internal/inputs"
 	"example.io/inputmirror/pkg/internal/replica"
 	"example.io/inputmirror/pkg/internal/store"
@@ -47,8 +46,11 @@ func Run(ctx context.Context, o *Options) error {
 		}
 		reloads.sendEventsTo(background, host)
 	}
-	stores := controller.Stores{Mirrors: store.New(o.historyBytes), Clusters: store.New(o.historyBytes)}
-	self := replica.New(stores, loader, controller.Options{Remote: o.remote, DenialGrace: o.denialGrace})
+	budget, historyBytes := o.splitMemoryBudget()
+	stores := replica.Stores{Mirrors: store.New(historyBytes), Clusters: store.New(historyBytes / 8)}
+	self := replica.New(stores, loader, replica.Options{
+		Remote: o.remote, DenialGrace: o.denialGrace, MemoryBudget: budget, OnProblem: reloads.reportProblems,
+	})
 	go stores.Mirrors.ExpireHistory(background)
 	go stores.Clusters.ExpireHistory(background)
 	go loader.Run(background)
@@ -69,8 +71,8 @@ func Run(ctx context.Context, o *Options) error {
 		}
 		defer campaign(ctx, background, election)()
 	}
-	legacyregistry.CustomMustRegister(&collector{replica: self, election: election})
-	legacyregistry.CustomMustRegister(&expiryCollector{loader: loader})
+	(&collector{loader: loader, replica: self, election: election, budget: budget}).register()
+	config.AddLivezChecks(healthz.NamedCheck("writer", self.CheckLive))
 
 	server, err := config.Complete(nil).New(serverName, genericserver.NewEmptyDelegate())
 	if err != nil {

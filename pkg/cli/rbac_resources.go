@@ -16,9 +16,10 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/config"
-	"example.io/inputmirror/pkg/internal/mirror"
+	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/rbac"
 	"example.io/inputmirror/pkg/internal/remote"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 // kindLookup is what is known of a kind on the cluster.
@@ -34,7 +35,7 @@ func (r *rbacCommand) needs(
 	ctx context.Context, entries []config.Mirror, declared *config.Cluster, inspector remote.Inspector,
 ) (rbac.Needs, error) {
 	needs := rbac.Needs{}
-	lookups := map[remote.Kind]kindLookup{}
+	lookups := map[source.Kind]kindLookup{}
 	var errs []error
 	for i := range entries {
 		entry := &entries[i]
@@ -42,7 +43,7 @@ func (r *rbacCommand) needs(
 		if !reads {
 			continue
 		}
-		query := mirror.NewEntry(entry).QueryOn(ref)
+		query := definition.New(entry).QueryOn(ref)
 		lookup, known := lookups[query.Kind]
 		if !known {
 			lookup = r.lookUp(ctx, inspector, query.Kind)
@@ -68,7 +69,7 @@ func referenceTo(declared *config.Cluster, entry *config.Mirror) (config.Cluster
 	return config.ClusterRef{Name: declared.Name}, selected
 }
 
-func (r *rbacCommand) lookUp(ctx context.Context, inspector remote.Inspector, kind remote.Kind) kindLookup {
+func (r *rbacCommand) lookUp(ctx context.Context, inspector remote.Inspector, kind source.Kind) kindLookup {
 	resource, err := inspector.FindResource(ctx, kind)
 	if err == nil {
 		return kindLookup{resource: resource}
@@ -91,7 +92,7 @@ func (r *rbacCommand) lookUp(ctx context.Context, inspector remote.Inspector, ki
 }
 
 // missingFromBuiltInGroup reports whether the group is one of Kubernetes' own, and no version of it has the kind.
-func missingFromBuiltInGroup(kind remote.Kind) bool {
+func missingFromBuiltInGroup(kind source.Kind) bool {
 	versions := scheme.Scheme.PrioritizedVersionsForGroup(kind.Group)
 	hasKind := func(version schema.GroupVersion) bool { return scheme.Scheme.Recognizes(version.WithKind(kind.Kind)) }
 	return len(versions) > 0 && !slices.ContainsFunc(versions, hasKind)
@@ -102,7 +103,7 @@ func looksLikeResourceName(kind string) bool {
 }
 
 // canGrant warns of an entry that is left out, or whose grant may be too wide.
-func (r *rbacCommand) canGrant(entry *config.Mirror, query remote.Query, lookup kindLookup) bool {
+func (r *rbacCommand) canGrant(entry *config.Mirror, query source.Query, lookup kindLookup) bool {
 	if lookup.guessed {
 		// A namespace that was left out by a slip would turn into a grant in every namespace.
 		if query.Namespace == "" {

@@ -29,6 +29,8 @@ type openGate struct {
 func (g *openGate) Enter(context.Context) (Writer, error) { return g, g.refusal }
 func (g *openGate) Stopped() <-chan struct{}              { return g.stopped }
 func (g *openGate) Unknown(_, _, _ string) string         { return g.unknown }
+func (g *openGate) Unavailable(_, _ string) string        { return "" }
+func (g *openGate) Misconfigured(_, _, _ string) string   { return "" }
 func (g *openGate) Incomplete(_, _ string) []string       { return nil }
 
 type fixture struct {

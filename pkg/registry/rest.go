@@ -37,6 +37,10 @@ type Writer interface {
 	Unknown(resource, namespace, name string) string
 	// Incomplete says why a list in namespace, or in all if that is empty, may lack objects.
 	Incomplete(resource, namespace string) []string
+	// Unavailable says why a mirror that is listed without data must not be given to a get, or returns "".
+	Unavailable(namespace, name string) string
+	// Misconfigured returns the Warning about the configuration that a read gets, or "". An empty name stands for any.
+	Misconfigured(resource, namespace, name string) string
 }
 
 // REST serves one resource from a store.
@@ -93,16 +97,25 @@ func (r *REST) Get(ctx context.Context, name string, options *metav1.GetOptions)
 		return nil, err
 	}
 	namespace := request.NamespaceValue(ctx)
+	warning.AddWarning(ctx, "", writer.Misconfigured(r.kind.Resource, namespace, name))
 	key := store.Key(namespace, name)
 	object := r.store.Get(key)
+	var cause string
+	switch {
+	case object == nil:
+		cause = writer.Unknown(r.kind.Resource, namespace, name)
+	case object.Data().IsZero() && r.kind == InputMirrors:
+		cause = writer.Unavailable(namespace, name)
+	default:
+		return &item{kind: r.kind, object: object, version: object.Version()}, nil
+	}
+	if cause != "" {
+		return nil, apierrors.NewServiceUnavailable(fmt.Sprintf("%s %q is not known yet: %s", r.kind.singular, name, cause))
+	}
+	// The writer may have learned more, and stored it, since the first look.
+	object = r.store.Get(key)
 	if object == nil {
-		if cause := writer.Unknown(r.kind.Resource, namespace, name); cause != "" {
-			return nil, apierrors.NewServiceUnavailable(fmt.Sprintf("%s %q is not known yet: %s", r.kind.singular, name, cause))
-		}
-		// The writer may have learned of the object, and stored it, since the first look.
-		if object = r.store.Get(key); object == nil {
-			return nil, apierrors.NewNotFound(r.kind.groupResource(), name)
-		}
+		return nil, apierrors.NewNotFound(r.kind.groupResource(), name)
 	}
 	return &item{kind: r.kind, object: object, version: object.Version()}, nil
 }
@@ -113,6 +126,7 @@ func (r *REST) enterCollection(ctx context.Context, selection store.Selection) (
 	if err != nil {
 		return nil, err
 	}
+	warning.AddWarning(ctx, "", writer.Misconfigured(r.kind.Resource, selection.Namespace(), selection.Name()))
 	for _, text := range writer.Incomplete(r.kind.Resource, selection.Namespace()) {
 		warning.AddWarning(ctx, "", text)
 	}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,4 +44,18 @@ func (e *env) applyKubeconfigSecret(name, kubeconfigPath string) *secretRef {
 // hostAsRemote lets a test edit the host's objects as it does a remote's.
 func (e *env) hostAsRemote(name string) *remote {
 	return &remote{Cluster: e.host, t: e.t, name: name, namespace: e.namespace}
+}
+
+// grantConfigMaps lets the server use the test's namespace as its --config-namespace.
+func (e *env) grantConfigMaps() {
+	e.t.Helper()
+	e.grantServer(testbed.ReadRule("", "configmaps"))
+	e.grantServer(rbacv1.PolicyRule{Verbs: []string{"create", "patch"}, APIGroups: []string{""}, Resources: []string{"events"}})
+}
+
+func (e *env) awaitEvent(configMap, text string) {
+	e.t.Helper()
+	eventually(e.t, func(c *assert.CollectT) {
+		assert.Contains(c, e.kubectl("get", "events", "--field-selector=involvedObject.name="+configMap), text)
+	})
 }

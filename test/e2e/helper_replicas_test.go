@@ -3,6 +3,8 @@ package e2e
 import (
 	"net/http"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -47,7 +49,9 @@ func (e *env) startReplicas(partitionable bool, args ...string) *replicas {
 		}
 	})
 	for _, r := range set.Replicas {
-		r.SetArgs("--config=" + e.configPath())
+		if !slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--config-namespace") }) {
+			r.SetArgs("--config=" + e.configPath())
+		}
 	}
 	require.NoError(e.t, set.Start(e.t.Context()))
 	return &replicas{env: e, set: set}

@@ -116,8 +116,7 @@ func obeyRetryAfter(s *faultScenario, gateway *testbed.Gateway) {
 			w.WriteHeader(http.StatusTooManyRequests)
 			return
 		}
-		// Requests that were already under way are no fault.
-		if at := refusedAt.Load(); at != nil && time.Since(*at) > 2*time.Second && time.Since(*at) < pause {
+		if at := refusedAt.Load(); at != nil && readsConfigMaps(r) && time.Since(*at) < pause {
 			tooSoon.Add(1)
 		}
 		next.ServeHTTP(w, r)

@@ -1,14 +1,12 @@
 package e2e
 
 import (
-	"net/http"
 	"os"
 	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -96,7 +94,7 @@ func TestABadChangeKeepsTheLastGoodConfiguration(t *testing.T) {
 		bad.change()
 		e.awaitMetric(failedReloads, i+1)
 		e.awaitMetric("mirror_config_last_reload_successful", 0)
-		eventually(t, func(c *assert.CollectT) { assert.Contains(c, warning(), bad.cause) })
+		eventually(t, func(c *assert.CollectT) { assert.Contains(c, warning(), "mirrors.yaml was rejected") })
 		assert.Contains(t, e.server.Log(), bad.cause)
 		east.setValue("a", strconv.Itoa(i))
 		assert.Equal(t, strconv.Itoa(i), valueOf(t, w.expect(watch.Modified, "a")))
@@ -112,25 +110,18 @@ func TestConfigurationAndCredentialsFromTheHost(t *testing.T) {
 	for _, r := range []*remote{east, west, local} {
 		r.setValue("a", r.name)
 	}
-	e.grantServer(testbed.ReadRule("", "configmaps"))
+	e.grantConfigMaps()
 	e.grantServer(testbed.ReadRule("", "secrets", "east"))
-	e.grantServer(rbacv1.PolicyRule{Verbs: []string{"create", "patch"}, APIGroups: []string{""}, Resources: []string{"events"}})
 	e.applyConfigMap("clusters", configuration{Clusters: []clusterEntry{
 		{Name: "east", SecretRef: &secretRef{Namespace: e.namespace, Name: "east"}}, {Name: "local", Host: true},
 	}}.text(t))
 	e.applyConfigMap("mirrors", "mirrors: 3")
 
-	e.prepareServer("--config-namespace=" + e.namespace)
-	require.NoError(t, e.server.Start(t.Context()))
-	eventually(t, func(c *assert.CollectT) {
-		refusal := send(t, e.server.Direct(e.host.Admin), request{path: e.mirrorsPath()})
-		assert.Equal(c, http.StatusServiceUnavailable, refusal.code)
-		assert.Contains(c, string(refusal.body), "must be a list")
-		assert.Contains(c, e.kubectl("get", "events", "--field-selector=involvedObject.name=mirrors"), "InvalidConfiguration")
-	})
+	e.run("--config-namespace=" + e.namespace)
+	assert.Empty(t, e.list(metav1.ListOptions{}).Items, "a list must succeed, or Argo CD stops for the whole host")
+	e.awaitEvent("mirrors", "must be a list")
 
 	e.applyConfigMap("mirrors", configuration{Mirrors: []mirror{east.configMapMirror("a"), local.configMapMirror("a").named("local")}}.text(t))
-	require.NoError(t, e.server.Register(t.Context()))
 	e.awaitValue("local", "local")
 	assert.Contains(t, synced(e.awaitReason("a", v1alpha1.ReasonClusterMisconfigured)).Message, "does not exist")
 	e.applyKubeconfigSecret("east", east.kubeconfig)
@@ -139,14 +130,13 @@ func TestConfigurationAndCredentialsFromTheHost(t *testing.T) {
 	e.awaitValue("a", "west")
 
 	e.kubectl("delete", "configmap", "clusters")
-	eventually(t, func(c *assert.CollectT) {
-		assert.Contains(c, send(t, e.host.Admin, request{path: e.mirrorsPath()}).header.Get("Warning"), "no such cluster")
-	})
+	assert.Contains(t, synced(e.awaitReason("local", v1alpha1.ReasonClusterMisconfigured)).Message, "no such cluster")
 	e.kubectl("delete", "configmap", "mirrors")
 	eventually(t, func(c *assert.CollectT) {
-		assert.Contains(c, send(t, e.host.Admin, request{path: e.mirrorsPath()}).header.Get("Warning"), "has no ConfigMap")
+		assert.Contains(c, send(t, e.host.Admin, request{path: e.mirrorsPath()}).header.Get("Warning"), "was rejected")
 	})
-	e.awaitValue("local", "local")
+	assert.Contains(t, e.server.Log(), "has no ConfigMap")
+	assert.Equal(t, "local", valueOf(t, e.get("local")))
 	e.applyConfigMap("mirrors", configuration{}.text(t))
 	eventually(t, func(c *assert.CollectT) { assert.Empty(c, e.list(metav1.ListOptions{}).Items) })
 }

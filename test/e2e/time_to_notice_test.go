@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -51,6 +52,9 @@ func TestTimeToNotice(t *testing.T) {
 		replacement.setValue(name, "replaced")
 		set.add(old, func(s *faultScenario) { swapCluster(s, address, replacement) })
 	}
+	moved, successor := e.eastAs("moved"), e.attach("moved-to", clusters.sharedRemote(t, "west"))
+	successor.setValue("moved", "replaced")
+	set.add(moved, moved.behindBalancer(successor))
 	set.addBehind("slow-relist", nil, relistSlowly)
 
 	retired := e.eastAs("retired")
@@ -265,5 +269,26 @@ func trickleList(w http.ResponseWriter, r *http.Request, finish <-chan struct{})
 		case <-r.Context().Done():
 			return
 		}
+	}
+}
+
+// behindBalancer returns a scenario in which new connections go to the successor, and open ones stay as they are.
+func (r *remote) behindBalancer(successor *remote) func(*faultScenario) {
+	gateway := r.behindGateway()
+	var mu sync.Mutex
+	moved, old := false, map[string]bool{}
+	takeOver := successor.takeOverAddress()
+	gateway.SetFilter(when(func(request *http.Request) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		old[request.RemoteAddr] = old[request.RemoteAddr] || !moved
+		return !old[request.RemoteAddr]
+	}, takeOver))
+	return func(s *faultScenario) {
+		defer s.timed("cluster swapped for new connections", 90*time.Second)()
+		mu.Lock()
+		moved = true
+		mu.Unlock()
+		s.requireRecovery("initial", "replaced")
 	}
 }

@@ -5,24 +5,16 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
-	"time"
 
 	"golang.org/x/net/http/httpguts"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/transport"
-	"k8s.io/client-go/util/connrotation"
 )
 
-const (
-	userAgent           = "mirror-apiserver"
-	dialTimeout         = 5 * time.Second
-	minHandshakeTimeout = 2500 * time.Millisecond
-)
+const userAgent = "mirror-apiserver"
 
 // Connection sends requests to one cluster with one Access. It follows no redirect and logs nothing.
 type Connection struct {
@@ -31,9 +23,8 @@ type Connection struct {
 	peer   bool
 }
 
-// Connect prepares a Connection, whose sockets and plugin end with ctx. A socket that has been
-// silent for pingInterval is tested, and closed if that takes as long again. So is one whose handshake does.
-func Connect(ctx context.Context, access *Access, pingInterval time.Duration) (*Connection, error) {
+// Connect prepares a Connection, whose sockets and plugin end with ctx.
+func Connect(ctx context.Context, access *Access, options SocketOptions) (*Connection, error) {
 	if access.fault != (Fault{}) {
 		return nil, access.fault
 	}
@@ -49,33 +40,10 @@ func Connect(ctx context.Context, access *Access, pingInterval time.Duration) (*
 	if err != nil {
 		return nil, err
 	}
-	const keepAliveProbes = 3
-	sockets := connrotation.NewDialer((&net.Dialer{
-		Timeout: min(dialTimeout, max(pingInterval, minHandshakeTimeout)),
-		// HTTP/1.1 has no pings.
-		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: pingInterval, Interval: pingInterval / keepAliveProbes, Count: keepAliveProbes},
-	}).DialContext)
-	// There is no IdleConnTimeout, since its timer would hold a closed connection's buffers.
-	base := &http.Transport{
-		Proxy:                  proxy,
-		OnProxyConnectResponse: checkTunnel,
-		DialContext: func(dialing context.Context, network, address string) (net.Conn, error) {
-			socket, err := sockets.DialContext(dialing, network, address)
-			if err == nil && ctx.Err() != nil { // A dial outlives its request, and so can end after CloseAll.
-				return nil, errors.Join(ctx.Err(), socket.Close())
-			}
-			return socket, err
-		},
-		TLSClientConfig:     tlsConfig,
-		TLSHandshakeTimeout: max(pingInterval, minHandshakeTimeout),
-		DisableCompression:  access.cluster.DisableCompression,
-		ForceAttemptHTTP2:   true,
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: pingInterval, PingTimeout: pingInterval},
+	base := &rotatingTransport{
+		lifetime: ctx, options: options, proxy: proxy, tlsConfig: tlsConfig,
+		disableCompression: access.cluster.DisableCompression,
 	}
-	context.AfterFunc(ctx, func() {
-		base.CloseIdleConnections() // This also ends the dials in progress.
-		sockets.CloseAll()
-	})
 
 	connection := &Connection{server: server, sender: base, peer: access.host != nil}
 	switch user := &access.user; {
@@ -87,7 +55,7 @@ func Connect(ctx context.Context, access *Access, pingInterval time.Duration) (*
 	case user.Username != "" || user.Password != "":
 		connection.sender = transport.NewBasicAuthRoundTripper(user.Username, user.Password, base)
 	case user.Exec != nil:
-		plugin := &plugin{lifetime: ctx, access: access, next: base, certificateChanged: sockets.CloseAll}
+		plugin := &plugin{lifetime: ctx, access: access, next: base, certificateChanged: base.rotate}
 		connection.sender, tlsConfig.GetClientCertificate = plugin, plugin.clientCertificate
 	}
 	if user := &access.user; user.Impersonate != "" {
@@ -143,18 +111,6 @@ func (a *Access) proxy() (func(*http.Request) (*url.URL, error), error) {
 		return nil, Misconfigured("proxy-url is not an http, https or socks5 URL")
 	}
 	return http.ProxyURL(proxy), nil
-}
-
-// checkTunnel names a proxy's refusal, which net/http reports only in the proxy's own words.
-func checkTunnel(_ context.Context, _ *url.URL, _ *http.Request, response *http.Response) error {
-	switch response.StatusCode {
-	case http.StatusOK:
-		return nil
-	case http.StatusProxyAuthRequired:
-		return Misconfigured("the proxy asks for a user and password that it accepts")
-	default:
-		return Unreachable("the proxy answered HTTP %d", response.StatusCode)
-	}
 }
 
 func (a *Access) tlsConfig() (*tls.Config, error) {

@@ -32,7 +32,7 @@ func startEcho(t *testing.T) api.Cluster {
 }
 
 func connect(t *testing.T, cluster api.Cluster, user api.AuthInfo) *Connection {
-	connection, err := Connect(t.Context(), new(FromParts(cluster, user).Resolve()), time.Minute)
+	connection, err := Connect(t.Context(), new(FromParts(cluster, user).Resolve()), SocketOptions{PingInterval: time.Minute})
 	require.NoError(t, err)
 	return connection
 }

@@ -53,7 +53,7 @@ func (a *Access) Unauthorized() Fault {
 		cause = fmt.Sprintf("the %s of %s expired at %s",
 			validity.credential, cmp.Or(a.holder, "the kubeconfig"), validity.Expires.UTC().Format(time.RFC3339))
 	}
-	return Fault{v1alpha1.ReasonUnauthorized, cause}
+	return Fault{Reason: v1alpha1.ReasonUnauthorized, Cause: cause}
 }
 
 // tokenValidity reads a JWT without verifying it. The result only explains and warns: the server decides.

@@ -54,7 +54,7 @@ func TestARefusedCredentialSaysWhenItExpired(t *testing.T) {
 	} {
 		for i, user := range users {
 			access := FromParts(api.Cluster{Server: "https://host.invalid"}, user).Resolve()
-			assert.Equal(t, Fault{v1alpha1.ReasonUnauthorized, want}, access.Unauthorized(), "user %d", i)
+			assert.Equal(t, Fault{Reason: v1alpha1.ReasonUnauthorized, Cause: want}, access.Unauthorized(), "user %d", i)
 		}
 	}
 

@@ -9,35 +9,23 @@ import (
 	"syscall"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
-// Fault is why a cluster cannot be read. The zero Fault means that it can.
-//
-// Its Cause is always this program's own wording. The text of a library's error or of a response
-// may hold a credential, and changes from one try to the next.
-type Fault struct {
-	// Reason is a reason of the Synced condition.
-	Reason string
-	Cause  string
-}
+// Fault is why a cluster cannot be read.
+type Fault = source.Fault
 
-func (f Fault) Error() string { return f.Cause }
-
-var (
-	// NoAnswerYet is the state of a cluster that has not been tried to the end.
-	NoAnswerYet = Fault{v1alpha1.ReasonPending, "no answer yet"}
-	// NoAnswer covers timeouts and broken connections, which take turns in one outage.
-	NoAnswer = Unreachable("the connection timed out or was cut")
-)
+// NoAnswer covers timeouts and broken connections, which take turns in one outage.
+var NoAnswer = Unreachable("the connection timed out or was cut")
 
 // Unreachable returns a ClusterUnreachable fault.
 func Unreachable(format string, args ...any) Fault {
-	return Fault{v1alpha1.ReasonClusterUnreachable, fmt.Sprintf(format, args...)}
+	return Fault{Reason: v1alpha1.ReasonClusterUnreachable, Cause: fmt.Sprintf(format, args...)}
 }
 
 // Misconfigured returns a ClusterMisconfigured fault.
 func Misconfigured(format string, args ...any) Fault {
-	return Fault{v1alpha1.ReasonClusterMisconfigured, fmt.Sprintf(format, args...)}
+	return Fault{Reason: v1alpha1.ReasonClusterMisconfigured, Cause: fmt.Sprintf(format, args...)}
 }
 
 // Classify returns the Fault that an error from a request amounts to.

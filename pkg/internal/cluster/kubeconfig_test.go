@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -34,7 +35,7 @@ func TestABadKubeconfigIsExplainedWithoutBeingQuoted(t *testing.T) {
 		"auth-provider":             kubeconfigWith(someServer, `auth-provider: {name: private}`),
 	} {
 		access := Parse(content, "", t.TempDir()).Resolve()
-		_, err := Connect(t.Context(), &access, 0)
+		_, err := Connect(t.Context(), &access, SocketOptions{PingInterval: time.Minute})
 		require.ErrorContains(t, err, want)
 		assert.Equal(t, v1alpha1.ReasonClusterMisconfigured, Classify(err).Reason, want)
 		assert.NotContains(t, err.Error(), "private")

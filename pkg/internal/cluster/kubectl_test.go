@@ -50,7 +50,7 @@ func identityByClientGo(t *testing.T, path string) string {
 }
 
 func identityOf(t *testing.T, access Access) string {
-	connection, err := Connect(t.Context(), &access, time.Minute)
+	connection, err := Connect(t.Context(), &access, SocketOptions{PingInterval: time.Minute})
 	if err != nil {
 		return refused
 	}

@@ -3,10 +3,7 @@ package config
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -34,36 +31,4 @@ func TestADirectoryGivesItsConfigurationFilesOnly(t *testing.T) {
 	path.MaxBytes = int64(len(clean) - 1)
 	_, err = path.Load()
 	assert.ErrorContains(t, err, "--max-config-bytes")
-}
-
-func TestWatchSeesASymlinkSwapAndWaitsOutAHalfWrittenFile(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		root := t.TempDir()
-		write(t, filepath.Join(root, "v1", "a.yaml"), clean)
-		write(t, filepath.Join(root, "v2", "a.yaml"), strings.Replace(clean, "team", "crew", 1))
-		require.NoError(t, os.Symlink("v1", filepath.Join(root, "current")))
-		path := &Path{Name: filepath.Join(root, "current", "a.yaml"), MaxBytes: DefaultMaxBytes}
-		_, err := path.Load()
-		require.NoError(t, err)
-		results := make(chan string)
-		go path.Watch(t.Context(), func(loaded *Configuration, err error) {
-			if err != nil {
-				results <- err.Error()
-			} else {
-				results <- loaded.Mirrors[0].Namespace
-			}
-		})
-
-		require.NoError(t, os.Symlink("v2", filepath.Join(root, "next")))
-		require.NoError(t, os.Rename(filepath.Join(root, "next"), filepath.Join(root, "current")))
-		assert.Equal(t, "crew", <-results)
-
-		write(t, path.Name, header)
-		time.Sleep(pollInterval + time.Millisecond)
-		write(t, path.Name, clean)
-		assert.Equal(t, "team", <-results)
-
-		require.NoError(t, os.Remove(path.Name))
-		assert.Contains(t, <-results, "no such file")
-	})
 }

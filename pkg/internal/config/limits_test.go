@@ -1,3 +1,7 @@
+//go:build !race
+
+// The race detector empties the pools of package regexp, which multiplies the allocations that these tests count.
+
 package config
 
 import (

@@ -20,7 +20,7 @@ import (
 // LoadWithManifests is Load for commands. It also takes manifests of ConfigMaps, and reads their keys as the server
 // would on the host. Other objects are passed over, but only beside such a ConfigMap, since --config refuses them.
 func (p *Path) LoadWithManifests(alone bool) (*Configuration, error) {
-	files, err := p.read(p.list())
+	files, err := p.readAll()
 	if err != nil {
 		return nil, err
 	}

@@ -1,149 +1,192 @@
-// Package controller is the only writer of the stores.
+// Package controller is the only writer of the mirrors.
 //
-// It expands the configuration's entries over the clusters into groups, has each cluster watch what its
-// groups need, and recomputes a mirror whenever something that it depends on changes. A single edit is
-// handled at once, on the goroutine that received it. Bulk work goes through a queue, in short slices,
-// so that an outage or a reload delays nobody's edits.
+// It follows the plan, and recomputes a mirror whenever something that it depends on changes. A single edit is
+// handled at once, on the goroutine that received it. Bulk work goes through a queue, in short slices, so that an
+// outage or a reload delays nobody's edits.
 //
 // The previous state of a mirror is read back from the store. So a Controller that starts on a copy of
-// another's stores carries on from it, and changes only what really differs.
+// another's store carries on from it, and changes only what really differs.
 package controller
 
 import (
 	"context"
+	"iter"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"example.io/inputmirror/pkg/internal/config"
-	"example.io/inputmirror/pkg/internal/inputs"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"example.io/inputmirror/pkg/internal/mirror"
-	"example.io/inputmirror/pkg/internal/remote"
+	"example.io/inputmirror/pkg/internal/plan"
+	"example.io/inputmirror/pkg/internal/source"
 	"example.io/inputmirror/pkg/internal/store"
 )
 
 const (
-	// sliceSize is how many queued mirrors are recomputed before others get the lock.
-	sliceSize = 64
-	// summaryInterval is the least time between two updates of the MirrorClusters.
-	summaryInterval = 100 * time.Millisecond
+	// sliceSize is how many items of bulk work are done before others get the lock.
+	sliceSize         = 64
+	heartbeatInterval = time.Second
+	// stuckAfter is far longer than any slice of work takes.
+	stuckAfter = 20 * time.Second
 )
-
-// Stores are what a Controller writes.
-type Stores struct {
-	Mirrors, Clusters *store.Store
-}
 
 // Inputs is where a Controller learns what to mirror.
 type Inputs interface {
-	Latest() (snapshot *inputs.Snapshot, superseded <-chan struct{})
+	// Latest returns nil until the configuration has been read.
+	Latest() (latest *plan.Input, superseded <-chan struct{})
+}
+
+// Fleet reads the clusters. See package fleet.
+type Fleet interface {
+	Prepare(ctx context.Context, p *plan.Plan)
+	Release(p *plan.Plan)
+	Observe(step *plan.Step, name types.NamespacedName) source.Observation
+	Names(step *plan.Step) []types.NamespacedName
+	Status(cluster string) (source.Health, source.Usage)
+}
+
+// Reporter is told what the store cannot show. See package status.
+type Reporter interface {
+	Planned(p *plan.Plan)
+	ClusterChanged(cluster string)
+	Answered(step *plan.Step)
+	Counted(group *plan.Group, verdict mirror.Verdict, change int)
+	Withheld(key, cause string)
+	Orphaned(key string, isOrphan bool)
 }
 
 // Options tune a Controller.
 type Options struct {
-	Remote remote.Options
 	// DenialGrace is how long data is kept once its cluster answers Forbidden or KindNotServed.
 	DenialGrace time.Duration
-	// Patience bounds the wait for first answers before the stores are served.
-	Patience Patience
+	// MaxPlanBytes bounds plan.Plan.Bytes.
+	MaxPlanBytes int64
+	StartTimeout StartTimeout
 }
 
-// Controller keeps the Stores current for one term.
+// Controller keeps a store of mirrors current for one term. It is the Fleet's listener.
 type Controller struct {
-	stores  Stores
+	mirrors *store.Store
+	fleet   Fleet
+	report  Reporter
 	options Options
 
-	wake    chan struct{}
-	opened  chan struct{}
-	stopped chan struct{}
-	// unknowns and withheld are read by requests, without the lock.
-	unknowns atomic.Pointer[unknowns]
-	withheld sync.Map // why each dataOnly mirror is not served, by key
+	wake            chan struct{}
+	opened, stopped chan struct{}
+	lastHeartbeat   atomic.Pointer[time.Time]
 
+	// mu guards the fields below, and every group, step and member. Writes to the store are made under it.
 	mu sync.Mutex
+	// term is the first version of the term. It is 0 before the first write and after the last.
+	term uint64
 	// termOver is asked before each write outside the loop of Run, which may not have noticed yet.
 	termOver func() bool
-	// writing is set from the first pass over all mirrors until the Controller stops.
-	writing       bool
-	snapshot      *inputs.Snapshot
-	configuration *config.Configuration
-	entries       []*mirror.Entry
-	unmatched     []*mirror.Entry // the entries that match no cluster
-	clusters      map[string]*clusterState
-	outdated      map[string]struct{} // the MirrorClusters to publish
-	groups        map[string]*group
-	// unheard has the groups that may lack mirrors because a cluster has never answered.
-	unheard map[*group]struct{}
-	// A key may be claimed twice. An entry without variables wins.
-	literal, templated map[string]*member
-	queue              keyQueue
-	tallies            map[tallyKey]*tally
-	unanswered         int
-	unknownsOutdated   bool
-	term               uint64
-	readings           map[origin]reading
-	historyOutdated    bool
+	plan     *plan.Plan
+	// replanning is set while the groups are partly those of the previous plan. The queue waits meanwhile.
+	replanning bool
+	index
+	queue keyQueue
+	// sinceYield counts the items of all bulk work, so that nested loops share their slices.
+	sinceYield uint
+	// answered are the steps to report once the queue is empty, and unanswered counts those with no answer at all.
+	answered   []*plan.Step
+	unanswered int
+	orphans    sets.Set[string]
+	// historyOutdated is set if hidesFromHistory may hide more than when it was last applied.
+	historyOutdated bool
 }
 
 // New returns a Controller that has not started.
-func New(stores Stores, options Options) *Controller {
-	return &Controller{
-		stores: stores, options: options,
+func New(mirrors *store.Store, fleet Fleet, report Reporter, options Options) *Controller {
+	c := &Controller{
+		mirrors: mirrors, fleet: fleet, report: report, options: options, index: newIndex(), orphans: sets.New[string](),
 		wake: make(chan struct{}, 1), opened: make(chan struct{}), stopped: make(chan struct{}),
-		clusters: map[string]*clusterState{}, outdated: map[string]struct{}{},
-		groups: map[string]*group{}, unheard: map[*group]struct{}{},
-		literal: map[string]*member{}, templated: map[string]*member{}, tallies: map[tallyKey]*tally{},
-		readings: map[origin]reading{},
 	}
+	c.heartbeat()
+	return c
 }
 
-// Opened is closed once the stores may be served.
+// Opened is closed once the store may be served.
 func (c *Controller) Opened() <-chan struct{} { return c.opened }
 
 // Stopped is closed once the Controller has made its last write.
 func (c *Controller) Stopped() <-chan struct{} { return c.stopped }
 
-// Run writes versions from term on, until ctx ends.
-func (c *Controller) Run(ctx context.Context, source Inputs, term uint64) {
+// Stuck reports whether the Controller has not been able to work for a long time.
+func (c *Controller) Stuck() bool { return time.Since(*c.lastHeartbeat.Load()) > stuckAfter }
+
+func (c *Controller) heartbeat() { c.lastHeartbeat.Store(new(time.Now())) }
+
+// Run writes versions from term on, until ctx ends. inherited describes what the store holds.
+func (c *Controller) Run(ctx context.Context, inputs Inputs, inherited *plan.Plan, term uint64) {
 	defer close(c.stopped)
-	c.termOver = func() bool { return ctx.Err() != nil }
-	defer c.locked(func() {
-		c.writing = false
-		c.stores.Mirrors.HideHistory(nil)
-	})
-	if !c.awaitFirstAnswers(ctx, source) {
+	ticker := time.NewTicker(heartbeatInterval)
+	defer ticker.Stop()
+	go c.followInputs(ctx, inputs, inherited)
+	if !c.awaitFirstAnswers(ctx) {
 		return
 	}
-	c.locked(func() { c.open(term) })
-	close(c.opened)
+	c.locked(func() { c.beginTerm(term, func() bool { return ctx.Err() != nil }) })
+	defer c.locked(c.endTerm)
 
-	var summaryDue <-chan time.Time
+	open := sync.OnceFunc(func() { close(c.opened) })
 	for ctx.Err() == nil {
-		snapshot, superseded := source.Latest()
-		var drained bool
-		c.locked(func() {
-			c.plan(ctx, snapshot)
-			drained = c.work(sliceSize)
-			if summaryDue == nil && len(c.outdated) > 0 {
-				summaryDue = time.After(summaryInterval)
-			}
-		})
-		if !drained {
+		var busy, drained bool
+		c.locked(func() { busy, drained = c.work() })
+		c.heartbeat()
+		if busy {
 			runtime.Gosched() // The mutex alone would be taken again before a waiter has woken.
 			continue
 		}
+		if drained {
+			open()
+		}
 		select {
 		case <-ctx.Done():
-		case <-superseded:
 		case <-c.wake:
-		case <-summaryDue:
-			summaryDue = nil
-			if !c.termOver() {
-				c.locked(c.publishClusters)
-			}
+		case <-ticker.C:
 		}
 	}
+}
+
+// beginTerm queues every object, so that those of an inherited copy are brought in line with the plan.
+func (c *Controller) beginTerm(term uint64, termOver func() bool) {
+	c.term, c.termOver, c.historyOutdated = term, termOver, true
+	c.mirrors.Advance(term)
+	for object := range c.mirrors.Current().Objects(store.Selection{}, "") {
+		c.queue.push(object.Key())
+	}
+}
+
+func (c *Controller) endTerm() {
+	c.term = 0
+	c.mirrors.HideHistory(nil)
+}
+
+// work recomputes one slice of the queue. It is neither busy nor drained while the queue must wait.
+func (c *Controller) work() (busy, drained bool) {
+	if c.replanning {
+		return false, false
+	}
+	if c.historyOutdated {
+		c.historyOutdated = false
+		c.mirrors.HideHistory(c.hidesFromHistory)
+	}
+	for range sliceSize {
+		key, found := c.queue.pop()
+		if !found {
+			for _, step := range c.answered {
+				c.report.Answered(step)
+			}
+			c.answered = nil
+			return false, true
+		}
+		c.reconcile(key)
+	}
+	return true, false
 }
 
 func (c *Controller) locked(work func()) {
@@ -152,18 +195,17 @@ func (c *Controller) locked(work func()) {
 	work()
 }
 
-// work recomputes up to limit queued mirrors, and reports whether none is left.
-func (c *Controller) work(limit int) (drained bool) {
-	c.sweepHistory()
-	for range limit {
-		key, found := c.queue.pop()
-		if !found {
-			c.publishUnknowns(true)
-			return true
+// inSlices needs the lock, and lets others have it between slices of the items.
+func inSlices[T any](c *Controller, items iter.Seq[T], do func(T)) {
+	for item := range items {
+		do(item)
+		c.sinceYield++
+		if c.sinceYield%sliceSize == 0 {
+			c.mu.Unlock()
+			runtime.Gosched()
+			c.mu.Lock()
 		}
-		c.reconcile(key)
 	}
-	return false
 }
 
 func (c *Controller) signal() {
@@ -171,29 +213,4 @@ func (c *Controller) signal() {
 	case c.wake <- struct{}{}:
 	default:
 	}
-}
-
-// keyQueue is first in, first out, and holds a key once. It gives its memory back when it is empty.
-type keyQueue struct {
-	keys   []string
-	queued map[string]struct{}
-}
-
-func (q *keyQueue) push(key string) {
-	if q.queued == nil {
-		q.queued = map[string]struct{}{}
-	}
-	if _, found := q.queued[key]; !found {
-		q.queued[key], q.keys = struct{}{}, append(q.keys, key)
-	}
-}
-
-func (q *keyQueue) pop() (key string, found bool) {
-	if len(q.keys) == 0 {
-		*q = keyQueue{}
-		return "", false
-	}
-	key, q.keys = q.keys[0], q.keys[1:]
-	delete(q.queued, key)
-	return key, true
 }

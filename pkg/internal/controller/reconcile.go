@@ -1,8 +1,8 @@
 package controller
 
 import (
-	"slices"
 	"time"
+	"unique"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/mirror"
@@ -12,67 +12,112 @@ import (
 // reconcile makes the store's object with this key what it should be.
 func (c *Controller) reconcile(key string) {
 	var previous *mirror.Object
-	stored := c.stores.Mirrors.Get(key)
+	stored := c.mirrors.Get(key)
 	if stored != nil {
 		previous = &mirror.Object{InputMirror: store.Decode[v1alpha1.InputMirror](stored), Data: stored.Data()}
 	}
-	literal := c.literal[key]
-	if literal == nil && c.templated[key] == nil && previous != nil {
-		c.adopt(key, previous.InputMirror)
-	}
-
-	var outcome mirror.Outcome
-	if templated := c.templated[key]; literal != nil {
-		outcome = c.evaluate(literal, previous, false)
-		if templated != nil {
-			c.evaluate(templated, nil, true)
-		}
-	} else if templated != nil {
-		outcome = c.evaluate(templated, previous, false)
-	}
+	outcome := c.decide(key, previous)
 
 	// A request looks at the store first, so there must be no moment when neither knows the key.
-	withheld := outcome.Exists && outcome.Object == nil && !outcome.Absent
+	object := outcome.Object
+	withheld := outcome.Exists && !outcome.Absent && (object == nil || object.Spec.DataOnly && object.Data.IsZero())
 	if withheld {
-		c.withheld.Store(key, outcome.Message)
+		c.report.Withheld(key, outcome.Message)
 	}
-	var next *store.Object
-	if object := outcome.Object; object == previous {
-		next = stored
-	} else if object != nil {
-		next = store.NewObject(key, &object.ObjectMeta, &object.Spec, &object.Status, object.Data)
+	switch object {
+	case previous:
+	case nil:
+		c.mirrors.Set(key, nil)
+	default:
+		c.mirrors.Set(key, store.NewObject(key, &object.ObjectMeta, &object.Spec, &object.Status, object.Data))
 	}
-	c.stores.Mirrors.Set(key, next)
 	if !withheld {
-		c.withheld.Delete(key)
+		c.report.Withheld(key, "")
 	}
 }
 
-// inputOf gathers all that a mirror depends on, but its past.
-func (c *Controller) inputOf(m *member) *mirror.Input {
-	g := m.group
-	in := &mirror.Input{Entry: g.entry, Source: m.source, Steps: make([]mirror.Step, len(g.steps)), Now: time.Now(), DenialGrace: c.options.DenialGrace}
-	in.Name.Namespace, in.Name.Name = store.SplitKey(m.key)
-	for i, s := range g.steps {
-		in.Steps[i] = mirror.Step{Cluster: s.ref, Observation: s.watch.cluster.remote.Observe(s.watch.query, m.source)}
+// decide returns the outcome of the first claim to the key that has a mirror.
+func (c *Controller) decide(key string, previous *mirror.Object) (outcome mirror.Outcome) {
+	if c.claims[key] == nil && previous != nil {
+		c.adopt(key, &previous.Spec)
 	}
-	return in
-}
-
-func (c *Controller) evaluate(m *member, previous *mirror.Object, shadowed bool) mirror.Outcome {
-	in := c.inputOf(m)
-	m.sourceSeen = m.sourceSeen || slices.ContainsFunc(in.Steps, func(s mirror.Step) bool { return s.Source != nil })
-	in.Previous, in.Existed, in.SourceSeen = previous, previous != nil || m.tally != nil, m.sourceSeen
-	outcome := mirror.Next(in)
-	if m.basis = outcome.Basis; !outcome.Exists {
-		c.release(m)
-		return outcome
+	isOrphan := c.claims[key] == nil && previous != nil && c.plan.Orphans.Has(previous.Labels[v1alpha1.LabelDefinition])
+	c.setOrphan(key, isOrphan)
+	if isOrphan {
+		verdict := mirror.Verdict{Message: mirror.OrphanMessage}
+		return mirror.Outcome{Exists: true, Object: mirror.Orphan(previous, time.Now()), Verdict: verdict}
 	}
-	verdict := outcome.Verdict
-	if shadowed {
-		m.basis = nil
-		verdict = mirror.Verdict{Cluster: verdict.Cluster, Reason: v1alpha1.ReasonNameClash, Message: "an entry without variables has the name " + m.key}
+	for m := c.claims[key]; m != nil; m = m.rival {
+		switch next := c.evaluate(m, previous); {
+		case !next.Exists:
+			c.release(m)
+		case outcome.Exists:
+			c.count(m, unique.Make(mirror.Verdict{
+				Cluster: next.Cluster, Reason: v1alpha1.ReasonNameClash, Message: "another entry has the name " + key,
+			}))
+		default:
+			outcome, previous = next, nil
+			c.count(m, unique.Make(next.Verdict))
+		}
 	}
-	c.count(m, &tallyKey{m.group, verdict})
 	return outcome
+}
+
+func (c *Controller) evaluate(m *member, previous *mirror.Object) mirror.Outcome {
+	g := m.group
+	in := &mirror.Input{
+		Entry: g.Definition, Source: m.source, Steps: make([]mirror.Step, len(g.steps)),
+		Previous: previous, Existed: previous != nil || m.verdict != noVerdict,
+		Now: time.Now(), DenialGrace: c.options.DenialGrace,
+	}
+	in.Name.Namespace, in.Name.Name = store.SplitKey(m.key)
+	for i := range g.steps {
+		in.Steps[i] = mirror.Step{Cluster: g.steps[i].Cluster, Observation: c.fleet.Observe(g.steps[i].Step, m.source)}
+		m.sourceSeen = m.sourceSeen || in.Steps[i].Source != nil
+	}
+	in.SourceSeen = m.sourceSeen
+	return mirror.Next(in)
+}
+
+var noVerdict unique.Handle[mirror.Verdict]
+
+func (c *Controller) count(m *member, verdict unique.Handle[mirror.Verdict]) {
+	if verdict == m.verdict {
+		return
+	}
+	if m.verdict != noVerdict {
+		c.report.Counted(m.group.Group, m.verdict.Value(), -1)
+	}
+	if verdict != noVerdict {
+		c.report.Counted(m.group.Group, verdict.Value(), 1)
+	}
+	m.verdict = verdict
+}
+
+func (c *Controller) release(m *member) {
+	c.count(m, noVerdict)
+	c.unclaim(m)
+}
+
+func (c *Controller) setOrphan(key string, isOrphan bool) {
+	switch {
+	case isOrphan == c.orphans.Has(key):
+		return
+	case isOrphan:
+		c.orphans.Insert(key)
+	default:
+		c.orphans.Delete(key)
+	}
+	c.report.Orphaned(key, isOrphan)
+}
+
+// hidesFromHistory is the one rule for the history. It shows replaced data only while the definition that showed it
+// still applies to its cluster, and this leader has read there and has not been refused since.
+func (c *Controller) hidesFromHistory(o *store.Object) bool {
+	s := c.byOrigin[originKey{o.Label(v1alpha1.LabelDefinition), o.Label(v1alpha1.LabelCluster)}]
+	if s == nil || !s.state.EverListed() || !s.state.DeniedSince.IsZero() {
+		return true
+	}
+	// An earlier release may have shown more for the same definition.
+	return o.Version() < c.term && s.group.Viewer.Redact(o.Data()) != o.Data()
 }

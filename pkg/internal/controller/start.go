@@ -2,84 +2,66 @@ package controller
 
 import (
 	"context"
-	"math"
+	"slices"
 	"time"
 
-	"example.io/inputmirror/pkg/internal/cluster"
-	"example.io/inputmirror/pkg/internal/store"
+	"example.io/inputmirror/pkg/internal/plan"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
-// Patience is how long a Controller waits for first answers, so that clients do not see data blink.
-type Patience struct {
-	WithoutProgress, InAll time.Duration
+// StartTimeout is how long a Controller waits for first answers, so that clients do not see data come and go.
+type StartTimeout struct {
+	WithoutProgress, Total time.Duration
 }
 
 var (
-	// ColdStart is for empty stores.
-	ColdStart = Patience{WithoutProgress: 5 * time.Second, InAll: 30 * time.Second}
-	// Takeover is for stores that hold a copy, which is served for whatever has not answered.
-	Takeover = Patience{WithoutProgress: time.Second, InAll: 2 * time.Second}
+	// ColdStart is for an empty store.
+	ColdStart = StartTimeout{WithoutProgress: 5 * time.Second, Total: 30 * time.Second}
+	// Takeover is for a store that holds a copy, which is served for whatever has not answered.
+	Takeover = StartTimeout{WithoutProgress: time.Second, Total: 2 * time.Second}
 )
 
-// awaitFirstAnswers returns false if ctx ends first. With no configuration it waits for as long as it takes.
-func (c *Controller) awaitFirstAnswers(ctx context.Context, source Inputs) bool {
-	started := time.Now()
+// awaitFirstAnswers returns false if ctx ends first. For the first plan it waits as long as it takes.
+func (c *Controller) awaitFirstAnswers(ctx context.Context) bool {
+	var started time.Time
 	for {
-		snapshot, superseded := source.Latest()
-		var deadline <-chan time.Time
-		if snapshot.Configuration != nil {
-			var left time.Duration
-			c.locked(func() {
-				c.plan(ctx, snapshot)
-				left = c.patienceLeft(started)
-			})
-			if left <= 0 {
-				return true
+		left := heartbeatInterval
+		c.locked(func() {
+			if c.plan == nil {
+				return
 			}
-			deadline = time.After(left)
+			if started.IsZero() {
+				started = time.Now()
+			}
+			left = min(left, c.waitLeft(started))
+		})
+		c.heartbeat()
+		if left <= 0 {
+			return true
 		}
 		select {
 		case <-ctx.Done():
 			return false
 		case <-c.wake:
-		case <-deadline:
-		case <-superseded:
-			if snapshot.Configuration == nil {
-				started = time.Now()
-			}
+		case <-time.After(left):
 		}
 	}
 }
 
-func (c *Controller) patienceLeft(started time.Time) time.Duration {
-	waiting, progress := c.unanswered > 0, started
-	for _, blindspot := range c.snapshot.Blindspots {
-		waiting = waiting || blindspot.Fault == cluster.NoAnswerYet
-	}
-	for _, state := range c.clusters {
-		waiting = waiting || state.remote.Health().Fault == cluster.NoAnswerYet
-		if last := state.remote.Usage().LastProgress; last.After(progress) {
-			progress = last
+func (c *Controller) waitLeft(started time.Time) time.Duration {
+	waiting := c.unanswered > 0 || c.replanning ||
+		slices.ContainsFunc(c.plan.DiscoveryGaps, func(g plan.DiscoveryGap) bool { return g.Fault == source.NoAnswerYet })
+	progress := started
+	for name := range c.plan.Clusters {
+		health, usage := c.fleet.Status(name)
+		waiting = waiting || health.Fault == source.NoAnswerYet
+		if usage.LastProgress.After(progress) {
+			progress = usage.LastProgress
 		}
 	}
 	if !waiting {
 		return 0
 	}
-	patience := c.options.Patience
-	return min(time.Until(progress.Add(patience.WithoutProgress)), time.Until(started.Add(patience.InAll)))
-}
-
-// open brings every object in line with the configuration, those of an inherited copy included.
-func (c *Controller) open(term uint64) {
-	c.writing, c.term, c.historyOutdated = true, term, true
-	c.stores.Mirrors.Advance(term)
-	c.stores.Clusters.Advance(term)
-	for object := range c.stores.Mirrors.Current().Objects(store.Selection{}, "") {
-		c.queue.push(object.Key())
-	}
-	for object := range c.stores.Clusters.Current().Objects(store.Selection{}, "") {
-		c.outdated[object.Key()] = struct{}{}
-	}
-	c.work(math.MaxInt)
-	c.publishClusters()
+	timeout := c.options.StartTimeout
+	return min(time.Until(progress.Add(timeout.WithoutProgress)), time.Until(started.Add(timeout.Total)))
 }

@@ -10,11 +10,12 @@ import (
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/payload"
-	"example.io/inputmirror/pkg/internal/remote"
+	"example.io/inputmirror/pkg/internal/plan"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 var (
-	secretKind            = remote.NewKind("v1", "Secret")
+	secretKind            = source.NewKind("v1", "Secret")
 	defaultKubeconfigKeys = []string{"kubeconfig", "value", "value.yaml"}
 )
 
@@ -32,45 +33,63 @@ type referenceKey struct {
 	key, context string
 }
 
-func (r *clusterResolver) resolve(configuration *config.Configuration, host *hostCache, hostAccess cluster.Access) ([]Cluster, []Blindspot) {
+func (r *clusterResolver) resolve(in *plan.Input, host *hostCache, hostAccess cluster.Access) {
 	r.files.sweep()
 	r.referenced.sweep()
-	var clusters []Cluster
-	for i := range configuration.Clusters {
-		declared := &configuration.Clusters[i]
-		resolved := Cluster{Name: declared.Name, Values: declared.Values(), Labels: declared.Labels, DeclaredBy: v1alpha1.DeclaredByConfiguration}
-		switch {
-		case declared.Host:
-			resolved.Access = hostAccess
-		case declared.SecretRef != nil:
-			resolved.Secret = &v1alpha1.SecretReference{Namespace: declared.SecretRef.Namespace, Name: declared.SecretRef.Name}
-			resolved.Access = r.fromSecret(declared, host)
-		default:
-			resolved.Access = r.files.get(fileKey{declared.Kubeconfig, declared.Context}, func() *cluster.File {
-				return &cluster.File{Path: declared.Kubeconfig, Context: declared.Context}
-			}).Resolve()
+	for _, unit := range in.Units {
+		if unit.Accepted == nil {
+			continue
 		}
-		clusters = append(clusters, resolved)
+		for i := range unit.Accepted.Clusters {
+			resolved := r.resolveOne(&unit.Accepted.Clusters[i], host, hostAccess)
+			resolved.Unit = unit.Name
+			in.Clusters = append(in.Clusters, resolved)
+		}
 	}
-	slices.SortFunc(clusters, ByPrecedence)
-	discovered, blindspots := r.discovery.discover(configuration.ClusterDiscovery, host)
-	return append(clusters, discovered...), blindspots
+	// The order of the rules decides which reads a Secret, so it must not change when a unit is edited.
+	var rules []config.Discovery
+	for _, unit := range slices.SortedFunc(slices.Values(in.Units), func(a, b plan.Unit) int { return strings.Compare(a.Name, b.Name) }) {
+		if unit.Accepted != nil {
+			rules = append(rules, unit.Accepted.Discovery...)
+		}
+	}
+	discovered, gaps := r.discovery.discover(rules, host)
+	in.Clusters, in.DiscoveryGaps = append(in.Clusters, discovered...), gaps
+}
+
+func (r *clusterResolver) resolveOne(declared *config.Cluster, host *hostCache, hostAccess cluster.Access) plan.Cluster {
+	resolved := plan.Cluster{
+		Name: declared.Name, Values: declared.Values(), Labels: declared.Labels, DeclaredBy: v1alpha1.DeclaredByConfiguration,
+	}
+	switch {
+	case declared.Host:
+		resolved.Access = hostAccess
+	case declared.SecretRef != nil:
+		resolved.Secret = &v1alpha1.SecretReference{Namespace: declared.SecretRef.Namespace, Name: declared.SecretRef.Name}
+		resolved.Access = r.fromSecret(declared, host)
+	default:
+		resolved.Access = r.files.get(fileKey{declared.Kubeconfig, declared.Context}, func() *cluster.File {
+			return &cluster.File{Path: declared.Kubeconfig, Context: declared.Context}
+		}).Resolve()
+	}
+	return resolved
 }
 
 func (r *clusterResolver) fromSecret(declared *config.Cluster, host *hostCache) cluster.Access {
 	ref := declared.SecretRef
 	name := types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}
-	objects, state := host.list(remote.Query{Kind: secretKind, Namespace: ref.Namespace, Name: ref.Name})
-	switch source := objects[name]; {
-	case state.Fault == cluster.NoAnswerYet:
+	objects, state := host.list(source.Query{Kind: secretKind, Namespace: ref.Namespace, Name: ref.Name})
+	switch {
+	case state.Fault == source.NoAnswerYet:
 		return cluster.NoAccess(state.Fault)
-	case !state.EverListed(), isShutOut(state):
+	case !state.EverListed(), isRefused(state):
 		return cluster.NoAccess(cluster.Misconfigured("the Secret %s cannot be read from the host: %s", name, state.Fault.Cause))
-	case source == nil:
+	case len(objects) == 0:
 		return cluster.NoAccess(cluster.Misconfigured("the Secret %s does not exist", name))
 	default:
-		return r.referenced.get(referenceKey{source.Document, ref.Key, declared.Context}, func() cluster.Kubeconfig {
-			return kubeconfigIn(decode[[]byte](source), ref.Key, declared.Context)
+		text := objects[0].View.Data
+		return r.referenced.get(referenceKey{text, ref.Key, declared.Context}, func() cluster.Kubeconfig {
+			return kubeconfigIn(decode[[]byte](text), ref.Key, declared.Context)
 		}).Resolve().FromSecret(ref.Namespace, ref.Name)
 	}
 }

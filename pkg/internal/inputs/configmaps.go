@@ -4,83 +4,77 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
+	"strconv"
 
-	"k8s.io/apimachinery/pkg/types"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/payload"
-	"example.io/inputmirror/pkg/internal/remote"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const configSelector = v1alpha1.LabelConfig + "=true"
-
-// ConfigMap identifies one that holds configuration.
-type ConfigMap struct {
-	types.NamespacedName
-	UID types.UID
-}
-
-// FilePrefix begins each error that is about one of the ConfigMap's keys.
-func (c ConfigMap) FilePrefix() string { return "ConfigMap " + c.String() + ", key " }
 
 // configMapSource reads the configuration from the labelled ConfigMaps of one namespace.
 type configMapSource struct {
 	namespace string
 	maxBytes  int64
-
-	loaded  map[types.NamespacedName]*payload.Source
-	listed  bool
-	fault   cluster.Fault
-	hadSome bool
+	texts     memo[payload.Payload, *unitText]
 }
 
-func (s *configMapSource) load(host *hostCache) (result loadResult, changed bool) {
-	objects, state := host.list(remote.Query{Kind: remote.NewKind("v1", "ConfigMap"), Namespace: s.namespace, LabelSelector: configSelector})
-	if fault := state.Fault; !state.EverListed() || isShutOut(state) {
-		changed, s.fault, s.listed = fault != s.fault && fault != cluster.NoAnswerYet, fault, false
-		return loadResult{err: fmt.Errorf("the ConfigMaps in namespace %s cannot be read: %w", s.namespace, fault)}, changed
+// read reports false until the host has answered.
+func (s *configMapSource) read(host *hostCache) (result listing, answered bool) {
+	s.texts.sweep()
+	objects, state := host.list(source.Query{
+		Kind: source.NewKind("v1", "ConfigMap"), Namespace: s.namespace, LabelSelector: configSelector,
+	})
+	switch {
+	case isRefused(state):
+		return listing{err: fmt.Errorf("the ConfigMaps in namespace %s cannot be read: %w", s.namespace, state.Fault)}, true
+	case !state.EverListed():
+		return listing{}, false
+	case len(objects) == 0:
+		return listing{err: noUnitsError(
+			fmt.Sprintf("namespace %s has no ConfigMap labelled %s", s.namespace, configSelector))}, true
 	}
-	if s.listed && maps.EqualFunc(objects, s.loaded, func(a, b *payload.Source) bool { return a.Document == b.Document }) {
-		return loadResult{}, false
-	}
-	s.loaded, s.listed, s.fault = objects, true, cluster.Fault{}
-	if len(objects) == 0 && s.hadSome {
-		return loadResult{err: fmt.Errorf("namespace %s has no ConfigMap labelled %s any more; to serve nothing, apply one with no mirrors",
-			s.namespace, configSelector)}, true
-	}
-	if result = s.parse(); result.err == nil && len(objects) > 0 {
-		s.hadSome = true
+	for _, object := range objects {
+		result.texts = append(result.texts, s.texts.get(object.View.Data, func() *unitText { return s.textOf(object) }))
 	}
 	return result, true
 }
 
-func (s *configMapSource) parse() (result loadResult) {
-	var files []config.File
-	left := s.maxBytes
-	byName := func(a, b types.NamespacedName) int { return strings.Compare(a.Name, b.Name) }
-	for _, name := range slices.SortedFunc(maps.Keys(s.loaded), byName) {
-		configMap, object := ConfigMap{name, s.loaded[name].UID}, decode[string](s.loaded[name])
-		result.configMaps = append(result.configMaps, configMap)
-		contents := map[string][]byte{}
-		maps.Copy(contents, object.BinaryData) // where kubectl puts a file that is UTF-16
-		for key, text := range object.Data {
-			contents[key] = payload.View(text)
-		}
-		if len(contents) == 0 {
-			contents["(none)"] = nil
-		}
-		for _, key := range slices.Sorted(maps.Keys(contents)) {
-			file := config.File{Name: configMap.FilePrefix() + key, Content: contents[key]}
-			if left -= int64(len(file.Content)); left < 0 {
-				result.err = config.TooLargeError{Name: file.Name, MaxBytes: s.maxBytes}
-				return result
-			}
-			files = append(files, file)
-		}
+func (s *configMapSource) textOf(object source.Observation) *unitText {
+	configMap := decode[string](object.View.Data)
+	name := "ConfigMap " + configMap.Namespace + "/" + configMap.Name
+	// Timestamps have only seconds, and versions are numbers wherever etcd is behind them.
+	modified, _ := strconv.ParseInt(object.Source.ResourceVersion, 10, 64)
+	files := filesOf(name, configMap)
+	return &unitText{
+		name: name, object: referenceTo(&configMap.ObjectMeta), modified: modified, size: len(object.View.Data.Text()),
+		compile: func() (*definition.Unit, error) { return definition.Compile(files, s.maxBytes) },
 	}
-	result.configuration, result.err = config.Parse(files, config.Options{MaxBytes: s.maxBytes})
-	return result
+}
+
+func referenceTo(configMap *metav1.ObjectMeta) corev1.ObjectReference {
+	return corev1.ObjectReference{
+		APIVersion: "v1", Kind: "ConfigMap", Namespace: configMap.Namespace, Name: configMap.Name, UID: configMap.UID,
+	}
+}
+
+func filesOf(name string, configMap *hostObject[string]) (files []config.File) {
+	contents := map[string][]byte{}
+	maps.Copy(contents, configMap.BinaryData) // where kubectl puts a file that is UTF-16
+	for key, text := range configMap.Data {
+		contents[key] = payload.View(text)
+	}
+	if len(contents) == 0 {
+		contents["(none)"] = nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(contents)) {
+		files = append(files, config.File{Name: name + ", key " + key, Content: contents[key]})
+	}
+	return files
 }

@@ -4,82 +4,100 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/naming"
 	"example.io/inputmirror/pkg/internal/payload"
-	"example.io/inputmirror/pkg/internal/remote"
+	"example.io/inputmirror/pkg/internal/plan"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
-var capiClusterKind = remote.NewKind("cluster.x-k8s.io/v1beta2", "Cluster", "v1beta1", "v1")
+var capiClusterKind = source.NewKind("cluster.x-k8s.io/v1beta2", "Cluster", "v1beta1", "v1")
 
 // discoverer finds clusters in the host's Secrets.
 type discoverer struct {
 	secrets           memo[secretKey, *candidate]
-	clusterLabels     memo[*payload.Source, map[string]string]
-	withoutClusterAPI memo[remote.Query, *bool]
+	capiClusters      memo[payload.Payload, *metav1.ObjectMeta]
+	withoutClusterAPI memo[source.Query, *bool]
+	// gaps are those of the discovery that is under way.
+	gaps []plan.DiscoveryGap
 }
 
 type secretKey struct {
-	secret *payload.Source
+	secret payload.Payload
 	format config.Format
 	key    string
 }
 
 // candidate is a cluster that a Secret declares, before clashes are settled.
 type candidate struct {
-	Cluster
+	plan.Cluster
 	// givenName is what the Secret calls the cluster.
 	givenName string
 }
 
-func (d *discoverer) discover(rules []config.Discovery, host *hostCache) (clusters []Cluster, blindspots []Blindspot) {
+func (d *discoverer) discover(rules []config.Discovery, host *hostCache) (clusters []plan.Cluster, _ []plan.DiscoveryGap) {
 	d.secrets.sweep()
-	d.clusterLabels.sweep()
+	d.capiClusters.sweep()
 	d.withoutClusterAPI.sweep()
-	list := func(query remote.Query) (objects map[types.NamespacedName]*payload.Source, known bool) {
-		objects, state := host.list(query)
-		known = state.EverListed() || query.Kind == capiClusterKind && d.lacksClusterAPI(query, state)
-		if !known || isShutOut(state) {
-			blindspots = append(blindspots, Blindspot{query.Namespace, query.Kind.Kind, state.Fault})
-		}
-		return objects, known
-	}
-
-	// A Secret is one cluster, as the first rule that finds one in it reads it.
-	seen := map[types.NamespacedName]bool{}
+	d.gaps = nil
 	for i := range rules {
-		rule := &rules[i]
-		for _, namespace := range rule.Namespaces {
-			secrets, _ := list(secretsOf(rule, namespace))
-			var capiClusters map[types.NamespacedName]*payload.Source
-			if rule.Format == config.FormatClusterAPI {
-				var known bool
-				if capiClusters, known = list(remote.Query{Kind: capiClusterKind, Namespace: namespace}); !known {
-					continue // With only some of its labels, a cluster would match the wrong selectors.
-				}
-			}
-			for name, source := range secrets {
-				found := d.secrets.get(secretKey{source, rule.Format, rule.Key}, func() *candidate { return declaredIn(decode[[]byte](source), rule) })
-				if found != nil && !seen[name] {
-					seen[name] = true
-					clusters = append(clusters, d.withLabelsOf(found.Cluster, capiClusters[types.NamespacedName{Namespace: found.Secret.Namespace, Name: found.givenName}]))
-				}
-			}
+		for _, namespace := range rules[i].Namespaces {
+			clusters = append(clusters, d.discoverIn(namespace, &rules[i], host)...)
 		}
 	}
-
-	slices.SortStableFunc(clusters, ByPrecedence)
+	// A Secret is one cluster, as the first rule that finds one in it reads it.
+	slices.SortStableFunc(clusters, plan.ByPrecedence)
+	clusters = slices.CompactFunc(clusters, func(a, b plan.Cluster) bool { return plan.ByPrecedence(a, b) == 0 })
 	renameDuplicates(clusters)
-	return clusters, blindspots
+	return clusters, d.gaps
+}
+
+func (d *discoverer) discoverIn(namespace string, rule *config.Discovery, host *hostCache) (clusters []plan.Cluster) {
+	secrets, _ := d.list(secretsOf(rule, namespace), host)
+	capiLabels := map[types.NamespacedName]map[string]string{}
+	if rule.Format == config.FormatClusterAPI {
+		objects, known := d.list(source.Query{Kind: capiClusterKind, Namespace: namespace}, host)
+		if !known {
+			return nil // With only some of its labels, a cluster would match the wrong selectors.
+		}
+		for _, object := range objects {
+			text := object.View.Data
+			metadata := d.capiClusters.get(text, func() *metav1.ObjectMeta { return &decode[string](text).ObjectMeta })
+			capiLabels[types.NamespacedName{Namespace: metadata.Namespace, Name: metadata.Name}] = metadata.Labels
+		}
+	}
+	for _, object := range secrets {
+		key := secretKey{object.View.Data, rule.Format, rule.Key}
+		found := d.secrets.get(key, func() *candidate { return declaredIn(decode[[]byte](key.secret), rule) })
+		if found == nil {
+			continue
+		}
+		c := found.Cluster
+		if more := capiLabels[types.NamespacedName{Namespace: c.Secret.Namespace, Name: found.givenName}]; more != nil {
+			c.Labels = labels.Merge(c.Labels, more)
+		}
+		clusters = append(clusters, c)
+	}
+	return clusters
+}
+
+// list notes a gap if the objects are not known, or may be out of date.
+func (d *discoverer) list(query source.Query, host *hostCache) (objects []source.Observation, known bool) {
+	objects, state := host.list(query)
+	known = state.EverListed() || query.Kind == capiClusterKind && d.lacksClusterAPI(query, state)
+	if !known || isRefused(state) {
+		d.gaps = append(d.gaps, plan.DiscoveryGap{Namespace: query.Namespace, Kind: query.Kind.Kind, Fault: state.Fault})
+	}
+	return objects, known
 }
 
 // renameDuplicates leaves each name to the first cluster that has it, and gives the others names of their own.
-func renameDuplicates(clusters []Cluster) {
+func renameDuplicates(clusters []plan.Cluster) {
 	taken := map[string]bool{}
 	for i := range clusters {
 		c := &clusters[i]
@@ -92,7 +110,7 @@ func renameDuplicates(clusters []Cluster) {
 }
 
 // lacksClusterAPI reports whether the host's last answer was that it has no Cluster kind.
-func (d *discoverer) lacksClusterAPI(query remote.Query, state remote.State) bool {
+func (d *discoverer) lacksClusterAPI(query source.Query, state source.State) bool {
 	lacks := d.withoutClusterAPI.get(query, func() *bool { return new(bool) })
 	if state.Fault.Reason != v1alpha1.ReasonClusterUnreachable {
 		*lacks = state.Fault.Reason == v1alpha1.ReasonKindNotServed
@@ -100,10 +118,10 @@ func (d *discoverer) lacksClusterAPI(query remote.Query, state remote.State) boo
 	return *lacks
 }
 
-func secretsOf(rule *config.Discovery, namespace string) remote.Query {
+func secretsOf(rule *config.Discovery, namespace string) source.Query {
 	format := formats[rule.Format]
 	selectors := slices.DeleteFunc([]string{format.labelSelector, config.Selector(rule.Selector).String()}, func(s string) bool { return s == "" })
-	return remote.Query{Kind: secretKind, Namespace: namespace, LabelSelector: strings.Join(selectors, ","), NameSuffix: format.nameSuffix}
+	return source.Query{Kind: secretKind, Namespace: namespace, LabelSelector: strings.Join(selectors, ","), NameSuffix: format.nameSuffix}
 }
 
 func declaredIn(s *secret, rule *config.Discovery) *candidate {
@@ -112,30 +130,9 @@ func declaredIn(s *secret, rule *config.Discovery) *candidate {
 		return nil
 	}
 	values := naming.Values{Cluster: naming.ShortName(givenName), ClusterNamespace: s.Namespace}
-	return &candidate{givenName: givenName, Cluster: Cluster{
+	return &candidate{givenName: givenName, Cluster: plan.Cluster{
 		Name: values.Cluster + "." + values.ClusterNamespace, Values: values, Labels: s.Labels, DeclaredBy: string(rule.Format),
 		Secret: &v1alpha1.SecretReference{Namespace: s.Namespace, Name: s.Name, CreationTimestamp: s.CreationTimestamp},
 		Access: kubeconfig.Untrusted().Resolve().FromSecret(s.Namespace, s.Name),
 	}}
-}
-
-func (d *discoverer) withLabelsOf(c Cluster, capiCluster *payload.Source) Cluster {
-	if capiCluster != nil {
-		c.Labels = labels.Merge(c.Labels, d.clusterLabels.get(capiCluster, func() map[string]string {
-			return decode[string](capiCluster).Labels
-		}))
-	}
-	return c
-}
-
-// Undiscovered returns a stand-in for a cluster that discovery does not show, given where it cannot see.
-func Undiscovered(name string, blindspots []Blindspot) Cluster {
-	values, _ := config.DiscoveredValues(name)
-	fault := cluster.Misconfigured("no Secret that declares it has been discovered")
-	if at := slices.IndexFunc(blindspots, func(b Blindspot) bool { return b.Hides(values.ClusterNamespace) }); at >= 0 {
-		if fault = blindspots[at].Fault; fault != cluster.NoAnswerYet {
-			fault = cluster.Misconfigured("discovery cannot read the host: %s", fault.Cause)
-		}
-	}
-	return Cluster{Name: name, Values: values, Access: cluster.NoAccess(fault)}
 }

@@ -2,7 +2,6 @@ package inputs
 
 import (
 	"context"
-	"maps"
 	"math"
 	"time"
 
@@ -12,29 +11,37 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/payload"
 	"example.io/inputmirror/pkg/internal/remote"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
-// hostCache watches whatever was read from it between the last begin and end.
+// hostCache watches whatever was read from it between the last begin and end. It is for one goroutine.
 type hostCache struct {
 	cluster *remote.Cluster
 	changed chan struct{}
 
-	read            map[remote.Query]bool
+	read            map[source.Query][]source.Subscriber
 	unanswered      bool
 	unansweredSince time.Time
 }
+
+// hostReader keeps what is needed of a Secret, a ConfigMap or a Cluster API Cluster.
+var hostReader = []source.Subscriber{{Viewer: definition.New(&config.Mirror{Projection: &v1alpha1.Projection{
+	Include: []string{"/metadata/uid", "/metadata/creationTimestamp", "/metadata/labels", "/data", "/binaryData"},
+}}).Viewer}}
 
 func newHostCache(ctx context.Context, access cluster.Access, options remote.Options) *hostCache {
 	h := &hostCache{changed: make(chan struct{}, 1)}
 	// The limits are meant for remotes. The host's own are on the size of its objects.
 	options.MaxObjectBytes, options.MaxCacheBytes = remote.ObjectBytesCeiling, math.MaxInt64
-	h.cluster = remote.NewCluster(ctx, access, options, h)
+	h.cluster = remote.NewCluster(ctx, access, options, remote.NewBudget(math.MaxInt64), h)
 	return h
 }
 
-func (h *hostCache) QueryChanged(remote.Query, []types.NamespacedName, bool) {
+func (h *hostCache) QueryChanged(source.Query, []types.NamespacedName, bool) {
 	select {
 	case h.changed <- struct{}{}:
 	default:
@@ -45,23 +52,23 @@ func (h *hostCache) HealthChanged() {}
 
 func (h *hostCache) begin(access cluster.Access) {
 	h.cluster.SetAccess(access)
-	h.read, h.unanswered = map[remote.Query]bool{}, false
+	h.read, h.unanswered = map[source.Query][]source.Subscriber{}, false
 }
 
 // list returns the objects as they were last seen, so that an outage of the host takes nothing away.
-func (h *hostCache) list(query remote.Query) (map[types.NamespacedName]*payload.Source, remote.State) {
-	objects, state := h.cluster.List(query)
-	h.read[query], h.unanswered = true, h.unanswered || state.Fault == cluster.NoAnswerYet
+func (h *hostCache) list(query source.Query) ([]source.Observation, source.State) {
+	objects, state := h.cluster.List(query, hostReader[0].ID)
+	h.read[query], h.unanswered = hostReader, h.unanswered || state.Fault == source.NoAnswerYet
 	return objects, state
 }
 
-// isShutOut reports whether changes are being missed. A host that is simply down has none to miss.
-func isShutOut(state remote.State) bool {
+// isRefused reports whether changes are being missed. A host that is simply down has none to miss.
+func isRefused(state source.State) bool {
 	return state.Fault.Reason == v1alpha1.ReasonForbidden || state.Fault.Reason == v1alpha1.ReasonUnauthorized
 }
 
 func (h *hostCache) end() (unansweredFor time.Duration, waiting bool) {
-	h.cluster.SetQueries(maps.Keys(h.read))
+	h.cluster.SetQueries(h.read)
 	if !h.unanswered {
 		h.unansweredSince = time.Time{}
 	} else if h.unansweredSince.IsZero() {
@@ -79,12 +86,7 @@ type hostObject[Value string | []byte] struct {
 
 type secret = hostObject[[]byte]
 
-var hostFields = payload.Compile(&v1alpha1.Projection{
-	Include: []string{"/metadata/creationTimestamp", "/metadata/labels", "/data", "/binaryData"},
-})
-
-func decode[Value string | []byte](source *payload.Source) *hostObject[Value] {
-	text, _ := hostFields.Apply(source)
+func decode[Value string | []byte](text payload.Payload) *hostObject[Value] {
 	object := &hostObject[Value]{}
 	_ = json.UnmarshalCaseSensitivePreserveInts(payload.View(text.Text()), object) // The host has validated it.
 	return object

@@ -1,23 +1,28 @@
+// Package inputs follows all that the operator has declared: the configuration, and the clusters
+// and credentials that it refers to.
+//
+// Every replica runs one Loader, leader or not, so that it can take over at once. The Loader reads the
+// host's ConfigMaps and Secrets with the same engine that reads remotes, and publishes immutable plan.Inputs.
 package inputs
 
 import (
 	"context"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
-	"k8s.io/klog/v2"
-
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/plan"
 	"example.io/inputmirror/pkg/internal/remote"
 )
 
 const (
 	// credentialPoll is how often kubeconfigs, and the files that they name, are read.
 	credentialPoll = 500 * time.Millisecond
-	// hostPatience is how long a Snapshot waits for the host's first answers, so that clusters do not blink.
-	hostPatience = 1500 * time.Millisecond
+	// hostTimeout is how long an Input waits for the host's first answers, so that clusters do not come and go.
+	hostTimeout = 1500 * time.Millisecond
 	// burstWindow gathers the host's changes, since one `kubectl apply` often makes several.
 	burstWindow = 50 * time.Millisecond
 )
@@ -30,64 +35,59 @@ type Options struct {
 	// Host returns the current way to reach the host.
 	Host   func() cluster.Access
 	Remote remote.Options
-	// Reloaded is told the outcome of each new configuration, and the ConfigMaps that it came from.
-	Reloaded func(err error, configMaps []ConfigMap)
+	// Reloaded is told the outcome of each new version of a unit. A Reload without a Unit is about all of them.
+	Reloaded func(Reload)
 }
 
-// Loader keeps a Snapshot current.
+// Loader keeps a plan.Input current.
 type Loader struct {
 	options Options
-	path    *config.Path
 
-	// These belong to the goroutine in Run.
-	host          *hostCache
-	configMaps    configMapSource
-	clusters      clusterResolver
-	configuration *config.Configuration
-	rejection     string
+	// These belong to the goroutine in Run. Exactly one of files and configMaps is set.
+	files      *fileSource
+	configMaps *configMapSource
+	units      *unitSet
+	host       *hostCache
+	clusters   clusterResolver
 
+	// mu guards latest and changed.
 	mu      sync.Mutex
-	latest  *Snapshot
+	latest  *plan.Input
 	changed chan struct{}
 }
 
 // NewLoader fails if there is a Path and what it holds is not a good configuration.
 func NewLoader(options Options) (*Loader, error) {
-	l := &Loader{options: options, latest: &Snapshot{}, changed: make(chan struct{})}
-	l.configMaps = configMapSource{namespace: options.Namespace, maxBytes: options.MaxBytes}
+	l := &Loader{options: options, units: newUnitSet(options.MaxBytes, options.Reloaded), changed: make(chan struct{})}
 	if options.Path == "" {
+		l.configMaps = &configMapSource{namespace: options.Namespace, maxBytes: options.MaxBytes}
 		return l, nil
 	}
-	l.path = &config.Path{Name: options.Path, MaxBytes: options.MaxBytes}
-	var err error
-	if l.configuration, err = l.path.Load(); err == nil {
-		options.Reloaded(nil, nil)
+	l.files = &fileSource{path: config.Path{Name: options.Path, MaxBytes: options.MaxBytes}}
+	first, err := l.files.start()
+	if err != nil {
+		return nil, err
 	}
-	return l, err
+	l.units.update(first)
+	return l, nil
 }
 
-// Latest returns the current Snapshot, and a channel that is closed when there is a newer one.
-func (l *Loader) Latest() (*Snapshot, <-chan struct{}) {
+// Latest returns the current Input, and a channel that is closed when there is a newer one.
+// The Input is nil until the configuration has been read.
+func (l *Loader) Latest() (*plan.Input, <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.latest, l.changed
 }
 
-// loadResult is one reading of the configuration.
-type loadResult struct {
-	configuration *config.Configuration
-	err           error
-	configMaps    []ConfigMap
-}
-
 // Run works until ctx ends.
 func (l *Loader) Run(ctx context.Context) {
 	l.host = newHostCache(ctx, l.options.Host(), l.options.Remote)
-	fromFiles := make(chan loadResult)
-	if l.path != nil {
-		go l.path.Watch(ctx, func(configuration *config.Configuration, err error) {
+	fromFiles := make(chan listing)
+	if l.files != nil {
+		go l.files.watch(ctx, func(current listing) {
 			select {
-			case fromFiles <- loadResult{configuration: configuration, err: err}:
+			case fromFiles <- current:
 			case <-ctx.Done():
 			}
 		})
@@ -102,45 +102,42 @@ func (l *Loader) Run(ctx context.Context) {
 		case <-poll.C:
 		case <-l.host.changed:
 			time.Sleep(burstWindow)
-		case result := <-fromFiles:
-			l.accept(result)
+		case current := <-fromFiles:
+			l.units.update(current)
+		case compiled := <-l.units.compiled:
+			l.units.finish(compiled)
 		}
 	}
-}
-
-func (l *Loader) accept(result loadResult) {
-	l.options.Reloaded(result.err, result.configMaps)
-	if result.err != nil {
-		l.rejection = result.err.Error()
-		klog.ErrorS(result.err, "The configuration is rejected; the last good one, if any, stays in use")
-		return
-	}
-	if l.rejection = ""; !reflect.DeepEqual(l.configuration, result.configuration) {
-		l.configuration = result.configuration
-	}
-	klog.InfoS("The configuration is loaded", "clusters", len(l.configuration.Clusters), "entries", len(l.configuration.Mirrors))
 }
 
 func (l *Loader) refresh() {
 	hostAccess := l.options.Host()
 	l.host.begin(hostAccess)
-	if l.path == nil {
-		if result, changed := l.configMaps.load(l.host); changed {
-			l.accept(result)
+	if l.configMaps != nil {
+		if current, answered := l.configMaps.read(l.host); answered {
+			l.units.update(current)
 		}
 	}
-	next := &Snapshot{Configuration: l.configuration, Rejection: l.rejection, Defaulted: l.path == nil && !l.configMaps.hadSome}
-	if l.configuration != nil {
-		next.Clusters, next.Blindspots = l.clusters.resolve(l.configuration, l.host, hostAccess)
+	next := &plan.Input{}
+	decided := l.units.decide()
+	if decided {
+		l.units.describe(next)
+		l.clusters.resolve(next, l.host, hostAccess)
 	}
-	if unansweredFor, waiting := l.host.end(); waiting && unansweredFor < hostPatience {
+	unansweredFor, waiting := l.host.end()
+	if !decided || waiting && unansweredFor < hostTimeout {
 		return
 	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !next.equal(l.latest) {
+	if l.latest == nil || !isSameInput(next, l.latest) {
 		close(l.changed)
 		l.latest, l.changed = next, make(chan struct{})
 	}
+}
+
+func isSameInput(a, b *plan.Input) bool {
+	return slices.Equal(a.Units, b.Units) && a.Unconfigured == b.Unconfigured &&
+		reflect.DeepEqual(a.Clusters, b.Clusters) && slices.Equal(a.DiscoveryGaps, b.DiscoveryGaps)
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/google/uuid"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -31,22 +32,22 @@ func (in *Input) build(spec v1alpha1.InputMirrorSpec, verdict Verdict, shown con
 	if previous == nil {
 		next.UID = UID(v1alpha1.ResourceInputMirrors, in.Name.Namespace, in.Name.Name)
 		previous = &Object{InputMirror: &v1alpha1.InputMirror{}}
-	} else if next.UID, next.CreationTimestamp, next.Generation = previous.UID, previous.CreationTimestamp, previous.Generation; !sameSpec(&spec, &previous.Spec) {
-		next.Generation++
-	}
-	in.describeData(next, previous, shown)
-	if !in.Entry.DataOnly {
-		next.Status.Conditions = slices.Clone(previous.Status.Conditions)
-		for _, condition := range in.conditions(verdict, !shown.data.IsZero()) {
-			condition.ObservedGeneration, condition.LastTransitionTime = next.Generation, metav1.NewTime(in.Now)
-			meta.SetStatusCondition(&next.Status.Conditions, condition)
+	} else {
+		next.UID, next.CreationTimestamp, next.Generation = previous.UID, previous.CreationTimestamp, previous.Generation
+		if !sameSpec(&spec, &previous.Spec) {
+			next.Generation++
 		}
 	}
-	next.Labels = in.labels(next, previous, verdict, shown)
-	if len(in.Entry.Annotations)+len(shown.annotations) > 0 {
+	in.describeData(next, previous, shown)
+	next.Labels = in.labels(next, previous, shown)
+	if !in.Entry.DataOnly || shown.data.IsZero() {
+		next.Status.Conditions = slices.Clone(previous.Status.Conditions)
+		next.setVerdict(verdict, in.Now)
+	}
+	if len(in.Entry.Annotations)+len(shown.copied.Annotations) > 0 {
 		next.Annotations = map[string]string{}
 		maps.Copy(next.Annotations, in.Entry.Annotations)
-		maps.Copy(next.Annotations, shown.annotations)
+		maps.Copy(next.Annotations, shown.copied.Annotations)
 	}
 	return next
 }
@@ -74,19 +75,25 @@ func (in *Input) describeNew(data payload.Payload, origin v1alpha1.Origin) v1alp
 	return status
 }
 
-func (in *Input) conditions(verdict Verdict, hasData bool) [2]metav1.Condition {
-	synced := metav1.Condition{Type: v1alpha1.ConditionSynced, Status: StatusOf(verdict.Reason), Reason: verdict.Reason, Message: verdict.Message}
+// setVerdict sets the conditions and the synced label.
+func (o *Object) setVerdict(verdict Verdict, now time.Time) {
+	synced := metav1.Condition{
+		Type: v1alpha1.ConditionSynced, Status: StatusOf(verdict.Reason), Reason: verdict.Reason, Message: verdict.Message,
+		ObservedGeneration: o.Generation, LastTransitionTime: metav1.NewTime(now),
+	}
 	ready := synced
 	ready.Type = v1alpha1.ConditionReady
 	switch {
 	case verdict.Reason == v1alpha1.ReasonSynced:
 		ready.Reason, ready.Message = v1alpha1.ReasonLive, ""
-	case hasData:
+	case !o.Data.IsZero():
 		ready.Status, ready.Reason = metav1.ConditionTrue, v1alpha1.ReasonStale
-	case verdict.Absent && in.Entry.Optional:
+	case verdict.Absent && o.Spec.Optional:
 		ready.Status, ready.Reason = metav1.ConditionTrue, v1alpha1.ReasonOptionalAbsent
 	}
-	return [2]metav1.Condition{synced, ready}
+	meta.SetStatusCondition(&o.Status.Conditions, synced)
+	meta.SetStatusCondition(&o.Status.Conditions, ready)
+	o.Labels[v1alpha1.LabelSynced] = strconv.FormatBool(verdict.Reason == v1alpha1.ReasonSynced)
 }
 
 // StatusOf returns the status of a Synced or Connected condition with this reason.
@@ -101,10 +108,10 @@ func StatusOf(reason string) metav1.ConditionStatus {
 	}
 }
 
-func (in *Input) labels(next, previous *Object, verdict Verdict, shown content) map[string]string {
-	labels := map[string]string{v1alpha1.LabelDefinition: in.Entry.Definition}
+func (in *Input) labels(next, previous *Object, shown content) map[string]string {
+	labels := map[string]string{v1alpha1.LabelDefinition: in.Entry.Digest}
 	maps.Copy(labels, in.Entry.Labels)
-	for key, value := range shown.labels {
+	for key, value := range shown.copied.Labels {
 		// A remote is not relied on to have checked.
 		if value == previous.Labels[key] || len(validation.IsValidLabelValue(value)) == 0 {
 			labels[key] = value
@@ -114,8 +121,25 @@ func (in *Input) labels(next, previous *Object, verdict Verdict, shown content) 
 		labels[v1alpha1.LabelRevision] = next.Status.Revision
 		labels[v1alpha1.LabelCluster] = naming.LabelValue(shown.origin.Cluster)
 	}
-	if !in.Entry.DataOnly {
-		labels[v1alpha1.LabelSynced] = strconv.FormatBool(verdict.Reason == v1alpha1.ReasonSynced)
+	if depth := in.depth(previous); depth != "" {
+		labels[v1alpha1.LabelDepth] = depth
 	}
 	return labels
+}
+
+// depth is set on a mirror without data too, since that can be a source as well.
+func (in *Input) depth(previous *Object) string {
+	var deepest uint8
+	for i := range in.Steps {
+		step := &in.Steps[i]
+		if step.Source != nil {
+			deepest = max(deepest, step.Source.Depth)
+		} else if !step.EverListed() && in.isOrigin(step) {
+			return previous.Labels[v1alpha1.LabelDepth]
+		}
+	}
+	if deepest == 0 {
+		return ""
+	}
+	return strconv.Itoa(int(deepest))
 }

@@ -10,6 +10,7 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 var (
@@ -79,7 +80,7 @@ func TestAnInheritedMirrorSaysSyncedOnlyUntilItsWatchIsOverdue(t *testing.T) {
 
 func TestCopiedMetadataComesAndGoesWithTheData(t *testing.T) {
 	entry := newEntry(func(m *config.Mirror) { m.CopyLabels, m.CopyAnnotations = []string{"tier", "bad"}, []string{"note"} })
-	synced := Next(input(entry, nil, live("local",
+	synced := Next(input(entry, nil, liveFor(entry, "local",
 		`{"metadata":{"name":"a","labels":{"tier":"web","bad":"\",\"x","other":"1"},"annotations":{"note":"a \"b\""}},"data":{}}`))).Object
 	stale := Next(input(entry, synced, down)).Object
 	for _, mirror := range []*Object{synced, stale} {
@@ -116,4 +117,21 @@ func TestAMemberOfASelectorVanishesOnlyWhenItIsKnownToBeGone(t *testing.T) {
 
 func TestUIDsNeverChange(t *testing.T) {
 	assert.EqualValues(t, "3a8387b1-54fe-51bb-a8da-bf9423c861da", UID(v1alpha1.ResourceInputMirrors, "team", "m"))
+}
+
+func TestAMirrorOverTheBudgetLosesItsDataAndStaysListed(t *testing.T) {
+	shed := failed("local", v1alpha1.ReasonLimitExceeded, 0, true)
+	shed.Source.Limit, shed.View = source.OverBudget, source.View{}
+	for _, dataOnly := range []bool{false, true} {
+		entry := newEntry(func(m *config.Mirror) { m.DataOnly = dataOnly })
+		next := Next(input(entry, syncedFrom(entry, 1, 0), shed)).Object
+		require.NotNil(t, next)
+		assert.True(t, next.Data.IsZero())
+		assert.Equal(t, "false", next.Labels[v1alpha1.LabelSynced])
+		assert.NotNil(t, Next(input(entry, next, down)).Object, "an outage says nothing about the source")
+
+		back := Next(input(entry, next, live("local", object("local", "new")))).Object
+		assert.Equal(t, dataOnly, len(back.Status.Conditions) == 0)
+		assert.Equal(t, dataOnly, Next(input(entry, next, live("local", ""))).Object == nil)
+	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/definition"
 )
 
 // What the contract says a lookup does at a cluster in each state.
@@ -60,7 +61,7 @@ func clusterCases() []clusterCase {
 
 // combination has the state of each cluster, and the index of the one that the previous data came from, or -1.
 type combination struct {
-	entry  *Entry
+	entry  *definition.Definition
 	states []clusterCase
 	origin int
 }

@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/payload"
-	"example.io/inputmirror/pkg/internal/remote"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const grace = 30 * time.Second
@@ -22,14 +22,14 @@ var (
 	clusterNames = []string{"local", "east", "west"}
 )
 
-func newEntry(edit func(*config.Mirror)) *Entry {
+func newEntry(edit func(*config.Mirror)) *definition.Definition {
 	m := &config.Mirror{
 		Name: "m", Namespace: "team",
 		SourceResource: config.SourceResource{APIVersion: "v1", Kind: "ConfigMap", Namespace: "apps", Name: "a"},
 		Projection:     &v1alpha1.Projection{Include: []string{"/data"}, Require: []string{"/data"}},
 	}
 	edit(m)
-	return NewEntry(m)
+	return definition.New(m)
 }
 
 func object(cluster, value string) string {
@@ -40,12 +40,16 @@ func shown(cluster, value string) string {
 	return fmt.Sprintf(`{"apiVersion":"v1","data":{"from":%q,"value":%q},"kind":"ConfigMap","metadata":{"name":"a"}}`, cluster, value)
 }
 
-// live is a cluster with a healthy watch, and the object unless that is "".
-func live(name, object string) Step {
-	step := Step{Cluster: config.ClusterRef{Name: name}, Observation: remote.Observation{State: remote.State{APIVersion: "v1"}}}
-	scanner := payload.Scanner{APIVersion: "v1", Kind: "ConfigMap", MaxBytes: int64(len(object)), Wanted: func(types.NamespacedName) bool { return true }}
-	scanned, _ := scanner.Scan(jsontext.NewDecoder(strings.NewReader(object)))
-	step.Source = scanned.Source
+// live is a cluster with a healthy watch, and the object unless that is "". It has the view of a plain entry.
+func live(name, object string) Step { return liveFor(plain, name, object) }
+
+func liveFor(entry *definition.Definition, name, object string) Step {
+	step := Step{Cluster: config.ClusterRef{Name: name}, Observation: source.Observation{State: source.State{APIVersion: "v1"}}}
+	scanner := payload.Scanner{APIVersion: "v1", Kind: "ConfigMap", MaxBytes: int64(len(object))}
+	if scanned, err := scanner.Scan(jsontext.NewDecoder(strings.NewReader(object))); err == nil {
+		defer scanned.Release()
+		step.Source, step.View = new(source.NewObject(entry.QueryOn(step.Cluster).Kind, scanned)), entry.Viewer.View(scanned)
+	}
 	return step
 }
 
@@ -55,13 +59,14 @@ func failed(name, reason string, deniedFor time.Duration, listed bool) Step {
 	if listed {
 		step = live(name, object(name, "cached"))
 	}
-	if step.Fault = (cluster.Fault{Reason: reason, Cause: "a cause"}); deniedFor > 0 {
+	step.Fault = source.Fault{Reason: reason, Cause: "a cause"}
+	if deniedFor > 0 {
 		step.DeniedSince = now.Add(-deniedFor)
 	}
 	return step
 }
 
-func input(entry *Entry, previous *Object, steps ...Step) *Input {
+func input(entry *definition.Definition, previous *Object, steps ...Step) *Input {
 	return &Input{
 		Entry: entry, Name: types.NamespacedName{Namespace: "team", Name: "m"},
 		Source: types.NamespacedName{Namespace: "apps", Name: entry.SourceResource.Name},
@@ -70,7 +75,7 @@ func input(entry *Entry, previous *Object, steps ...Step) *Input {
 }
 
 // syncedFrom returns a mirror that took its data an hour ago from the cluster at origin, or nil if that is -1.
-func syncedFrom(entry *Entry, clusters, origin int) *Object {
+func syncedFrom(entry *definition.Definition, clusters, origin int) *Object {
 	if origin < 0 {
 		return nil
 	}
@@ -78,6 +83,6 @@ func syncedFrom(entry *Entry, clusters, origin int) *Object {
 	for _, name := range clusterNames[:clusters] {
 		in.Steps = append(in.Steps, live(name, ""))
 	}
-	in.Steps[origin], in.Now = live(clusterNames[origin], object(clusterNames[origin], "old")), now.Add(-time.Hour)
+	in.Steps[origin], in.Now = liveFor(entry, clusterNames[origin], object(clusterNames[origin], "old")), now.Add(-time.Hour)
 	return Next(in).Object
 }

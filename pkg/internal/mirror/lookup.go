@@ -4,8 +4,12 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 // answer is what a cluster says about the source object.
@@ -60,13 +64,12 @@ func (in *Input) origin() *Step {
 func (in *Input) hasSource() bool {
 	for i := range in.Steps {
 		step := &in.Steps[i]
-		tooLarge := step.Source != nil && step.Source.Document.IsZero()
 		switch in.answerOf(step) {
 		case hasObject:
 			return true
 		case cannotAnswer:
 			mayBeFromHere := !step.EverListed() && (in.isOrigin(step) || in.origin() == nil && !in.SourceSeen)
-			if tooLarge || in.Existed && (step.Source != nil || mayBeFromHere) {
+			if step.limit() != source.WithinLimits || in.Existed && (step.Source != nil || mayBeFromHere) {
 				return true
 			}
 		default:
@@ -77,10 +80,9 @@ func (in *Input) hasSource() bool {
 
 // content is the data of a mirror, and all that comes and goes with it.
 type content struct {
-	data                payload.Payload
-	origin              v1alpha1.Origin
-	labels, annotations map[string]string
-	source              *payload.Source // nil unless the data is live
+	data   payload.Payload
+	origin v1alpha1.Origin
+	copied definition.Copied
 }
 
 func (in *Input) lookUp() (Verdict, content) {
@@ -89,7 +91,7 @@ func (in *Input) lookUp() (Verdict, content) {
 	for i := range in.Steps {
 		switch step := &in.Steps[i]; in.answerOf(step) {
 		case hasObject:
-			return in.read(step)
+			return read(step)
 		case wrongScope:
 			return faultOf(step), content{}
 		case lacksObject:
@@ -117,17 +119,14 @@ func (in *Input) lookUp() (Verdict, content) {
 	}
 }
 
-func (in *Input) read(step *Step) (Verdict, content) {
-	cluster, source := step.Cluster.Name, step.Source
-	data, missing := in.Entry.projection.Apply(source)
-	if missing != "" {
-		return Verdict{Cluster: cluster, Reason: v1alpha1.ReasonFieldMissing, Message: Message(cluster, "the source has no "+missing)}, content{}
+func read(step *Step) (Verdict, content) {
+	cluster, view := step.Cluster.Name, step.View
+	if view.Missing != "" {
+		message := Message(cluster, "the source has no "+view.Missing)
+		return Verdict{Cluster: cluster, Reason: v1alpha1.ReasonFieldMissing, Message: message}, content{}
 	}
-	return Verdict{Cluster: cluster, Reason: v1alpha1.ReasonSynced, Message: Message(cluster, "watched")}, content{
-		data: data, origin: originAt(step), source: source,
-		labels:      source.Metadata("labels", in.Entry.CopyLabels),
-		annotations: source.Metadata("annotations", in.Entry.CopyAnnotations),
-	}
+	verdict := Verdict{Cluster: cluster, Reason: v1alpha1.ReasonSynced, Message: Message(cluster, "watched")}
+	return verdict, content{data: view.Data, origin: originAt(step), copied: definition.CopiedOf(view)}
 }
 
 func originAt(step *Step) v1alpha1.Origin {
@@ -154,7 +153,7 @@ func keepsLastKnown(reason string) bool {
 // it came from, which need not be the one that holds the lookup up.
 func (in *Input) lastKnown(spec *v1alpha1.InputMirrorSpec) content {
 	previous, origin := in.Previous, in.origin()
-	if origin == nil || in.denialHasLasted(origin) {
+	if origin == nil || in.denialHasLasted(origin) || origin.limit() == source.OverBudget {
 		return content{}
 	}
 	if !sameObject(&spec.SourceResource, &previous.Spec.SourceResource) ||
@@ -164,7 +163,7 @@ func (in *Input) lastKnown(spec *v1alpha1.InputMirrorSpec) content {
 	switch in.answerOf(origin) {
 	case cannotAnswer:
 	case hasObject:
-		if _, missing := in.Entry.projection.Apply(origin.Source); missing != "" {
+		if origin.View.Missing != "" {
 			return content{}
 		}
 	default:
@@ -172,25 +171,16 @@ func (in *Input) lastKnown(spec *v1alpha1.InputMirrorSpec) content {
 	}
 	data := previous.Data
 	if !origin.EverListed() {
-		data = in.Entry.projection.Redact(data)
+		data = in.Entry.Viewer.Redact(data)
 	}
 	if !sameProjection(spec.Projection, previous.Spec.Projection) {
-		if data = in.Entry.projection.Narrow(data, previous.Spec.Projection); data.IsZero() {
-			return content{}
-		}
+		data = in.Entry.Viewer.Narrow(data, previous.Spec.Projection)
 	}
-	return content{
-		data: data, origin: *previous.Status.Origin,
-		labels: pick(previous.Labels, in.Entry.CopyLabels), annotations: pick(previous.Annotations, in.Entry.CopyAnnotations),
+	if data.IsZero() {
+		return content{}
 	}
-}
-
-func pick(from map[string]string, keys []string) map[string]string {
-	picked := map[string]string{}
-	for _, key := range keys {
-		if value, found := from[key]; found {
-			picked[key] = value
-		}
-	}
-	return picked
+	return content{data: data, origin: *previous.Status.Origin, copied: definition.Copied{
+		Labels:      definition.Pick(in.Entry.CopyLabels, labels.Set(previous.Labels).Lookup),
+		Annotations: definition.Pick(in.Entry.CopyAnnotations, labels.Set(previous.Annotations).Lookup),
+	}}
 }

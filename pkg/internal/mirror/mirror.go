@@ -16,41 +16,10 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/config"
-	"example.io/inputmirror/pkg/internal/naming"
+	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/payload"
-	"example.io/inputmirror/pkg/internal/remote"
+	"example.io/inputmirror/pkg/internal/source"
 )
-
-// Entry is a configuration entry, with what is derived from it once.
-type Entry struct {
-	*config.Mirror
-	Definition string
-	Names      naming.Pattern
-	projection *payload.Projection
-}
-
-// NewEntry prepares an entry that config.Parse has returned.
-func NewEntry(m *config.Mirror) *Entry {
-	compile := payload.Compile
-	if m.ReadsSecrets() {
-		compile = payload.CompileForSecret
-	}
-	return &Entry{Mirror: m, Definition: m.Digest(), Names: m.Pattern(), projection: compile(m.Projection)}
-}
-
-// Hides reports whether data that another process has projected for this entry shows more than it may.
-func (e *Entry) Hides(data payload.Payload) bool { return e.projection.Redact(data) != data }
-
-// QueryOn returns what the entry needs from a cluster.
-func (e *Entry) QueryOn(cluster config.ClusterRef) remote.Query {
-	source := &e.SourceResource
-	return remote.Query{
-		Kind:          remote.NewKind(e.APIVersionOn(cluster), source.Kind, source.AlternateVersions...),
-		Namespace:     source.Namespace,
-		Name:          source.Name,
-		LabelSelector: config.Selector(source.Selector).String(),
-	}
-}
 
 // Object is an InputMirror with its status.data held apart, to be shared.
 type Object struct {
@@ -61,12 +30,19 @@ type Object struct {
 // Step is one cluster of a lookup, and what is known of the source object there.
 type Step struct {
 	Cluster config.ClusterRef
-	remote.Observation
+	source.Observation
+}
+
+func (s *Step) limit() source.Limit {
+	if s.Source == nil {
+		return source.WithinLimits
+	}
+	return s.Source.Limit
 }
 
 // Input is all that a mirror depends on.
 type Input struct {
-	Entry        *Entry
+	Entry        *definition.Definition
 	Name, Source types.NamespacedName
 	Steps        []Step
 	// Previous is what is being served, if anything is.
@@ -87,15 +63,13 @@ type Outcome struct {
 	// Object is what to serve. It is nil for a dataOnly mirror without data.
 	Object *Object
 	Verdict
-	// Basis is the source that the mirror shows live, if it does.
-	Basis *payload.Source
 }
 
 // Verdict is the Synced condition, which a dataOnly mirror has without showing it.
 type Verdict struct {
 	// Cluster is the one that decided the lookup.
 	Cluster, Reason, Message string
-	// Absent is set if the source is known not to exist.
+	// Absent is set if the mirror is known to have no source.
 	Absent bool
 }
 
@@ -109,15 +83,36 @@ func Next(in *Input) Outcome {
 	if shown.data.IsZero() && keepsLastKnown(verdict.Reason) {
 		shown = in.lastKnown(&spec)
 	}
-	outcome := Outcome{Exists: true, Verdict: verdict, Basis: shown.source}
-	if verdict.Reason == v1alpha1.ReasonPending && in.previousStands(&spec, shown) {
+	outcome := Outcome{Exists: true, Verdict: verdict}
+	switch {
+	case verdict.Reason == v1alpha1.ReasonPending && in.previousStands(&spec, shown):
 		outcome.Object = in.Previous
-		return outcome
-	}
-	if !in.Entry.DataOnly || !shown.data.IsZero() {
+	case in.wouldExtendLoop(shown):
+		outcome.Absent = true
+	case !in.Entry.DataOnly || !shown.data.IsZero() || in.staysListed(verdict):
 		outcome.Object = in.build(spec, verdict, shown)
 	}
 	return outcome
+}
+
+// wouldExtendLoop reports whether a selector has found a mirror that is too deep. Even without data,
+// a mirror of that would be the next source.
+func (in *Input) wouldExtendLoop(shown content) bool {
+	return in.Entry.SelectsMany() && in.Previous == nil && shown.data.IsZero() &&
+		slices.ContainsFunc(in.Steps, func(s Step) bool { return s.limit() == source.TooDeep })
+}
+
+// staysListed reports whether a dataOnly mirror without data stays all the same. It does if the server has merely
+// lost or dropped the data, since a consumer would take a deletion to mean that the source is gone.
+func (in *Input) staysListed(verdict Verdict) bool {
+	if in.Previous == nil || verdict.Absent || !keepsLastKnown(verdict.Reason) {
+		return false
+	}
+	if origin := in.origin(); origin != nil {
+		return origin.limit() == source.OverBudget && !in.denialHasLasted(origin)
+	}
+	return in.Previous.Data.IsZero() &&
+		!slices.ContainsFunc(in.Steps, func(s Step) bool { return in.denialHasLasted(&s) })
 }
 
 func (in *Input) spec() v1alpha1.InputMirrorSpec {
@@ -160,7 +155,7 @@ func sameProjection(a, b *v1alpha1.Projection) bool {
 func (in *Input) previousStands(spec *v1alpha1.InputMirrorSpec, shown content) bool {
 	previous := in.Previous
 	if previous == nil || shown.data != previous.Data || !sameSpec(spec, &previous.Spec) ||
-		previous.Labels[v1alpha1.LabelDefinition] != in.Entry.Definition {
+		previous.Labels[v1alpha1.LabelDefinition] != in.Entry.Digest {
 		return false
 	}
 	synced := meta.FindStatusCondition(previous.Status.Conditions, v1alpha1.ConditionSynced)

@@ -12,15 +12,14 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 )
 
-var widgets = Scanner{APIVersion: "example.io/v1", Kind: "Widget", MaxBytes: math.MaxInt32, Wanted: func(types.NamespacedName) bool { return true }}
+var widgets = Scanner{APIVersion: "example.io/v1", Kind: "Widget", MaxBytes: math.MaxInt32}
 
 // scanAll fails if anything follows the object.
-func scanAll(scanner Scanner, text []byte) (Object, error) {
+func scanAll(scanner Scanner, text []byte) (*Object, error) {
 	decoder := jsontext.NewDecoder(iotest.HalfReader(bytes.NewReader(text)), Lenient)
 	object, err := scanner.Scan(decoder)
 	if err == nil && len(bytes.Trim(text[decoder.InputOffset():], " \t\r\n")) > 0 {
@@ -62,7 +61,6 @@ func FuzzScan(f *testing.F) {
 		require.Len(t, text, scanned.Bytes)
 		require.Equal(t, nameReference(object), scanned.Name)
 		if scanned.Name == "" {
-			require.Nil(t, scanned.Source)
 			return
 		}
 		version, _ := object["metadata"].(map[string]any)["resourceVersion"].(string)
@@ -70,11 +68,11 @@ func FuzzScan(f *testing.F) {
 		labels, _ := object["metadata"].(map[string]any)["labels"].(map[string]any)
 		for key, value := range labels {
 			if text, isText := value.(string); isText {
-				require.Equal(t, map[string]string{key: text}, scanned.Source.Metadata("labels", []string{key}))
+				require.Equal(t, text, scanned.Labels().Get(key))
 			}
 		}
 		want, _ := projectReference(object, nil, nil, nil)
-		require.Equal(t, want, scanned.Source.Document.Text())
+		require.Equal(t, want, whole(scanned).Text())
 	})
 }
 
@@ -91,13 +89,13 @@ func FuzzProjection(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text []byte, include, exclude, required string) {
 		scanned, err := scanAll(widgets, text)
-		if err != nil || scanned.Source == nil {
+		if err != nil || scanned.Name == "" {
 			return // FuzzScan covers these.
 		}
 		spec := &v1alpha1.Projection{Include: pointersIn(include), Exclude: pointersIn(exclude), Require: pointersIn(required)}
 		object, _ := decodeReference(text)
 		want, wantMissing := projectReference(object, spec.Include, spec.Exclude, spec.Require)
-		shown, missing := Compile(spec).Apply(scanned.Source)
+		shown, missing := Compile(spec).Apply(scanned)
 		require.Equal(t, wantMissing, missing)
 		require.Equal(t, want, shown.Text())
 	})

@@ -1,7 +1,7 @@
 // Package payload turns the JSON of remote objects into the bytes that mirrors serve.
 //
-// A Scanner reduces an object to a Source, and a Projection cuts a Source down to a Payload. Neither
-// decodes values: they index the text, so numbers, nulls and unknown fields survive exactly. The output
+// A Scanner puts an object into normal form, and a Projection cuts that down to a Payload. Neither
+// decodes values: they move text, so numbers, nulls and unknown fields survive exactly. The output
 // is what encoding/json writes for the same value, which makes its digest independent of the remote.
 package payload
 
@@ -20,7 +20,8 @@ type Payload struct {
 
 // New returns the Payload that holds text.
 func New(text []byte) Payload {
-	return Payload{unique.Make(string(text))}
+	// Make copies a string that it keeps, so text is not copied twice.
+	return Payload{unique.Make(unsafe.String(unsafe.SliceData(text), len(text)))}
 }
 
 // IsZero reports whether there is no document.

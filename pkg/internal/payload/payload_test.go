@@ -1,23 +1,29 @@
 package payload
 
 import (
+	"fmt"
 	"runtime"
 	"strings"
 	"testing"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 )
 
-func scan(t *testing.T, object string) *Source {
+func scan(t *testing.T, object string) *Object {
 	t.Helper()
 	scanned, err := scanAll(widgets, []byte(object))
 	require.NoError(t, err)
-	return scanned.Source
+	return scanned
+}
+
+func whole(object *Object) Payload {
+	shown, _ := Compile(nil).Apply(object)
+	return shown
 }
 
 func TestEqualObjectsOnTwoClustersHaveOneRevision(t *testing.T) {
@@ -26,20 +32,37 @@ func TestEqualObjectsOnTwoClustersHaveOneRevision(t *testing.T) {
 	created := scan(t, `{"metadata":{"name":"a","uid":"2","creationTimestamp":"2026-01-01T00:00:00Z"},"spec":{"a":9007199254740993,"b":"\u003c"}}`)
 
 	const want = `{"apiVersion":"example.io/v1","kind":"Widget","metadata":{"name":"a"},"spec":{"a":9007199254740993,"b":"\u003c"}}`
-	assert.Equal(t, want, applied.Document.Text()) //nolint:testifylint // The exact bytes are what is hashed.
-	assert.Equal(t, applied.Document, created.Document)
-	assert.Equal(t, "fd4aa0cf7d9c320c0ef92eb6edc7e038", applied.Document.Revision())
+	assert.Equal(t, want, whole(applied).Text()) //nolint:testifylint // The exact bytes are what is hashed.
+	assert.Equal(t, whole(applied), whole(created))
+	assert.Equal(t, "fd4aa0cf7d9c320c0ef92eb6edc7e038", whole(applied).Revision())
 	assert.Equal(t, types.UID("1"), applied.UID)
 	assert.EqualValues(t, 4, applied.Generation)
 }
 
-func TestAnUnwantedObjectIsNotKept(t *testing.T) {
-	scanner := widgets
-	scanner.Wanted = func(types.NamespacedName) bool { return false }
-	scanned, err := scanAll(scanner, []byte(`{"metadata":{"name":"a","resourceVersion":"3"}}`))
-	require.NoError(t, err)
-	assert.Nil(t, scanned.Source)
-	assert.Equal(t, "3", scanned.ResourceVersion)
+func TestScanningNeedsASmallMultipleOfTheText(t *testing.T) {
+	const elements = 1 << 19
+	var members strings.Builder
+	for i := range elements {
+		fmt.Fprintf(&members, `"%x":0,`, elements-i)
+	}
+	for _, data := range []string{
+		"[" + strings.Repeat("0,", elements) + "0]", "[" + strings.Repeat(`{"b":[],"a":0},`, elements) + "0]",
+		"{" + members.String() + `"":0}`,
+	} {
+		text := []byte(`{"metadata":{"name":"a"},"data":` + data + "}")
+		n := scan(t, string(text)).buffers
+		held := cap(n.out) + cap(n.names) + cap(n.scratch) + cap(n.members)*int(unsafe.Sizeof(member{}))
+		assert.Less(t, held, 6*len(text), "%.30s", data)
+	}
+}
+
+func TestAnObjectThatIsNestedTooDeepToSortIsTooLarge(t *testing.T) {
+	const depth = 5000
+	nested := strings.Repeat(`{"b":`, depth) + `"` + strings.Repeat("x", 1<<20) + `"` + strings.Repeat(`,"a":0}`, depth)
+	scanned := scan(t, `{"data":`+nested+`,"metadata":{"name":"a"}}`)
+	assert.True(t, scanned.TooLarge)
+	assert.Equal(t, "a", scanned.Name)
+	assert.Less(t, scanned.buffers.moved, int64(2*maxMovesPerByte<<20))
 }
 
 func TestAnObjectMayBeExactlyAsLargeAsTheLimit(t *testing.T) {
@@ -49,23 +72,22 @@ func TestAnObjectMayBeExactlyAsLargeAsTheLimit(t *testing.T) {
 		scanner.MaxBytes = limit
 		scanned, err := scanAll(scanner, []byte("\n"+object))
 		require.NoError(t, err)
-		assert.Equal(t, kept, !scanned.Source.Document.IsZero(), "with a limit of %d", limit)
+		assert.Equal(t, kept, !scanned.TooLarge, "with a limit of %d", limit)
 	}
 }
 
-func TestAnObjectPastTheLimitIsNamedWithoutBeingIndexed(t *testing.T) {
+func TestAnObjectPastTheLimitIsNamedWithoutBeingKept(t *testing.T) {
 	scanner := widgets
-	scanner.MaxBytes, scanner.Selector = 1000, labels.SelectorFromSet(labels.Set{"tier": "web"})
+	scanner.MaxBytes = 1000
 	text := []byte(`{"data":[` + strings.Repeat("1,", 1<<20) + `1],"metadata":{"labels":{"name":"b","tier":"web"},"name":"a","namespace":"n","resourceVersion":"3"}}`)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	scanned, err := scanAll(scanner, text)
 	runtime.ReadMemStats(&after)
 	require.NoError(t, err)
-	assert.Equal(t, Object{
-		NamespacedName: types.NamespacedName{Namespace: "n", Name: "a"}, ResourceVersion: "3", Matches: true,
-		Bytes: len(text), Source: &Source{ResourceVersion: "3"},
-	}, scanned)
+	assert.True(t, scanned.TooLarge)
+	assert.Equal(t, []string{"n/a", "3", "web"},
+		[]string{scanned.String(), scanned.ResourceVersion, scanned.Labels().Get("tier")})
 	assert.Less(t, int(after.TotalAlloc-before.TotalAlloc), len(text))
 }
 
@@ -102,13 +124,8 @@ func TestNarrowNeverShowsWhatTheNewProjectionHides(t *testing.T) {
 	assert.Positive(t, kept)
 }
 
-func TestMetadataCopiesOnlyTheKeysThatExist(t *testing.T) {
-	source := scan(t, `{"metadata":{"name":"a","labels":{"x/y":"1","z":"2","n":3}}}`)
-	assert.Equal(t, map[string]string{"x/y": "1"}, source.Metadata("labels", []string{"x/y", "absent", "n"}))
-}
-
 func TestASecretShowsOnlyTheAnnotationsThatIncludeNames(t *testing.T) {
-	const object = `{"metadata":{"name":"a","annotations":{"a/b":"1","c":"2","kapp.k14s.io/original":"3"}}}`
+	const object = `{"metadata":{"annotations":{"a/b":"1","c":"2","kapp.k14s.io/original":"3"},"name":"a"}}`
 	source, unredacted := scan(t, object), New([]byte(object))
 	for include, want := range map[string]string{
 		"":                                     "",
@@ -122,5 +139,5 @@ func TestASecretShowsOnlyTheAnnotationsThatIncludeNames(t *testing.T) {
 		assert.Contains(t, shown.Text(), `"metadata":{`+want+`"name":"a"}`, include)
 		assert.Contains(t, projection.Redact(unredacted).Text(), `"metadata":{`+want+`"name":"a"}`, include)
 	}
-	assert.NotContains(t, source.Document.Text(), "kapp", "no kind keeps a copy of itself")
+	assert.NotContains(t, whole(source).Text(), "kapp", "no kind keeps a copy of itself")
 }

@@ -62,16 +62,5 @@ func arrayIndex(token string) (int, bool) {
 	return index, err == nil && index >= 0 && strconv.Itoa(index) == token
 }
 
-func (t *tree) has(root node, pointer string) bool {
-	n := root
-	for token := range jsontext.Pointer(pointer).Tokens() {
-		if t.kindOf(n) != '[' {
-			n = t.member(n, token)
-		} else if index, ok := arrayIndex(token); ok && index < len(t.childrenOf(n)) {
-			n = t.childrenOf(n)[index]
-		} else {
-			return false
-		}
-	}
-	return t.kindOf(n) != 0
-}
+// coversAll reports whether the set holds the path to this node, and so all below it.
+func (s *pathSet) coversAll() bool { return s != nil && s.whole }

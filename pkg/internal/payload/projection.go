@@ -4,30 +4,35 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 )
 
-var alwaysIncluded = []string{"/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"}
+var (
+	alwaysIncluded = []string{"/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"}
+	// identityPaths differ between equal objects on two clusters.
+	identityPaths = []string{
+		"/metadata/creationTimestamp", "/metadata/generation", "/metadata/ownerReferences", "/metadata/uid",
+	}
+	wholeObject = compile(&v1alpha1.Projection{})
+)
 
-// Projection is a compiled v1alpha1.Projection. The nil Projection shows a Source's whole Document.
+// Projection is a compiled v1alpha1.Projection.
 type Projection struct {
 	include, exclude *pathSet
 	require          []string
-	readsIdentity    bool
 	// hiddenByDefault is what is hidden without exclude naming it.
 	hiddenByDefault *pathSet
 }
-
-var neverHeldPaths = newPathSet(neverHeld...)
 
 // CompileForSecret is Compile, and also hides each annotation that include does not name.
 // Many tools repeat a Secret's values there.
 func CompileForSecret(spec *v1alpha1.Projection) *Projection {
 	spec = cmp.Or(spec, &v1alpha1.Projection{})
-	p := Compile(spec)
+	p := compile(spec)
 	p.hiddenByDefault = newPathSet(neverHeld...)
 	for _, hidden := range []*pathSet{p.exclude, p.hiddenByDefault} {
 		switch {
@@ -49,44 +54,34 @@ func CompileForSecret(spec *v1alpha1.Projection) *Projection {
 // Compile prepares a projection whose pointers are valid.
 func Compile(spec *v1alpha1.Projection) *Projection {
 	if spec == nil {
-		return nil
+		return wholeObject
 	}
+	return compile(spec)
+}
+
+func compile(spec *v1alpha1.Projection) *Projection {
 	p := &Projection{require: spec.Require, hiddenByDefault: neverHeldPaths}
 	if len(spec.Include) > 0 {
 		p.include = newPathSet(slices.Concat(alwaysIncluded, spec.Include)...)
 	}
 	exclude := slices.Clone(spec.Exclude)
 	for _, path := range identityPaths {
-		included := anyWithin(spec.Include, path)
-		if !included {
+		if !anyWithin(spec.Include, path) {
 			exclude = append(exclude, path)
 		}
-		p.readsIdentity = p.readsIdentity || included || anyWithin(spec.Require, path)
 	}
 	p.exclude = newPathSet(exclude...)
 	return p
 }
 
-// Apply returns what the projection shows of source, or else the first required pointer that source lacks.
-func (p *Projection) Apply(source *Source) (shown Payload, missing string) {
-	switch {
-	case p == nil:
-		return source.Document, ""
-	case p.readsIdentity:
-		return p.cut(source.withIdentity())
-	default:
-		return p.cut(View(source.Document.Text()))
-	}
-}
+// Apply returns what the projection shows of an object, or else the first required pointer that the object lacks.
+func (p *Projection) Apply(object *Object) (shown Payload, missing string) { return p.cut(object.text) }
 
 // Narrow applies the projection to what an earlier one left, for when the source cannot be read.
 // It returns nothing where it cannot be sure to hide all that Apply would.
 func (p *Projection) Narrow(shown Payload, earlier *v1alpha1.Projection) Payload {
 	if earlier != nil && slices.ContainsFunc(slices.Concat(earlier.Include, earlier.Exclude), mayIndexArray) {
 		return Payload{} // The elements may have moved, so an index no longer names the same one.
-	}
-	if p == nil {
-		p = Compile(&v1alpha1.Projection{})
 	}
 	narrowed, _ := p.cut(View(shown.Text()))
 	return narrowed
@@ -98,26 +93,23 @@ func (p *Projection) Redact(shown Payload) Payload {
 	if !strings.Contains(shown.Text(), `"annotations":{`) {
 		return shown
 	}
-	redaction := &Projection{exclude: neverHeldPaths}
-	if p != nil {
-		redaction.exclude = p.hiddenByDefault
-	}
+	redaction := &Projection{exclude: p.hiddenByDefault}
 	redacted, _ := redaction.cut(View(shown.Text()))
 	return redacted
 }
 
-func (p *Projection) cut(object []byte) (shown Payload, missing string) {
-	t := borrowTree()
-	defer trees.Put(t)
-	root := t.parse(object)
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func (p *Projection) cut(object value) (shown Payload, missing string) {
 	for _, pointer := range p.require {
-		if !t.has(root, pointer) {
+		if !object.has(pointer) {
 			return Payload{}, pointer
 		}
 	}
-	t.out = t.out[:0]
-	t.write(root, p.include, p.exclude)
-	return New(t.out), ""
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	*buffer, _ = appendFiltered((*buffer)[:0], object, p.include, p.exclude)
+	return New(*buffer), ""
 }
 
 func mayIndexArray(pointer string) bool {

@@ -4,12 +4,13 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 )
+
+const annotationsPath = "/metadata/annotations"
 
 var (
 	// objectCopies are the annotations in which tools repeat the object, with all that a projection would hide.
@@ -20,17 +21,14 @@ var (
 	}
 	// neverHeld changes without the object changing, or repeats its content.
 	neverHeld = append(annotationPaths(objectCopies), "/metadata/managedFields", "/metadata/resourceVersion")
-	// identityPaths differ between equal objects on two clusters.
-	identityPaths = []string{
-		"/metadata/creationTimestamp", "/metadata/generation", "/metadata/ownerReferences", "/metadata/uid",
-	}
 
-	identityMembers         = newPathSet(identityPaths...).children["metadata"]
-	strippedPaths           = newPathSet(slices.Concat(neverHeld, identityPaths)...)
-	strippedWithAnnotations = newPathSet(slices.Concat(neverHeld, identityPaths, []string{annotationsPath})...)
+	neverHeldPaths          = newPathSet(neverHeld...)
+	neverHeldAndAnnotations = newPathSet(append([]string{annotationsPath}, neverHeld...)...)
+	skippedOnArrival        = newPathSet("/metadata/managedFields")
+	// identifying is read even of an object that is too large, so that it fails only its own mirror.
+	identifying = newPathSet(
+		"/metadata/name", "/metadata/namespace", "/metadata/uid", "/metadata/resourceVersion", "/metadata/labels")
 )
-
-const annotationsPath = "/metadata/annotations"
 
 func annotationPaths(keys []string) (pointers []string) {
 	for _, key := range keys {
@@ -48,105 +46,142 @@ func NeverHeld(pointer string) bool {
 type Scanner struct {
 	// APIVersion and Kind are given to each object, since the items of a list lack them.
 	APIVersion, Kind string
-	// MaxBytes is the size of the largest object that gets a Document.
+	// MaxBytes is the size of the largest object that is read whole.
 	MaxBytes int64
-	// Selector is what the labels of a wanted object match. Nil matches all.
-	Selector labels.Selector
-	// Wanted says which objects get a Source. If it is nil, none does.
-	Wanted func(types.NamespacedName) bool
 }
 
-// Object is one object of a list or watch.
+// Object is one object of a list or watch. Its fields may be copied, but it must not be used after Release.
 type Object struct {
 	types.NamespacedName
 	UID             types.UID
 	ResourceVersion string
-	// Matches is set if the labels match the Scanner's Selector.
-	Matches bool
+	Generation      int64
 	// Bytes is the length of the text that was read.
 	Bytes int
-	// Source is nil if the object is not wanted, and has no Document if it is too large.
-	Source *Source
+	// TooLarge is set if only the name, the versions and the labels were kept.
+	TooLarge bool
+
+	buffers *normalizer
+	// text is the object without what is never held.
+	text, labels, annotations value
 }
 
-// Scan reads the next object, in one pass over its text.
-func (s *Scanner) Scan(from *jsontext.Decoder) (Object, error) {
-	if opening, err := from.ReadToken(); err != nil {
-		return Object{}, err
-	} else if opening.Kind() != '{' {
-		return Object{}, errors.New("not a JSON object")
-	}
-	start, t := from.InputOffset()-1, borrowTree()
-	defer trees.Put(t)
-	t.indexUntil = start + s.MaxBytes
-	if err := t.readChildren(from, true); err != nil {
-		return Object{}, err
-	}
-	t.addMember("apiVersion", s.APIVersion)
-	t.addMember("kind", s.Kind)
-	root := t.container('{', 0)
+var normalizers = sync.Pool{New: func() any { return new(normalizer) }}
 
-	metadata := t.member(root, "metadata")
-	text := func(name string) string { return t.stringOf(t.member(metadata, name)) }
-	object := Object{ResourceVersion: text("resourceVersion"), Bytes: int(from.InputOffset() - start)}
-	object.Namespace, object.Name = text("namespace"), text("name")
-	object.UID = types.UID(text("uid"))
-	object.Matches = s.Selector == nil || s.Selector.Empty() || s.Selector.Matches(labelsIn{t, t.member(metadata, "labels")})
-	switch {
-	case object.Name == "" || !object.Matches || s.Wanted == nil || !s.Wanted(object.NamespacedName):
-	case int64(object.Bytes) > s.MaxBytes:
-		object.Source = &Source{UID: object.UID, ResourceVersion: object.ResourceVersion}
-	default:
-		object.Source = t.source(root, metadata, &object)
+// Scan reads the next object. The caller should Release it.
+func (s *Scanner) Scan(from *jsontext.Decoder) (*Object, error) {
+	opening, err := from.ReadToken()
+	if err != nil {
+		return nil, err
 	}
-	return object, nil
+	if opening.Kind() != '{' {
+		return nil, errors.New("not a JSON object")
+	}
+	n := normalizers.Get().(*normalizer)
+	n.reset(from, from.InputOffset()-1, s.MaxBytes)
+	root := n.openObject()
+	if err := n.readMembers(skippedOnArrival, identifying); err != nil {
+		return nil, err
+	}
+	o := &Object{buffers: n, Bytes: int(from.InputOffset() - n.start), TooLarge: n.tooLarge()}
+	o.readMetadata()
+	n.addString("apiVersion", s.APIVersion)
+	n.addString("kind", s.Kind)
+	n.closeObject(root)
+	o.text, n.from = n.out, nil
+	return o, nil
 }
 
-func (t *tree) source(root, metadata node, object *Object) *Source {
-	source := &Source{UID: object.UID, ResourceVersion: object.ResourceVersion}
-	if generation := t.textOf(t.member(metadata, "generation")); len(generation) > 0 {
-		source.Generation, _ = strconv.ParseInt(string(generation), 10, 64)
+// readMetadata fills in the fields, and adds the metadata again without what is never held. The later one wins.
+func (o *Object) readMetadata() {
+	n := o.buffers
+	var last *member
+	for i := range n.members {
+		if string(n.members[i].name.in(n.names)) == "metadata" {
+			last = &n.members[i]
+		}
 	}
-	t.out = t.out[:0]
-	t.write(metadata, identityMembers, nil)
-	source.identity = string(t.out)
-	if at := strings.LastIndex(source.identity, string(source.UID)); at >= 0 {
-		source.UID = types.UID(source.identity[at:][:len(source.UID)]) // so that it is held once
+	if last == nil {
+		return
+	}
+	const prefix = `"metadata":`
+	metadata := value(n.out[int(last.text.start)+len(prefix) : last.text.end-1])
+	for c := range metadata.children() {
+		o.readField(c)
 	}
 
-	stripped := strippedPaths
-	if t.hasOnlyCopies(t.member(metadata, "annotations")) {
-		stripped = strippedWithAnnotations // An object that kubectl applied must equal one that it did not.
+	dropped := neverHeldPaths
+	if hasOnlyCopies(o.annotations) {
+		dropped = neverHeldAndAnnotations // An object that kubectl applied must equal one that it did not.
 	}
-	t.out, t.traced = t.out[:0], metadata
-	t.write(root, nil, stripped)
-	source.Document, source.metadata = New(t.out), t.tracedOut
-	return source
+	textAt := len(n.out)
+	n.out, _ = appendFiltered(append(n.out, prefix...), metadata, nil, dropped.children["metadata"])
+	n.endMember(last.name, textAt)
+
+	// Sorting moves the text, so these are kept apart.
+	n.kept = append(append(n.kept[:0], o.labels...), o.annotations...)
+	o.labels, o.annotations = n.kept[:len(o.labels)], n.kept[len(o.labels):]
 }
 
-func (t *tree) hasOnlyCopies(annotations node) bool {
-	all := t.childrenOf(annotations)
-	isOther := func(n node) bool { return !slices.Contains(objectCopies, string(t.nameOf(n))) }
-	return len(all) > 0 && !slices.ContainsFunc(all, isOther)
+func (o *Object) readField(c child) {
+	switch string(c.prefix) {
+	case `"name":`:
+		o.Name = c.value.text()
+	case `"namespace":`:
+		o.Namespace = c.value.text()
+	case `"uid":`:
+		o.UID = types.UID(c.value.text())
+	case `"resourceVersion":`:
+		o.ResourceVersion = c.value.text()
+	case `"generation":`:
+		o.Generation, _ = strconv.ParseInt(string(c.value), 10, 64) // Anything else counts as none.
+	case `"labels":`:
+		o.labels = c.value
+	case `"annotations":`:
+		o.annotations = c.value
+	}
 }
 
-// labelsIn reads labels from an indexed object.
-type labelsIn struct {
-	tree   *tree
-	labels node
-}
-
-func (l labelsIn) Lookup(key string) (string, bool) {
-	value := l.tree.member(l.labels, key)
-	return l.tree.stringOf(value), l.tree.kindOf(value) == '"'
-}
-
-func (l labelsIn) Has(key string) bool {
-	_, found := l.Lookup(key)
+func hasOnlyCopies(annotations value) (found bool) {
+	for c := range annotations.children() {
+		if len(c.prefix) == 0 || !slices.Contains(objectCopies, string(c.token(nil))) {
+			return false
+		}
+		found = true
+	}
 	return found
 }
 
-func (l labelsIn) Get(key string) string {
-	value, _ := l.Lookup(key)
-	return value
+// Release lets the next Scan use the object's memory. It does nothing for nil.
+func (o *Object) Release() {
+	if o != nil && o.buffers != nil {
+		normalizers.Put(o.buffers)
+		o.buffers, o.text, o.labels, o.annotations = nil, nil, nil, nil
+	}
 }
+
+// Labels returns the object's labels.
+func (o *Object) Labels() Labels { return Labels{o.labels} }
+
+// Annotation returns the value of an annotation, unless no mirror may show it.
+func (o *Object) Annotation(key string) (string, bool) {
+	if slices.Contains(objectCopies, key) {
+		return "", false
+	}
+	return Labels{o.annotations}.Lookup(key)
+}
+
+// Labels implements labels.Labels over an Object's text.
+type Labels struct{ object value }
+
+// Lookup implements labels.Labels.
+func (l Labels) Lookup(key string) (string, bool) {
+	found := l.object.member(key)
+	return found.text(), found.kind() == '"'
+}
+
+// Has implements labels.Labels.
+func (l Labels) Has(key string) bool { return l.object.member(key).kind() == '"' }
+
+// Get implements labels.Labels.
+func (l Labels) Get(key string) string { return l.object.member(key).text() }

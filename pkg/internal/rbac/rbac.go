@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/internal/remote"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 // clusterWide is the namespace of what a ClusterRole grants, and anyName the name of all objects.
@@ -23,8 +24,8 @@ const clusterWide, anyName = "", ""
 type Needs map[string]map[schema.GroupResource]sets.Set[string]
 
 // Add records that a query reads this resource.
-func (n Needs) Add(query remote.Query, resource schema.GroupResource) {
-	namespace := strings.TrimPrefix(query.Namespace, remote.AllNamespaces)
+func (n Needs) Add(query source.Query, resource schema.GroupResource) {
+	namespace := strings.TrimPrefix(query.Namespace, source.AllNamespaces)
 	if n[namespace] == nil {
 		n[namespace] = map[schema.GroupResource]sets.Set[string]{}
 	}

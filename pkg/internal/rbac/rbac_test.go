@@ -8,15 +8,15 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"example.io/inputmirror/pkg/internal/remote"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 func TestAWiderGrantReplacesTheOnesThatItCovers(t *testing.T) {
 	needs := Needs{}
 	add := func(resource, namespace, name string) {
-		needs.Add(remote.Query{Namespace: namespace, Name: name}, schema.GroupResource{Resource: resource})
+		needs.Add(source.Query{Namespace: namespace, Name: name}, schema.GroupResource{Resource: resource})
 	}
-	add("secrets", remote.AllNamespaces, "ca")
+	add("secrets", source.AllNamespaces, "ca")
 	add("secrets", "covered", "ca")
 	add("secrets", "apps", "ca")
 	add("secrets", "apps", "token")

@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/internal/cluster"
-	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const (
@@ -24,41 +25,59 @@ const (
 type Cluster struct {
 	lifetime context.Context
 	options  Options
+	budget   *Budget
 	listener Listener
-	// pageInterval is the constant of that name, except in tests.
-	pageInterval time.Duration
+	// fullCheckInterval is the constant of that name, except in tests.
+	fullCheckInterval time.Duration
 
 	listSlots, verifySlots             chan struct{}
+	largeObjects                       largeObjectGate
 	deniedRetries, deniedSharedRetries *rate.Limiter
 	checkHealth                        chan struct{}
 	openWatches, relists               atomic.Int64
-	// lastContact is of any answer, and lastProgress of those that bring a feed closer to being live.
-	lastContact, lastProgress instant
+	lastContact, lastProgress          instant
+	// holdsHeaders is set once a proxy has been seen to hold a watch's headers until its first event.
+	holdsHeaders atomic.Bool
 
-	mu            sync.Mutex
-	session       *session
-	health        Health
-	subscriptions map[Query]*subscription
-	namespaces    map[Query]*namedObjects // by the Query for all objects of the kind and namespace
-	nameFeedLimit int                     // for each of the namespaces
+	// planning is held by whoever starts and stops feeds. They take mu for one step at a time, so that edits go on.
+	planning sync.Mutex
+
+	// mu guards the fields below, every subscription, and the fields of a feed that say so.
+	mu      sync.Mutex
+	session *session
+	health  source.Health
+	// subscriptions and namespaces change only under both locks, so either is enough to read the maps.
+	subscriptions map[source.Query]*subscription
+	namespaces    map[source.Query]*namedObjects // by the Query for all objects of the kind and namespace
+	nameFeedLimit int                            // for each of the namespaces
 	cachedBytes   int64
 }
 
 // NewCluster returns a Cluster that works until ctx ends.
-func NewCluster(ctx context.Context, access cluster.Access, options Options, listener Listener) *Cluster {
+func NewCluster(
+	ctx context.Context, access cluster.Access, options Options, budget *Budget, listener Listener,
+) *Cluster {
 	c := &Cluster{
-		lifetime: ctx, options: options, listener: listener, pageInterval: pageInterval,
+		lifetime: ctx, options: options, budget: budget, listener: listener, fullCheckInterval: fullCheckInterval,
 		listSlots:           make(chan struct{}, concurrentLists),
 		verifySlots:         make(chan struct{}, concurrentLists),
+		largeObjects:        newLargeObjectGate(budget),
 		deniedRetries:       rate.NewLimiter(deniedRetriesPerSecond, deniedRetriesPerSecond),
 		deniedSharedRetries: rate.NewLimiter(deniedRetriesPerSecond, deniedRetriesPerSecond),
 		checkHealth:         make(chan struct{}, 1),
-		health:              Health{Fault: cluster.NoAnswerYet},
-		subscriptions:       map[Query]*subscription{},
-		namespaces:          map[Query]*namedObjects{},
+		health:              source.Health{Fault: source.NoAnswerYet},
+		subscriptions:       map[source.Query]*subscription{},
+		namespaces:          map[source.Query]*namedObjects{},
 	}
 	c.session = c.newSession(access)
+	budget.join(c)
 	return c
+}
+
+func (c *Cluster) locked(work func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	work()
 }
 
 // SetAccess connects again if access has changed. If the new one works, nothing else changes.
@@ -77,49 +96,65 @@ func (c *Cluster) currentSession() *session {
 	return c.session
 }
 
-// Observe returns what is known of one object of a Query.
-func (c *Cluster) Observe(query Query, object types.NamespacedName) Observation {
+// Observe returns what a subscriber knows of one object of a Query. For the zero name, that is only the State.
+func (c *Cluster) Observe(query source.Query, subscriber string, name types.NamespacedName) source.Observation {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	sub := c.subscriptions[query]
-	if sub == nil {
-		return Observation{State: State{Fault: cluster.NoAnswerYet}}
+	return c.observe(c.subscriptions[query], subscriber, name)
+}
+
+func (c *Cluster) observe(sub *subscription, id string, name types.NamespacedName) source.Observation {
+	if sub == nil || sub.subscribers[id] == nil {
+		return source.Observation{State: source.State{Fault: source.NoAnswerYet}}
 	}
-	observation := Observation{sub.state, sub.objects[object]}
-	if observation.Live() && observation.Source != nil && observation.Source.Document.IsZero() {
-		observation.Fault = c.objectTooLarge()
+	who := sub.subscribers[id]
+	observation := source.Observation{State: c.stateFor(sub, who)}
+	held := sub.objects[name]
+	if held == nil || !observation.EverListed() {
+		return observation
+	}
+	observation.Source, observation.View = &held.Object, held.view(who.Viewer.ViewID())
+	if observation.Live() {
+		observation.Fault = c.faultOf(held.Limit)
 	}
 	return observation
 }
 
-// State returns the State of a Query.
-func (c *Cluster) State(query Query) State {
-	return c.Observe(query, types.NamespacedName{}).State
-}
-
-// List returns the objects of a Query as they were last seen, and its State.
-func (c *Cluster) List(query Query) (map[types.NamespacedName]*payload.Source, State) {
+// Names returns the objects that a subscriber has seen, in no order.
+func (c *Cluster) Names(query source.Query, subscriber string) []types.NamespacedName {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if sub := c.subscriptions[query]; sub != nil {
-		return maps.Clone(sub.objects), sub.state
+	sub := c.subscriptions[query]
+	if !c.observe(sub, subscriber, types.NamespacedName{}).EverListed() {
+		return nil
 	}
-	return nil, State{Fault: cluster.NoAnswerYet}
+	return slices.AppendSeq(make([]types.NamespacedName, 0, len(sub.objects)), maps.Keys(sub.objects))
 }
 
-// Usage is what a Cluster is doing and holding.
-type Usage struct {
-	Watches, CachedBytes int64
-	// Relists counts the lists that a feed made after its first.
-	Relists                   int64
-	LastContact, LastProgress time.Time
+// List returns a subscriber's objects as they were last seen, and its State, as of one moment.
+func (c *Cluster) List(query source.Query, subscriber string) ([]source.Observation, source.State) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	sub := c.subscriptions[query]
+	state := c.observe(sub, subscriber, types.NamespacedName{}).State
+	if !state.EverListed() {
+		return nil, state
+	}
+	objects := make([]source.Observation, 0, len(sub.objects))
+	for name := range sub.objects {
+		objects = append(objects, c.observe(sub, subscriber, name))
+	}
+	return objects, state
 }
 
 // Usage returns the current Usage.
-func (c *Cluster) Usage() Usage {
+func (c *Cluster) Usage() source.Usage {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return Usage{c.openWatches.Load(), c.cachedBytes, c.relists.Load(), c.lastContact.get(), c.lastProgress.get()}
+	return source.Usage{
+		Watches: c.openWatches.Load(), CachedBytes: c.cachedBytes, Relists: c.relists.Load(),
+		LastContact: c.lastContact.get(), LastProgress: c.lastProgress.get(),
+	}
 }
 
 // instant is a time that is set often, from many goroutines. It keeps the monotonic clock.

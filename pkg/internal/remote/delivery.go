@@ -2,13 +2,14 @@ package remote
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 // This file is how a feed writes to its subscriptions.
@@ -25,23 +26,29 @@ func (f *feed) subscriptionFor(object types.NamespacedName) *subscription {
 	return nil
 }
 
-func (f *feed) wants(object types.NamespacedName) bool {
-	if !f.query.Covers(object) {
-		return false
+// take returns what is kept of an object, or nil if nobody wants it. It holds no lock while the viewers work.
+func (f *feed) take(read *payload.Object) *object {
+	var viewers []source.Viewer
+	f.cluster.locked(func() {
+		if sub := f.subscriptionFor(read.NamespacedName); sub != nil {
+			viewers = sub.viewers
+		}
+	})
+	if viewers == nil {
+		return nil
 	}
-	f.cluster.mu.Lock()
-	defer f.cluster.mu.Unlock()
-	return f.subscriptionFor(object) != nil
+	return newObject(f.query.Kind, read, viewers)
 }
 
-func (f *feed) stage(object payload.Object) error {
-	if object.Source == nil {
+func (f *feed) stage(read *payload.Object) error {
+	taken := f.take(read)
+	if taken == nil {
 		return nil
 	}
 	f.cluster.mu.Lock()
 	defer f.cluster.mu.Unlock()
-	if sub := f.subscriptionFor(object.NamespacedName); sub != nil {
-		return f.cluster.stage(sub, object.NamespacedName, object.Source)
+	if sub := f.subscriptionFor(read.NamespacedName); sub != nil {
+		return f.cluster.stage(sub, read.NamespacedName, taken)
 	}
 	return nil
 }
@@ -49,40 +56,38 @@ func (f *feed) stage(object payload.Object) error {
 // stageHeld stands in for a list when a watch is resumed.
 func (f *feed) stageHeld() {
 	f.eachOwned(func(sub *subscription) notice {
-		sub.staged = sub.objects
-		f.cluster.charge(sub, sub.heldBytes, sub.heldBytes)
+		sub.staged, sub.listing = maps.Clone(sub.objects), sub.held
 		return notice{}
 	})
 }
 
-// apply stores the object of an event, or removes it if it has no Source.
-func (f *feed) apply(object payload.Object) error {
-	sub, err := f.store(object)
+// apply stores the object of an event, or removes it if next is nil.
+func (f *feed) apply(read *payload.Object, next *object) error {
+	sub, err := f.store(read, next)
 	if sub != nil && err == nil {
-		f.cluster.listener.QueryChanged(sub.query, []types.NamespacedName{object.NamespacedName}, false)
+		f.cluster.listener.QueryChanged(sub.query, []types.NamespacedName{read.NamespacedName}, false)
 	}
 	return err
 }
 
 // store returns the subscription that has changed, if one has.
-func (f *feed) store(object payload.Object) (*subscription, error) {
+func (f *feed) store(read *payload.Object, next *object) (*subscription, error) {
 	f.cluster.mu.Lock()
 	defer f.cluster.mu.Unlock()
-	name := object.NamespacedName
 	if f.changed != nil {
-		f.changed.Insert(name)
+		f.changed.Insert(read.NamespacedName)
 	}
-	sub := f.subscriptionFor(name)
+	sub := f.subscriptionFor(read.NamespacedName)
 	if sub == nil {
 		return nil, nil
 	}
-	switch held := sub.objects[name]; {
-	case held == nil && object.Source == nil:
+	switch held := sub.objects[read.NamespacedName]; {
+	case held == nil && next == nil:
 		return nil, nil
-	case held != nil && held.UID != object.UID && object.UID != "":
+	case held != nil && held.UID != read.UID && read.UID != "":
 		return nil, errDiverged // In one cluster, a deletion would have come between.
 	default:
-		return sub, f.cluster.put(sub, name, object.Source)
+		return sub, f.cluster.put(sub, read.NamespacedName, next)
 	}
 }
 
@@ -102,20 +107,19 @@ func (f *feed) eachOwned(change func(*subscription) notice) {
 func (f *feed) commit(apiVersion string) {
 	f.noteWatched()
 	f.eachOwned(func(sub *subscription) notice { return f.cluster.commit(sub, apiVersion) })
-	if f.cluster.Health().Fault != (cluster.Fault{}) {
+	if f.cluster.Health().Fault != (source.Fault{}) {
 		f.cluster.askForHealthCheck()
 	}
 }
 
 func (f *feed) dropStaged() {
 	f.eachOwned(func(sub *subscription) notice {
-		sub.staged = nil
-		f.cluster.charge(sub, sub.heldBytes, 0)
+		f.cluster.dropStaged(sub)
 		return notice{}
 	})
 }
 
-func (f *feed) report(fault cluster.Fault) {
+func (f *feed) report(fault source.Fault) {
 	f.eachOwned(func(sub *subscription) notice {
 		if f.shared && fault.Reason == v1alpha1.ReasonForbidden {
 			f.cluster.startOwnFeed(sub) // Its own name may still be allowed.
@@ -191,7 +195,7 @@ func (f *feed) markOverdue() {
 		case f.unwatched == nil:
 		case sub.state.Live():
 			return sub.fail(errSlowList)
-		case sub.state.Fault == cluster.NoAnswerYet:
+		case sub.state.Fault == source.NoAnswerYet:
 			sub.state.Overdue = true
 			return notice{query: sub.query, stateChanged: true}
 		}

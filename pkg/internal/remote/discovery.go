@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 // discoveryAge is long enough for the feeds that retry together to share one request, even a failed one.
@@ -35,13 +35,13 @@ func apiPath(apiVersion string) string {
 
 func (r Resource) path(namespace string) string {
 	path := apiPath(r.GroupVersion().String())
-	if namespace != "" && namespace != AllNamespaces {
+	if namespace != "" && namespace != source.AllNamespaces {
 		path += "/namespaces/" + namespace
 	}
 	return path + "/" + r.Resource
 }
 
-func (s *session) findResource(ctx context.Context, kind Kind) (Resource, error) {
+func (s *session) findResource(ctx context.Context, kind source.Kind) (Resource, error) {
 	apiVersions := kind.APIVersions()
 	var seen []metav1.APIResource
 	for _, apiVersion := range apiVersions {
@@ -71,7 +71,7 @@ func (s *session) servedAt(ctx context.Context, apiVersion string) ([]metav1.API
 	case status == http.StatusNotFound:
 		return nil, nil
 	case status == http.StatusForbidden:
-		return nil, cluster.Fault{Reason: v1alpha1.ReasonForbidden, Cause: "may not get " + apiPath(apiVersion)}
+		return nil, source.Fault{Reason: v1alpha1.ReasonForbidden, Cause: "may not get " + apiPath(apiVersion)}
 	case err != nil:
 		return nil, err
 	case resources.GroupVersion != apiVersion:
@@ -91,17 +91,17 @@ func suggestKind(wrong string, served []metav1.APIResource) string {
 	return ""
 }
 
-func notServed(format string, args ...any) cluster.Fault {
-	return cluster.Fault{Reason: v1alpha1.ReasonKindNotServed, Cause: fmt.Sprintf(format, args...)}
+func notServed(format string, args ...any) source.Fault {
+	return source.Fault{Reason: v1alpha1.ReasonKindNotServed, Cause: fmt.Sprintf(format, args...)}
 }
 
 // CheckScope returns a ScopeMismatch fault if the query cannot be asked of the resource.
-func (r Resource) CheckScope(query Query) error {
+func (r Resource) CheckScope(query source.Query) error {
 	switch {
 	case r.Namespaced && query.Namespace == "":
-		return cluster.Fault{Reason: v1alpha1.ReasonScopeMismatch, Cause: query.Kind.Kind + " is namespaced, but the source has no namespace"}
+		return source.Fault{Reason: v1alpha1.ReasonScopeMismatch, Cause: query.Kind.Kind + " is namespaced, but the source has no namespace"}
 	case !r.Namespaced && query.Namespace != "":
-		return cluster.Fault{Reason: v1alpha1.ReasonScopeMismatch, Cause: query.Kind.Kind + " is cluster-scoped, but the source has a namespace"}
+		return source.Fault{Reason: v1alpha1.ReasonScopeMismatch, Cause: query.Kind.Kind + " is cluster-scoped, but the source has a namespace"}
 	}
 	return nil
 }

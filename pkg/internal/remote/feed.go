@@ -11,6 +11,7 @@ import (
 
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const (
@@ -25,7 +26,7 @@ var errSlowList = cluster.Unreachable("there is no watch while a slow list runs"
 // feed lists and watches one Query for its subscriptions.
 type feed struct {
 	cluster *Cluster
-	query   Query
+	query   source.Query
 	// shared is set if the query is a whole namespace, read for some named objects in it.
 	shared bool
 	stop   context.CancelFunc
@@ -38,8 +39,10 @@ type feed struct {
 	changed sets.Set[types.NamespacedName]
 
 	// The rest belongs to the feed's goroutine.
-	position position
-	// resumeOn is where the last attempt read from, if the next may go on from position without a list.
+	// resourceVersion is how far the feed has read. It is empty if the API has no versions.
+	resourceVersion string
+	listDuration    time.Duration
+	// resumeOn is where the last attempt read from, if the next may go on without a list.
 	resumeOn      endpoint
 	everListed    bool
 	failedWatches int
@@ -65,6 +68,9 @@ func (f *feed) attempt(ctx context.Context, s *session, succeeded func()) error 
 	}
 
 	err = f.read(ctx, r, resumeOn == r.endpoint(), succeeded)
+	for errors.Is(err, errUnversioned) { // This list is routine, so it is no fault.
+		err = f.read(ctx, r, false, succeeded)
+	}
 	verb, refused := errors.AsType[forbiddenVerb](err)
 	if !refused {
 		return err
@@ -88,10 +94,12 @@ func (f *feed) newReader(ctx context.Context, s *session) (*reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &reader{cluster: f.cluster, session: s, resource: resource, query: f.query, scanner: payload.Scanner{
-		APIVersion: resource.GroupVersion().String(), Kind: f.query.Kind.Kind,
-		MaxBytes: f.cluster.options.MaxObjectBytes, Selector: selector, Wanted: f.wants,
-	}}, nil
+	scanner := payload.Scanner{
+		APIVersion: resource.GroupVersion().String(), Kind: f.query.Kind.Kind, MaxBytes: f.cluster.options.MaxObjectBytes,
+	}
+	return &reader{
+		cluster: f.cluster, session: s, resource: resource, query: f.query, selector: selector, scanner: scanner,
+	}, nil
 }
 
 func (r *reader) endpoint() endpoint { return endpoint{r.session.access.Server(), r.resource} }
@@ -113,7 +121,7 @@ func (f *feed) read(ctx context.Context, r *reader, resume bool, succeeded func(
 	})
 	f.noteUnwatched()
 	switch {
-	case ctx.Err() != nil:
+	case ctx.Err() != nil, errors.Is(err, errUnversioned):
 		return err
 	case errors.Is(err, errFrozen):
 		f.failedWatches = maxFailedWatches
@@ -126,7 +134,7 @@ func (f *feed) read(ctx context.Context, r *reader, resume bool, succeeded func(
 	return err
 }
 
-// list stages every object, and sets the position to watch from.
+// list stages every object, and sets the version to watch from.
 func (f *feed) list(ctx context.Context, r *reader) error {
 	// A list is costly, and takes the objects from the feeds that keep them live. So first see that a watch can follow.
 	if f.failedWatches >= maxFailedWatches || f.refusal.verb == verbWatch || !f.ownsAll() {
@@ -137,11 +145,11 @@ func (f *feed) list(ctx context.Context, r *reader) error {
 	}
 	return f.cluster.inTurn(ctx, func() error {
 		f.takeAll(ctx) // Until its turn, other feeds keep the objects current.
-		f.position = position{}
-		resourceVersion, err := r.list(ctx, func(object payload.Object) error {
+		started := time.Now()
+		resourceVersion, err := r.list(ctx, pageOf(firstPageItems, ""), func(object *payload.Object) error {
 			f.cluster.lastProgress.touch()
-			if r.selects(object) && !isOlder(object.ResourceVersion, f.position.newest.resourceVersion) {
-				f.position.newest = changeOf(object)
+			if !r.selects(object) {
+				return nil
 			}
 			return f.stage(object)
 		})
@@ -151,14 +159,14 @@ func (f *feed) list(ctx context.Context, r *reader) error {
 		if f.everListed {
 			f.cluster.relists.Add(1)
 		}
-		f.position.resourceVersion, f.everListed = resourceVersion, true
+		f.resourceVersion, f.listDuration, f.everListed = resourceVersion, time.Since(started), true
 		return nil
 	})
 }
 
 // selects holds a remote to the name, namespace and labels that it was asked for.
-func (r *reader) selects(object payload.Object) bool {
-	return object.Matches && r.query.Covers(object.NamespacedName)
+func (r *reader) selects(object *payload.Object) bool {
+	return r.query.Covers(object.NamespacedName) && (r.selector.Empty() || r.selector.Matches(object.Labels()))
 }
 
 // denialPause gives shared feeds a queue of their own, since one of them can bring many mirrors back.
@@ -187,7 +195,7 @@ func (c *Cluster) inTurn(ctx context.Context, work func() error) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(requestTimeout):
-			if time.Since(c.lastContact.get()) > requestTimeout/2 && c.Health().Fault != (cluster.Fault{}) {
+			if time.Since(c.lastContact.get()) > requestTimeout/2 && c.Health().Fault != (source.Fault{}) {
 				return cluster.NoAnswer
 			}
 		}

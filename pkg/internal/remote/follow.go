@@ -20,9 +20,9 @@ var (
 // follow renews the watch until one fails, and has each renewal verified. It calls live once the first is open.
 func (f *feed) follow(ctx context.Context, r *reader, resumed bool, live func()) error {
 	ctx, fail := context.WithCancelCause(ctx)
-	v := &verifier{feed: f, reader: r.metadataOnly(), fail: fail}
+	v := &verifier{feed: f, reader: r.metadataOnly(), fail: fail, lastFullCheck: time.Now()}
 	if resumed {
-		v.require(allObjects, errDiverged) // Another credential may see other objects.
+		v.require(true, errDiverged) // Another credential may see other objects.
 	}
 	err := f.renew(ctx, r, v, watchRequest{afterList: !resumed, opened: sync.OnceFunc(live)})
 	if ctx.Err() != nil {
@@ -30,7 +30,7 @@ func (f *feed) follow(ctx context.Context, r *reader, resumed bool, live func())
 	}
 	fail(nil)
 	verified := v.wait()
-	if verified && r.session.lifetime.Err() != nil && f.position.resourceVersion != "" && f.isWatching() {
+	if verified && r.session.lifetime.Err() != nil && f.resourceVersion != "" && f.isWatching() {
 		f.resumeOn = r.endpoint() // Only the credential has changed.
 	}
 	return err
@@ -42,11 +42,11 @@ func (f *feed) renew(ctx context.Context, r *reader, v *verifier, next watchRequ
 		live()
 		v.startIfRequired(ctx)
 	}
-	next.onEvent = func(eventType watch.EventType, object payload.Object) error {
+	next.onEvent = func(eventType watch.EventType, object *payload.Object) error {
 		return f.onEvent(r, eventType, object)
 	}
 	for ; ; next.afterList = false {
-		next.from, next.duration = f.position.resourceVersion, f.schedule.next(f.cluster.options.WatchTimeout)
+		next.from, next.duration = f.resourceVersion, f.schedule.next(f.cluster.options.WatchTimeout)
 		started := time.Now()
 		end, err := r.watch(ctx, next)
 		if err != nil {
@@ -66,39 +66,43 @@ func (f *feed) renew(ctx context.Context, r *reader, v *verifier, next watchRequ
 // afterWatch returns an error if only a list can follow. Otherwise it says how much to verify.
 func (f *feed) afterWatch(end watchEnd, lasted time.Duration, v *verifier) error {
 	endedOnTimeBefore := f.schedule.endsOnTime
-	f.schedule.record(end, lasted)
+	if f.resourceVersion != "" { // Otherwise shorter watches would only mean more lists.
+		f.schedule.record(end, lasted)
+	}
 	switch {
 	case end == endedEarly && lasted < time.Second:
 		return cluster.NoAnswer
 	case end == neverEnded && endedOnTimeBefore:
 		return errFrozen
-	case f.position.resourceVersion == "":
+	case f.resourceVersion == "":
 		return errUnversioned
 	case end == neverEnded:
-		v.require(allObjects, errFrozen)
+		v.require(true, errFrozen)
 	case end == endedEarly:
-		v.require(allObjects, errDiverged)
+		v.require(true, errDiverged)
 	default:
-		v.require(someObjects, errDiverged)
+		v.require(false, errDiverged)
 	}
 	return nil
 }
 
-func (f *feed) onEvent(r *reader, eventType watch.EventType, object payload.Object) error {
-	if f.position.resourceVersion != "" {
+func (f *feed) onEvent(r *reader, eventType watch.EventType, object *payload.Object) error {
+	if f.resourceVersion != "" {
 		if object.ResourceVersion == "" {
 			return errNotKubernetes
 		}
-		f.position.advance(object.ResourceVersion)
+		// It never steps back, so that a cluster with lower versions cannot pass for the same one.
+		if !isOlder(object.ResourceVersion, f.resourceVersion) {
+			f.resourceVersion = object.ResourceVersion
+		}
 	}
 	if eventType == watch.Bookmark || !r.query.Covers(object.NamespacedName) {
 		return nil
 	}
-	f.position.newest = changeOf(object)
-	if eventType == watch.Deleted || !object.Matches {
-		object.Source, f.position.newest.objectVersion = nil, objectVersion{}
+	if eventType == watch.Deleted || !r.selects(object) {
+		return f.apply(object, nil)
 	}
-	return f.apply(object)
+	return f.apply(object, f.take(object))
 }
 
 const (

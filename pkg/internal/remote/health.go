@@ -9,17 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/version"
 
-	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 var plainVersion = regexp.MustCompile(`^[\w.+-]{1,64}$`)
-
-// Health is whether a cluster answers at all, whatever is read from it.
-type Health struct {
-	Fault cluster.Fault
-	// Version is the Kubernetes version that the cluster last gave.
-	Version string
-}
 
 // MonitorHealth keeps Health current for as long as the Cluster works.
 func (c *Cluster) MonitorHealth() {
@@ -27,7 +20,7 @@ func (c *Cluster) MonitorHealth() {
 }
 
 // Health returns the result of the last check.
-func (c *Cluster) Health() Health {
+func (c *Cluster) Health() source.Health {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.health
@@ -41,7 +34,7 @@ func (c *Cluster) askForHealthCheck() {
 	}
 }
 
-func (c *Cluster) updateHealth(update func(*Health)) {
+func (c *Cluster) updateHealth(update func(*source.Health)) {
 	c.mu.Lock()
 	before := c.health
 	update(&c.health)
@@ -61,8 +54,9 @@ func (h healthCheck) attempt(ctx context.Context, s *session, succeeded func()) 
 			return err
 		}
 		succeeded()
-		h.updateHealth(func(health *Health) {
-			if health.Fault = (cluster.Fault{}); err == nil && plainVersion.MatchString(info.GitVersion) {
+		h.updateHealth(func(health *source.Health) {
+			health.Fault = source.Fault{}
+			if err == nil && plainVersion.MatchString(info.GitVersion) {
 				health.Version = info.GitVersion
 			}
 		})
@@ -75,8 +69,8 @@ func (h healthCheck) attempt(ctx context.Context, s *session, succeeded func()) 
 	}
 }
 
-func (h healthCheck) report(fault cluster.Fault) {
-	h.updateHealth(func(health *Health) { health.Fault = fault })
+func (h healthCheck) report(fault source.Fault) {
+	h.updateHealth(func(health *source.Health) { health.Fault = fault })
 }
 
 func (healthCheck) denialPause() time.Duration { return 0 }

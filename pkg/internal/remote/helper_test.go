@@ -3,6 +3,7 @@ package remote
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -18,7 +19,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/clientcmd/api"
 
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/definition"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 // fakeRemote serves the ConfigMaps of the namespace "apps". Set its fields before connect.
@@ -31,7 +36,7 @@ type fakeRemote struct {
 	mu sync.Mutex
 	// watches holds the name that each open watch selects, or "".
 	watches      []string
-	stateChanges map[Query]int
+	stateChanges map[source.Query]int
 }
 
 const (
@@ -41,10 +46,14 @@ const (
 )
 
 func (f *fakeRemote) connect(t *testing.T, options Options) *Cluster {
-	f.stateChanges = map[Query]int{}
+	return f.connectWithin(t, options, NewBudget(math.MaxInt64))
+}
+
+func (f *fakeRemote) connectWithin(t *testing.T, options Options, budget *Budget) *Cluster {
+	f.stateChanges = map[source.Query]int{}
 	server := httptest.NewServer(f)
 	t.Cleanup(server.Close)
-	return NewCluster(t.Context(), cluster.FromParts(api.Cluster{Server: server.URL}, api.AuthInfo{}).Resolve(), options, f)
+	return NewCluster(t.Context(), cluster.FromParts(api.Cluster{Server: server.URL}, api.AuthInfo{}).Resolve(), options, budget, f)
 }
 
 func (f *fakeRemote) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -96,7 +105,7 @@ func (f *fakeRemote) watch(w http.ResponseWriter, r *http.Request, name string) 
 
 func (f *fakeRemote) HealthChanged() {}
 
-func (f *fakeRemote) QueryChanged(query Query, _ []types.NamespacedName, stateChanged bool) {
+func (f *fakeRemote) QueryChanged(query source.Query, _ []types.NamespacedName, stateChanged bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if stateChanged {
@@ -104,7 +113,7 @@ func (f *fakeRemote) QueryChanged(query Query, _ []types.NamespacedName, stateCh
 	}
 }
 
-func (f *fakeRemote) awaitWatches(t *testing.T, queries ...Query) {
+func (f *fakeRemote) awaitWatches(t *testing.T, queries ...source.Query) {
 	t.Helper()
 	var names []string
 	for _, query := range queries {
@@ -117,10 +126,10 @@ func (f *fakeRemote) awaitWatches(t *testing.T, queries ...Query) {
 	})
 }
 
-var everyConfigMap = Query{Kind: NewKind("v1", "ConfigMap"), Namespace: "apps"}
+var everyConfigMap = source.Query{Kind: source.NewKind("v1", "ConfigMap"), Namespace: "apps"}
 
-func named(count int) []Query {
-	queries := slices.Repeat([]Query{everyConfigMap}, count)
+func named(count int) []source.Query {
+	queries := slices.Repeat([]source.Query{everyConfigMap}, count)
 	for i := range queries {
 		queries[i].Name = fmt.Sprint("object-", i)
 	}
@@ -149,9 +158,29 @@ func eventually(t *testing.T, check func(*assert.CollectT)) {
 }
 
 // firstState subscribes to one query, and returns the outcome of the first try.
-func firstState(t *testing.T, c *Cluster, query Query) State {
+func firstState(t *testing.T, c *Cluster, query source.Query) source.State {
 	t.Helper()
-	c.SetQueries(slices.Values([]Query{query}))
-	eventually(t, func(t *assert.CollectT) { assert.NotEqual(t, cluster.NoAnswerYet, c.State(query).Fault) })
-	return c.State(query)
+	subscribe(c, query)
+	eventually(t, func(t *assert.CollectT) { assert.NotEqual(t, source.NoAnswerYet, stateOf(c, query).Fault) })
+	return stateOf(c, query)
+}
+
+// showing returns a subscriber that includes these paths, or all.
+func showing(include ...string) source.Subscriber {
+	d := definition.New(&config.Mirror{Projection: &v1alpha1.Projection{Include: include}})
+	return source.Subscriber{ID: d.Digest, Viewer: d.Viewer}
+}
+
+var whole = showing()
+
+func subscribe(c *Cluster, queries ...source.Query) {
+	subscribers := map[source.Query][]source.Subscriber{}
+	for _, query := range queries {
+		subscribers[query] = []source.Subscriber{whole}
+	}
+	c.SetQueries(subscribers)
+}
+
+func stateOf(c *Cluster, query source.Query) source.State {
+	return c.Observe(query, whole.ID, types.NamespacedName{}).State
 }

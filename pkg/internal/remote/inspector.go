@@ -6,6 +6,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 
 	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 // Inspector asks a cluster single questions, for commands that run once.
@@ -13,11 +14,11 @@ type Inspector struct{ session *session }
 
 // NewInspector returns an Inspector whose connection lasts until ctx ends.
 func NewInspector(ctx context.Context, access cluster.Access) Inspector {
-	return Inspector{newSession(ctx, access, DefaultOptions.PingInterval, new(instant))}
+	return Inspector{newSession(ctx, access, DefaultOptions, new(instant))}
 }
 
 // FindResource returns how the cluster serves a kind.
-func (i Inspector) FindResource(ctx context.Context, kind Kind) (resource Resource, err error) {
+func (i Inspector) FindResource(ctx context.Context, kind source.Kind) (resource Resource, err error) {
 	err = i.session.run(ctx, func(ctx context.Context) error {
 		resource, err = i.session.findResource(ctx, kind)
 		return err

@@ -2,11 +2,12 @@ package remote
 
 import (
 	"context"
-	"iter"
 	"maps"
 	"time"
 
-	"example.io/inputmirror/pkg/internal/cluster"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const (
@@ -23,30 +24,36 @@ type namedObjects struct {
 }
 
 // SetQueries starts and stops feeds so as to cover these queries. Those that stay keep their objects and State.
-func (c *Cluster) SetQueries(queries iter.Seq[Query]) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	unwanted, touched := maps.Clone(c.subscriptions), map[Query]bool{}
-	for query := range queries {
-		if c.subscriptions[query] == nil {
-			c.subscribe(query, touched)
+// It returns the queries that were live and are being listed again, for a view that their objects do not have.
+func (c *Cluster) SetQueries(queries map[source.Query][]source.Subscriber) (relisted []source.Query) {
+	c.planning.Lock()
+	defer c.planning.Unlock()
+	touched := sets.New[source.Query]()
+	for query, sub := range c.subscriptions {
+		if queries[query] == nil {
+			c.locked(func() { c.unsubscribe(sub, touched) })
 		}
-		delete(unwanted, query)
 	}
-	for _, sub := range unwanted {
-		c.unsubscribe(sub, touched)
+	for query, subscribers := range queries {
+		c.locked(func() {
+			sub := c.subscribe(query)
+			if sub.hasSubscribers(subscribers) || !c.setSubscribers(sub, subscribers) {
+				return
+			}
+			c.listAgain(sub, touched)
+			if sub.state.Live() {
+				relisted = append(relisted, query)
+			}
+		})
 	}
 	// A limit that rises parts no shared feed by itself, since all their objects would have to be listed at once.
 	limit := c.chooseNameFeedLimit()
 	if limit < c.nameFeedLimit {
-		for namespace := range c.namespaces {
-			touched[namespace] = true
-		}
+		touched = sets.KeySet(c.namespaces)
 	}
 	c.nameFeedLimit = limit
-	for namespace := range touched {
-		c.rebalance(namespace)
-	}
+	c.rebalanceAll(touched)
+	return relisted
 }
 
 func (c *Cluster) chooseNameFeedLimit() int {
@@ -62,58 +69,81 @@ func (c *Cluster) chooseNameFeedLimit() int {
 	return maxNameFeeds
 }
 
-func (q Query) wholeNamespace() (namespace Query, isNamedObject bool) {
-	return Query{Kind: q.Kind, Namespace: q.Namespace}, q.Name != "" && q.Namespace != AllNamespaces
+func (c *Cluster) rebalanceAll(namespaces sets.Set[source.Query]) {
+	for namespace := range namespaces {
+		c.locked(func() { c.rebalance(namespace) })
+	}
 }
 
-func (c *Cluster) subscribe(query Query, touched map[Query]bool) {
-	sub := &subscription{query: query, state: State{Fault: cluster.NoAnswerYet}}
+// The rest of this file needs both of the Cluster's locks, except that handOver and startOwnFeed need only mu.
+
+func wholeNamespace(q source.Query) source.Query {
+	return source.Query{Kind: q.Kind, Namespace: q.Namespace}
+}
+
+// subscribe returns the query's subscription. A new one has no feed yet.
+func (c *Cluster) subscribe(query source.Query) *subscription {
+	if sub := c.subscriptions[query]; sub != nil {
+		return sub
+	}
+	sub := &subscription{
+		query: query, state: source.State{Fault: source.NoAnswerYet}, account: account{allowance: noAllowance},
+	}
 	c.subscriptions[query] = sub
-	namespace, isNamedObject := query.wholeNamespace()
-	if !isNamedObject {
+	if query.IsOneObject() {
+		namespace := wholeNamespace(query)
+		if c.namespaces[namespace] == nil {
+			c.namespaces[namespace] = &namedObjects{byName: map[string]*subscription{}}
+		}
+		c.namespaces[namespace].byName[query.Name] = sub
+	}
+	return sub
+}
+
+func (c *Cluster) unsubscribe(sub *subscription, touched sets.Set[source.Query]) {
+	delete(c.subscriptions, sub.query)
+	sub.objects, sub.held = nil, usage{}
+	c.detach(sub, touched)
+	c.recharge(sub)
+	if sub.query.IsOneObject() {
+		delete(c.namespaces[wholeNamespace(sub.query)].byName, sub.query.Name)
+	}
+}
+
+// listAgain gives a subscription a new feed. A named object gets it when its namespace is rebalanced.
+func (c *Cluster) listAgain(sub *subscription, touched sets.Set[source.Query]) {
+	c.detach(sub, touched)
+	if !sub.query.IsOneObject() {
 		c.startOwnFeed(sub)
+	}
+}
+
+// detach leaves a subscription without a feed.
+func (c *Cluster) detach(sub *subscription, touched sets.Set[source.Query]) {
+	c.handOver(sub, nil)
+	if !sub.query.IsOneObject() {
 		return
 	}
-	if c.namespaces[namespace] == nil {
-		c.namespaces[namespace] = &namedObjects{byName: map[string]*subscription{}}
-	}
-	c.namespaces[namespace].byName[query.Name], touched[namespace] = sub, true
-}
-
-func (c *Cluster) unsubscribe(sub *subscription, touched map[Query]bool) {
-	delete(c.subscriptions, sub.query)
-	c.handOver(sub, nil)
-	c.charge(sub, 0, 0)
-	if namespace, isNamedObject := sub.query.wholeNamespace(); isNamedObject {
-		named := c.namespaces[namespace]
-		delete(named.byName, sub.query.Name)
-		if named.shared != nil {
-			delete(named.shared.subscriptions, sub.query.Name)
-		}
-		touched[namespace] = true
+	namespace := wholeNamespace(sub.query)
+	touched.Insert(namespace)
+	if shared := c.namespaces[namespace].shared; shared != nil {
+		delete(shared.subscriptions, sub.query.Name)
 	}
 }
 
 // rebalance gives each named object a feed. A shared feed has dropped the objects that nobody wanted,
 // so a few more names get feeds of their own instead of making it list again.
-func (c *Cluster) rebalance(namespace Query) {
+func (c *Cluster) rebalance(namespace source.Query) {
 	named := c.namespaces[namespace]
 	unshared := len(named.byName)
 	if named.shared != nil {
 		unshared -= len(named.shared.subscriptions)
 	}
-	if old := named.shared; unshared > c.nameFeedLimit || len(named.byName) <= c.nameFeedLimit {
-		if named.shared = nil; unshared > c.nameFeedLimit {
-			named.shared = c.startFeed(namespace, maps.Clone(named.byName), true)
-		}
-		for _, sub := range named.byName {
-			if sub.feed == old || sub.feed == nil {
-				c.handOver(sub, named.shared)
-			}
-		}
-		if old != nil {
-			old.stop()
-		}
+	switch {
+	case unshared > c.nameFeedLimit:
+		c.replaceSharedFeed(named, c.startFeed(namespace, maps.Clone(named.byName), true))
+	case len(named.byName) <= c.nameFeedLimit, unshared == len(named.byName):
+		c.replaceSharedFeed(named, nil)
 	}
 	for _, sub := range named.byName {
 		if sub.feed == nil {
@@ -125,11 +155,24 @@ func (c *Cluster) rebalance(namespace Query) {
 	}
 }
 
+func (c *Cluster) replaceSharedFeed(named *namedObjects, next *feed) {
+	old := named.shared
+	named.shared = next
+	for _, sub := range named.byName {
+		if sub.feed == old || sub.feed == nil {
+			c.handOver(sub, next)
+		}
+	}
+	if old != nil {
+		old.stop()
+	}
+}
+
 func (c *Cluster) startOwnFeed(sub *subscription) {
 	c.handOver(sub, c.startFeed(sub.query, map[string]*subscription{sub.query.Name: sub}, false))
 }
 
-func (c *Cluster) startFeed(query Query, subscriptions map[string]*subscription, shared bool) *feed {
+func (c *Cluster) startFeed(query source.Query, subscriptions map[string]*subscription, shared bool) *feed {
 	ctx, stop := context.WithCancel(c.lifetime)
 	f := &feed{cluster: c, query: query, subscriptions: subscriptions, shared: shared, stop: stop}
 	f.unwatched = time.AfterFunc(maxUnwatched, f.markOverdue)
@@ -145,6 +188,6 @@ func (c *Cluster) handOver(sub *subscription, next *feed) {
 	if sub.feed != nil && !sub.feed.shared {
 		sub.feed.stop()
 	}
-	sub.feed, sub.staged = next, nil
-	c.charge(sub, sub.heldBytes, 0)
+	sub.feed = next
+	c.dropStaged(sub)
 }

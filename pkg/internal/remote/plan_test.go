@@ -14,14 +14,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
-func awaitLive(t *testing.T, c *Cluster, queries []Query) {
+func awaitLive(t *testing.T, c *Cluster, queries []source.Query) {
 	t.Helper()
-	c.SetQueries(slices.Values(queries))
+	subscribe(c, queries...)
 	eventually(t, func(t *assert.CollectT) {
 		for _, query := range queries {
-			observation := c.Observe(query, inApps(query.Name))
+			observation := c.Observe(query, whole.ID, inApps(query.Name))
 			assert.True(t, observation.Live() && observation.Source != nil, "%s: %+v", query.Name, observation.State)
 		}
 	})
@@ -41,7 +42,7 @@ func TestManyNamesShareAWatchAndPartAgainUnnoticed(t *testing.T) {
 	awaitLive(t, c, few)
 	remote.awaitWatches(t, few...)
 
-	c.SetQueries(slices.Values(named(0)))
+	subscribe(c, named(0)...)
 	remote.awaitWatches(t)
 	assert.Zero(t, c.Usage().CachedBytes)
 	remote.mu.Lock()
@@ -53,7 +54,7 @@ func TestManyNamesShareAWatchAndPartAgainUnnoticed(t *testing.T) {
 
 func TestOnACrowdedClusterEvenAFewNamesShareAWatch(t *testing.T) {
 	const namespaces = 4 * concurrentLists
-	var few, many []Query
+	var few, many []source.Query
 	for namespace := range namespaces {
 		for i, query := range named(maxNameFeeds) {
 			query.Namespace = "apps" + strings.Repeat("s", namespace)
@@ -75,22 +76,22 @@ func TestOnACrowdedClusterEvenAFewNamesShareAWatch(t *testing.T) {
 		fmt.Fprint(w, listOf())
 	}}
 	c := remote.connect(t, DefaultOptions)
-	c.SetQueries(slices.Values(few))
+	subscribe(c, few...)
 	remote.awaitWatches(t, few...)
 
 	func() {
 		slowLists.Lock()
 		defer slowLists.Unlock()
-		c.SetQueries(slices.Values(many))
+		subscribe(c, many...)
 		eventually(t, func(t *assert.CollectT) {
 			assert.EqualValues(t, concurrentLists, listing.Load())
 			assert.EqualValues(t, len(few)-2*concurrentLists, c.Usage().Watches, "a namespace that waits its turn keeps its watches")
 		})
 	}()
-	shared := slices.Repeat([]Query{everyConfigMap}, namespaces)
+	shared := slices.Repeat([]source.Query{everyConfigMap}, namespaces)
 	remote.awaitWatches(t, shared...)
 
-	c.SetQueries(slices.Values(many[2*maxNameFeeds:]))
+	subscribe(c, many[2*maxNameFeeds:]...)
 	remote.awaitWatches(t, shared[2:]...)
 }
 
@@ -100,8 +101,8 @@ func TestANamespaceWhoseNamesAreDeniedTooIsSoonTriedAgain(t *testing.T) {
 	remote, many := &fakeRemote{}, named(maxNameFeeds+1)
 	remote.denies.Store(everything)
 	c := remote.connect(t, options)
-	c.SetQueries(slices.Values(many))
-	eventually(t, func(t *assert.CollectT) { assert.Equal(t, v1alpha1.ReasonForbidden, c.State(many[0]).Fault.Reason) })
+	subscribe(c, many...)
+	eventually(t, func(t *assert.CollectT) { assert.Equal(t, v1alpha1.ReasonForbidden, stateOf(c, many[0]).Fault.Reason) })
 	remote.denies.Store(nothing)
 	remote.awaitWatches(t, everyConfigMap)
 }
@@ -120,6 +121,6 @@ func TestManyNamesGetAWatchEachWhileTheNamespaceIsDenied(t *testing.T) {
 func TestObjectsThatWereNotAskedForAreDropped(t *testing.T) {
 	c, query := new(fakeRemote).connect(t, DefaultOptions), named(1)[0]
 	assert.True(t, firstState(t, c, query).Live())
-	objects, _ := c.List(query)
+	objects, _ := c.List(query, whole.ID)
 	assert.Len(t, objects, 1)
 }

@@ -10,8 +10,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const (
@@ -32,26 +34,27 @@ type reader struct {
 	cluster  *Cluster
 	session  *session
 	resource Resource
-	query    Query
+	query    source.Query
+	selector labels.Selector
 	scanner  payload.Scanner
 	// accept is empty, or acceptMetadata.
 	accept string
 }
 
-// metadataOnly returns a reader whose lists give the names and versions of objects, and no Source.
+// metadataOnly returns a reader whose lists ask for metadata alone.
 func (r reader) metadataOnly() *reader {
-	r.accept, r.scanner.Wanted = acceptMetadata, nil
+	r.accept = acceptMetadata
 	return &r
 }
 
-func (q Query) fieldSelector() string {
-	return fields.OneTermEqualSelector("metadata.name", q.Name).String()
+func selectName(name string) string {
+	return fields.OneTermEqualSelector("metadata.name", name).String()
 }
 
 // open completes a request with the query's path and selectors.
 func (r *reader) open(ctx context.Context, verb string, partial request) (*stream, error) {
 	if r.query.Name != "" {
-		partial.query.Set("fieldSelector", r.query.fieldSelector())
+		partial.query.Set("fieldSelector", selectName(r.query.Name))
 	}
 	if r.query.LabelSelector != "" {
 		partial.query.Set("labelSelector", r.query.LabelSelector)
@@ -66,46 +69,51 @@ func (r *reader) open(ctx context.Context, verb string, partial request) (*strea
 	case err != nil:
 		return nil, err
 	}
-	body.startDecoding(&r.scanner, r.scanner.MaxBytes+oversizeRoom)
+	body.startDecoding(&r.scanner, r.scanner.MaxBytes+oversizeRoom, r.cluster.largeObjects)
 	return body, nil
 }
 
 func (r *reader) explain(err error) error {
 	if errors.Is(err, errValueTooLarge) {
-		return r.cluster.objectTooLarge()
+		return r.cluster.faultOf(source.TooLarge)
 	}
 	return err
 }
 
-// list reads every object as it is now, and returns the version to watch from, if the API has versions.
-// It never names a version: an API server whose etcd was restored would accept one from its lost future.
-func (r *reader) list(ctx context.Context, item func(payload.Object) error) (resourceVersion string, err error) {
+// list reads every page, given the parameters of the first. It returns the list's version, if the API has versions.
+func (r *reader) list(ctx context.Context, parameters url.Values, item func(*payload.Object) error) (string, error) {
 	items, size, limit := 0, 0, firstPageItems
-	for page := (metav1.ListMeta{}); ; {
-		token := page.Continue
-		page, err = r.listPage(ctx, limit, token, func(object payload.Object) error {
+	for {
+		page, err := r.listPage(ctx, parameters, func(object *payload.Object) error {
 			items, size = items+1, size+object.Bytes
 			return item(object)
 		})
 		if err != nil || page.Continue == "" {
 			return page.ResourceVersion, err
 		}
-		if page.Continue == token {
+		if page.Continue == parameters.Get("continue") {
 			return "", errNotKubernetes // A proxy that drops the query would have this loop for ever.
 		}
 		if items > 0 {
 			limit = min(max(pageBytes/(size/items), 1), maxPageItems)
 		}
+		parameters = pageOf(limit, page.Continue)
 	}
 }
 
-func (r *reader) listPage(
-	ctx context.Context, limit int, token string, item func(payload.Object) error,
-) (metav1.ListMeta, error) {
+// pageOf asks for objects as they are now. It names no version, since an API server whose etcd was restored
+// would accept one from its lost future.
+func pageOf(limit int, token string) url.Values {
 	parameters := url.Values{"limit": {strconv.Itoa(limit)}}
 	if token != "" {
 		parameters.Set("continue", token)
 	}
+	return parameters
+}
+
+func (r *reader) listPage(
+	ctx context.Context, parameters url.Values, item func(*payload.Object) error,
+) (metav1.ListMeta, error) {
 	body, err := r.open(ctx, verbList, request{query: parameters, accept: r.accept, timeout: listTimeout})
 	if err != nil {
 		return metav1.ListMeta{}, err

@@ -2,19 +2,21 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"time"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const (
-	// blipGrace is how long a new fault has to last before it is reported.
-	blipGrace = 3200 * time.Millisecond
-	// blipOvertime is added for an attempt that is under way and getting answers. Both together stay under 5 s.
-	blipOvertime = time.Second
+	// faultDelay is how long a new fault has to last before it is reported.
+	faultDelay = 3200 * time.Millisecond
+	// faultDelayExtra is added for an attempt that is under way and getting answers. Together they stay under 5 s.
+	faultDelayExtra = time.Second
 	// Each wait is between half of its backoff and all of it, which spreads reconnections out.
 	minBackoff = 500 * time.Millisecond
 	maxBackoff = 8 * time.Second
@@ -25,39 +27,45 @@ type task interface {
 	// attempt calls succeeded once it works, and returns when it no longer does.
 	attempt(ctx context.Context, s *session, succeeded func()) error
 	// report publishes a fault.
-	report(fault cluster.Fault)
+	report(fault source.Fault)
 	// denialPause returns the least wait after the cluster has refused an attempt.
 	denialPause() time.Duration
 }
 
-// keepTrying runs a task until ctx ends. A receive on hurry cuts a wait short.
-func (c *Cluster) keepTrying(ctx context.Context, t task, hurry <-chan struct{}) {
-	faults := &faultFilter{cluster: c, report: t.report, reported: cluster.NoAnswerYet}
+// keepTrying runs a task until ctx ends. A receive on retryNow cuts a wait short.
+func (c *Cluster) keepTrying(ctx context.Context, t task, retryNow <-chan struct{}) {
+	faults := &debouncer{cluster: c, report: t.report, reported: source.NoAnswerYet}
 	defer faults.succeeded()
 	for backoff := minBackoff; ; {
 		s, started, worked := c.currentSession(), time.Now(), false
 		faults.attempting(started)
 		err := s.run(ctx, func(ctx context.Context) error {
-			return t.attempt(ctx, s, func() { worked = true; faults.succeeded() })
+			return t.attempt(ctx, s, func() {
+				worked = true
+				faults.succeeded()
+			})
 		})
-		fault, rotated := cluster.Classify(err), s.lifetime.Err() != nil
-		switch {
-		case ctx.Err() != nil:
+		if ctx.Err() != nil {
 			return
-		case rotated:
+		}
+		if s.lifetime.Err() != nil { // The credentials have changed.
 			faults.interrupted()
 			backoff = minBackoff
 			continue
 		}
 
-		if doubtful := faults.failed(fault); doubtful || worked {
+		fault := cluster.Classify(err)
+		delayed := faults.failed(fault)
+		backoff = min(2*backoff, maxBackoff)
+		if delayed || worked {
 			backoff = minBackoff
-		} else {
-			backoff = min(2*backoff, maxBackoff)
 		}
 		wait := max(backoff/2-time.Since(started), 0) + rand.N(backoff/2)
 		if fault.Reason == v1alpha1.ReasonLimitExceeded && !worked {
 			wait = max(wait, 10*time.Since(started)) // Each try reads up to the limit.
+		}
+		if failure, found := errors.AsType[*statusError](err); found {
+			wait += max(time.Until(failure.retryAt), 0)
 		}
 		if isDenial(fault) {
 			wait = max(wait, t.denialPause())
@@ -66,97 +74,110 @@ func (c *Cluster) keepTrying(ctx context.Context, t task, hurry <-chan struct{})
 		case <-ctx.Done():
 			return
 		case <-s.lifetime.Done():
-		case <-hurry:
+		case <-retryNow:
 		case <-time.After(wait):
 		}
 	}
 }
 
-// faultFilter holds back a change of state until it has lasted for blipGrace.
-type faultFilter struct {
+// debouncer holds back a change of state until it has lasted for faultDelay.
+type debouncer struct {
 	cluster *Cluster
-	report  func(cluster.Fault)
+	report  func(source.Fault)
 
+	// mu guards the fields below. It is held while report runs, which keeps reports in order.
 	mu       sync.Mutex
-	reported cluster.Fault
-	// While doubt is set, latest is waiting to be reported.
-	doubt        *time.Timer
-	doubtSince   time.Time
-	latest       cluster.Fault
+	reported source.Fault
+	// While timer is set, pending has been waiting to be reported since pendingSince.
+	timer        *time.Timer
+	pending      source.Fault
+	pendingSince time.Time
+	// attemptSince is zero between attempts.
 	attemptSince time.Time
 }
 
-func (f *faultFilter) attempting(now time.Time) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.attemptSince = now
+func (d *debouncer) attempting(now time.Time) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.attemptSince = now
 }
 
-func (f *faultFilter) succeeded() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.reported = cluster.Fault{}
-	f.endDoubt()
+func (d *debouncer) succeeded() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.reported = source.Fault{}
+	d.stopTimer()
 }
 
 // interrupted is for an attempt that was ended from this side.
-func (f *faultFilter) interrupted() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.reported == (cluster.Fault{}) && f.doubt == nil {
-		f.beginDoubt(cluster.NoAnswer)
+func (d *debouncer) interrupted() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.reported == (source.Fault{}) && d.timer == nil {
+		d.delay(cluster.NoAnswer)
 	}
 }
 
 // failed reports whether the fault is being held back.
-func (f *faultFilter) failed(fault cluster.Fault) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.attemptSince = time.Time{}
+func (d *debouncer) failed(fault source.Fault) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.attemptSince = time.Time{}
 	switch {
-	case f.reported == cluster.NoAnswerYet, fault.Reason == f.reported.Reason,
+	case d.reported == source.NoAnswerYet, fault.Reason == d.reported.Reason,
 		fault == errFrozen, fault.Reason == v1alpha1.ReasonLimitExceeded,
-		f.doubt != nil && time.Since(f.doubtSince) >= blipGrace:
-		f.publish(fault)
-	case f.doubt == nil:
-		f.beginDoubt(fault)
+		d.timer != nil && time.Since(d.pendingSince) >= faultDelay:
+		d.publish(fault)
+	case d.timer == nil:
+		d.delay(fault)
 	default:
-		f.latest = fault
+		d.pending = fault
 	}
-	return f.doubt != nil
+	return d.timer != nil
 }
 
-func (f *faultFilter) beginDoubt(fault cluster.Fault) {
-	f.latest, f.doubtSince = fault, time.Now()
+func (d *debouncer) delay(fault source.Fault) {
+	d.pending, d.pendingSince = fault, time.Now()
 	var timer *time.Timer
-	timer = time.AfterFunc(blipGrace, func() {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		switch progress := f.cluster.lastProgress.get(); {
-		case f.doubt != timer:
-		case !f.attemptSince.IsZero() && progress.After(f.attemptSince) && time.Since(progress) < blipGrace:
-			timer.Reset(minBackoff) // A long list is no outage, though maxUnwatched still applies.
-		case !f.attemptSince.IsZero() && f.cluster.lastContact.get().After(f.attemptSince) && time.Since(f.doubtSince) < blipGrace+blipOvertime:
-			timer.Reset(blipOvertime / 4)
+	timer = time.AfterFunc(faultDelay, func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		switch {
+		case d.timer != timer:
+		case d.attemptMaySucceed():
+			timer.Reset(faultDelayExtra / 4)
 		default:
-			f.publish(f.latest)
+			d.publish(d.pending)
 		}
 	})
-	f.doubt = timer
+	d.timer = timer
 }
 
-func (f *faultFilter) endDoubt() {
-	if f.doubt != nil {
-		f.doubt.Stop()
-		f.doubt = nil
+// attemptMaySucceed reports whether the attempt that is under way deserves more time.
+func (d *debouncer) attemptMaySucceed() bool {
+	if d.attemptSince.IsZero() {
+		return false
+	}
+	// A long list is no outage, though maxUnwatched still applies.
+	progress := d.cluster.lastProgress.get()
+	if progress.After(d.attemptSince) && time.Since(progress) < faultDelay {
+		return true
+	}
+	return d.cluster.lastContact.get().After(d.attemptSince) && time.Since(d.pendingSince) < faultDelay+faultDelayExtra
+}
+
+func (d *debouncer) stopTimer() {
+	if d.timer != nil {
+		d.timer.Stop()
+		d.timer = nil
 	}
 }
 
-func (f *faultFilter) publish(fault cluster.Fault) {
-	f.endDoubt()
+func (d *debouncer) publish(fault source.Fault) {
+	d.stopTimer()
 	// A timeout in the middle of an outage says nothing new.
-	if fault != cluster.NoAnswer || f.reported.Reason != fault.Reason {
-		f.reported = fault
+	if fault != cluster.NoAnswer || d.reported.Reason != fault.Reason {
+		d.reported = fault
 	}
-	f.report(f.reported)
+	d.report(d.reported)
 }

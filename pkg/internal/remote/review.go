@@ -10,7 +10,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 // Only a 403 to a real read counts as a refusal. An access review can be wrong both ways: it says no while an
@@ -37,11 +37,11 @@ func (v forbiddenVerb) Error() string { return "may not " + string(v) }
 type refusal struct {
 	verb  forbiddenVerb
 	at    time.Time
-	fault cluster.Fault
+	fault source.Fault
 }
 
 // explainRefusal also names the other verb if that is missing too, so that one change of the Role is enough.
-func (r *reader) explainRefusal(ctx context.Context, refused forbiddenVerb) cluster.Fault {
+func (r *reader) explainRefusal(ctx context.Context, refused forbiddenVerb) source.Fault {
 	var missing []string
 	for _, verb := range Verbs {
 		if verb == string(refused) || r.reviewDenies(ctx, verb) {
@@ -54,12 +54,12 @@ func (r *reader) explainRefusal(ctx context.Context, refused forbiddenVerb) clus
 	}
 	switch r.query.Namespace {
 	case "":
-	case AllNamespaces:
+	case source.AllNamespaces:
 		cause += " in all namespaces"
 	default:
 		cause += " in namespace " + r.query.Namespace
 	}
-	return cluster.Fault{Reason: v1alpha1.ReasonForbidden, Cause: cause}
+	return source.Fault{Reason: v1alpha1.ReasonForbidden, Cause: cause}
 }
 
 // reviewDenies reports whether an access review gives a clear no.
@@ -77,16 +77,16 @@ func (r *reader) reviewDenies(ctx context.Context, verb string) bool {
 }
 
 // attributesOf gives the selectors too, since an authorizer may allow a read only with them.
-func attributesOf(verb string, resource Resource, query Query) *authorizationv1.ResourceAttributes {
+func attributesOf(verb string, resource Resource, query source.Query) *authorizationv1.ResourceAttributes {
 	attributes := &authorizationv1.ResourceAttributes{
 		Verb: verb, Group: resource.Group, Version: resource.Version, Resource: resource.Resource,
-		Namespace: strings.TrimPrefix(query.Namespace, AllNamespaces), Name: query.Name,
+		Namespace: strings.TrimPrefix(query.Namespace, source.AllNamespaces), Name: query.Name,
 	}
 	if query.LabelSelector != "" {
 		attributes.LabelSelector = &authorizationv1.LabelSelectorAttributes{RawSelector: query.LabelSelector}
 	}
 	if query.Name != "" {
-		attributes.FieldSelector = &authorizationv1.FieldSelectorAttributes{RawSelector: query.fieldSelector()}
+		attributes.FieldSelector = &authorizationv1.FieldSelectorAttributes{RawSelector: selectName(query.Name)}
 	}
 	return attributes
 }

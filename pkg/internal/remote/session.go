@@ -6,10 +6,10 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"sync/atomic"
 	"time"
 
 	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const (
@@ -18,6 +18,9 @@ const (
 	slowHeaders = 2 * time.Second
 	// maxAnswerBytes bounds an answer that is not a list or a watch.
 	maxAnswerBytes = 4 << 20
+	minSocketAge   = 2 * time.Second
+	// streamBufferBytes is a quarter of the default, since many clusters may send lists faster than they are read.
+	streamBufferBytes = 1 << 20
 )
 
 var errNotKubernetes = cluster.Unreachable("the answer is not that of a Kubernetes API server")
@@ -32,18 +35,19 @@ type session struct {
 	contact    *instant
 	discovery  discoveryCache
 	throttle   throttle
-	// holdsHeaders is set once a proxy has been seen to hold a watch's headers until its first event.
-	holdsHeaders atomic.Bool
 }
 
 func (c *Cluster) newSession(access cluster.Access) *session {
-	return newSession(c.lifetime, access, c.options.PingInterval, &c.lastContact)
+	return newSession(c.lifetime, access, c.options, &c.lastContact)
 }
 
-func newSession(ctx context.Context, access cluster.Access, pingInterval time.Duration, contact *instant) *session {
+func newSession(ctx context.Context, access cluster.Access, options Options, contact *instant) *session {
 	s := &session{access: access, contact: contact}
 	s.lifetime, s.end = context.WithCancel(ctx)
-	s.connection, s.unusable = cluster.Connect(s.lifetime, &s.access, pingInterval)
+	s.connection, s.unusable = cluster.Connect(s.lifetime, &s.access, cluster.SocketOptions{
+		PingInterval: options.PingInterval, MaxSocketAge: max(options.WatchTimeout/4, minSocketAge),
+		StreamBufferBytes: streamBufferBytes,
+	})
 	return s
 }
 
@@ -52,7 +56,7 @@ func (s *session) run(ctx context.Context, work func(context.Context) error) err
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.lifetime, cancel)()
-	if s.access.Fault() == cluster.NoAnswerYet {
+	if s.access.Fault() == source.NoAnswerYet {
 		<-ctx.Done() // The credentials are still being looked up.
 	}
 	if s.unusable != nil {
@@ -99,7 +103,7 @@ func (s *session) open(ctx context.Context, r request) (*stream, error) {
 // send makes one request, and returns its body or else its failure.
 func (s *session) send(ctx context.Context, r request) (*stream, *statusError, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	out := &stream{cancel: cancel, watchdog: time.AfterFunc(r.timeout, cancel), contact: s.contact}
+	out := &stream{ctx: ctx, cancel: cancel, watchdog: time.AfterFunc(r.timeout, cancel), contact: s.contact}
 	response, err := s.roundTrip(ctx, r) //nolint:bodyclose // The stream closes it.
 	if err != nil {
 		out.close()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const (
@@ -22,10 +23,12 @@ const (
 type statusError struct {
 	code int
 	// fault is for callers that know nothing more about the status.
-	fault      cluster.Fault
+	fault      source.Fault
 	retryAfter time.Duration
-	// clusterWide is set if the server as a whole is overloaded, and not just unable to serve one resource.
-	clusterWide bool
+	// retryAt is when the pause ends that this failure began.
+	retryAt time.Time
+	// overloaded is set for a 429 that may concern the whole server, and not just one resource.
+	overloaded bool
 }
 
 func (e *statusError) Error() string { return fmt.Sprintf("HTTP %d", e.code) }
@@ -54,11 +57,12 @@ func readFailure(response *http.Response, access *cluster.Access) *statusError {
 			"the server cannot load this kind from its storage (HTTP %d), as when its conversion webhook is down", code)
 	default:
 		failure.fault = cluster.Unreachable("the server answered HTTP %d", code)
-		failure.clusterWide = code == http.StatusTooManyRequests && failure.retryAfter > 0
+		failure.overloaded = code == http.StatusTooManyRequests && failure.retryAfter > 0
 	}
 	if code == http.StatusTooManyRequests {
 		failure.retryAfter = max(failure.retryAfter, time.Second)
 	}
+	failure.retryAt = time.Now().Add(failure.retryAfter)
 	return failure
 }
 

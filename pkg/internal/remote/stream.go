@@ -22,11 +22,14 @@ var (
 	errNoKindOrVersion = cluster.Unreachable("the list has no resourceVersion and no kind")
 )
 
+const maxIdleBufferBytes = 16 << 10
+
 var eventTypes = []watch.EventType{watch.Added, watch.Modified, watch.Deleted, watch.Bookmark, watch.Error}
 
 // stream is the body of a response, read one JSON value at a time.
 type stream struct {
 	body   io.ReadCloser
+	ctx    context.Context
 	cancel context.CancelFunc
 	// watchdog cancels the request. If idleTimeout is set, each read puts it off by that much.
 	watchdog    *time.Timer
@@ -39,17 +42,23 @@ type stream struct {
 	valueStart, maxValueBytes int64
 	received                  int64
 	readErr                   error
+
+	largeObjects largeObjectGate
+	// leaveGate is set while a large value is being read.
+	leaveGate func()
 }
 
 func (s *stream) close() {
 	s.watchdog.Stop()
 	s.cancel()
+	s.endValue()
 	if s.body != nil {
 		_ = s.body.Close()
 	}
 }
 
-func (s *stream) startDecoding(scanner *payload.Scanner, maxValueBytes int64) {
+func (s *stream) startDecoding(scanner *payload.Scanner, maxValueBytes int64, largeObjects largeObjectGate) {
+	s.largeObjects = largeObjects
 	s.decoder, s.scanner, s.maxValueBytes = jsontext.NewDecoder(s, payload.Lenient), scanner, maxValueBytes
 }
 
@@ -60,14 +69,35 @@ func (s *stream) Read(p []byte) (n int, err error) {
 		s.readErr = errValueTooLarge
 		return 0, s.readErr
 	}
+	if s.leaveGate == nil && s.received-s.valueStart > largeObjectBytes {
+		s.leaveGate, s.readErr = s.largeObjects.enter(s.ctx)
+		if s.readErr != nil {
+			return 0, s.readErr
+		}
+	}
 	n, s.readErr = s.body.Read(p[:min(int64(len(p)), room)])
-	if s.received += int64(n); n > 0 {
+	s.received += int64(n)
+	if n > 0 {
 		s.contact.touch()
 		if s.idleTimeout > 0 {
 			s.watchdog.Reset(s.idleTimeout)
 		}
 	}
 	return n, s.readErr
+}
+
+func (s *stream) endValue() {
+	if s.leaveGate != nil {
+		s.leaveGate()
+		s.leaveGate = nil
+	}
+}
+
+// shrinkBuffer starts a new decoder between two events, or an idle watch would keep room for its largest object.
+func (s *stream) shrinkBuffer() {
+	unread := bytes.Clone(s.decoder.UnreadBuffer())
+	s.decoder = jsontext.NewDecoder(io.MultiReader(bytes.NewReader(unread), s), payload.Lenient)
+	s.valueStart, s.received = 0, int64(len(unread))
 }
 
 // explain tells a stream that broke from one that is not what was asked for.
@@ -95,12 +125,14 @@ func (s *stream) expect(kind jsontext.Kind) error {
 func (s *stream) readValue() ([]byte, error) {
 	value, err := s.decoder.ReadValue()
 	s.valueStart = s.decoder.InputOffset()
+	s.endValue()
 	return value, s.explain(err)
 }
 
-func (s *stream) readObject() (payload.Object, error) {
+func (s *stream) readObject() (*payload.Object, error) {
 	object, err := s.scanner.Scan(s.decoder)
 	s.valueStart = s.decoder.InputOffset()
+	s.endValue()
 	return object, s.explain(err)
 }
 
@@ -122,7 +154,7 @@ func (s *stream) readMembers(member func(name string) error) error {
 }
 
 // readList calls item with each object of a list.
-func (s *stream) readList(item func(payload.Object) error) (metav1.ListMeta, error) {
+func (s *stream) readList(item func(*payload.Object) error) (metav1.ListMeta, error) {
 	var metadata metav1.ListMeta
 	var hasItems, isList bool
 	err := s.readMembers(func(name string) error {
@@ -150,7 +182,7 @@ func (s *stream) readList(item func(payload.Object) error) (metav1.ListMeta, err
 	return metadata, err
 }
 
-func (s *stream) readItems(item func(payload.Object) error) error {
+func (s *stream) readItems(item func(*payload.Object) error) error {
 	if err := s.expect('['); err != nil {
 		return err
 	}
@@ -159,25 +191,31 @@ func (s *stream) readItems(item func(payload.Object) error) error {
 		if err != nil {
 			return err
 		}
-		if object.Name == "" {
-			return errNotKubernetes
+		err = errNotKubernetes
+		if object.Name != "" {
+			err = item(object)
 		}
-		if err := item(object); err != nil {
+		object.Release()
+		if err != nil {
 			return err
 		}
 	}
 	return s.expect(']')
 }
 
-// readEvent returns the next event of a watch, or io.EOF at its end.
-func (s *stream) readEvent() (eventType watch.EventType, object payload.Object, err error) {
+// readEvent calls handle with the next event of a watch, or returns io.EOF at its end.
+func (s *stream) readEvent(handle func(watch.EventType, *payload.Object) error) error {
 	if s.decoder.PeekKind() == 0 {
-		if _, err = s.decoder.ReadToken(); errors.Is(err, io.EOF) {
-			return "", object, io.EOF
+		_, err := s.decoder.ReadToken()
+		if errors.Is(err, io.EOF) {
+			return io.EOF
 		}
-		return "", object, s.explain(err)
+		return s.explain(err)
 	}
-	err = s.readMembers(func(name string) (err error) {
+	var eventType watch.EventType
+	var object *payload.Object
+	defer func() { object.Release() }()
+	err := s.readMembers(func(name string) (err error) {
 		if name == "object" {
 			object, err = s.readObject()
 			return err
@@ -188,8 +226,15 @@ func (s *stream) readEvent() (eventType watch.EventType, object payload.Object, 
 		}
 		return err
 	})
-	if err == nil && !slices.Contains(eventTypes, eventType) {
-		err = errNotKubernetes
+	switch {
+	case err != nil:
+		return err
+	case object == nil || !slices.Contains(eventTypes, eventType):
+		return errNotKubernetes
 	}
-	return eventType, object, err
+	err = handle(eventType, object)
+	if object.Bytes > maxIdleBufferBytes {
+		s.shrinkBuffer()
+	}
+	return err
 }

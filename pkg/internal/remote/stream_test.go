@@ -12,12 +12,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 func TestABadListIsNeverTakenForAnEmptyOne(t *testing.T) {
@@ -26,7 +26,7 @@ func TestABadListIsNeverTakenForAnEmptyOne(t *testing.T) {
 	whole := listOf(configMap("a", ""), configMap("b", ""))
 	for name, test := range map[string]struct {
 		list http.HandlerFunc
-		want cluster.Fault
+		want source.Fault
 	}{
 		"truncated":              {answer(whole[:len(whole)-10]), cluster.NoAnswer},
 		"no body":                {answer(""), cluster.NoAnswer},
@@ -46,7 +46,7 @@ func TestABadListIsNeverTakenForAnEmptyOne(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := (&fakeRemote{list: test.list}).connect(t, DefaultOptions)
-			assert.Equal(t, State{Fault: test.want}, firstState(t, c, everyConfigMap))
+			assert.Equal(t, source.State{Fault: test.want}, firstState(t, c, everyConfigMap))
 		})
 	}
 }
@@ -60,7 +60,7 @@ func TestAListIsReadToItsLastPage(t *testing.T) {
 		}[r.URL.Query().Get("continue")])
 	}}).connect(t, DefaultOptions)
 	require.True(t, firstState(t, c, everyConfigMap).Live())
-	objects, _ := c.List(everyConfigMap)
+	objects, _ := c.List(everyConfigMap, whole.ID)
 	assert.Len(t, objects, 2)
 }
 
@@ -73,40 +73,61 @@ func TestEachLimitIsRefusedByName(t *testing.T) {
 		return c
 	}
 	sized := func(name string, size int) string { return configMap(name, strings.Repeat("x", size)) }
-	assertRefused := func(fault cluster.Fault, flag string) {
+	assertRefused := func(fault source.Fault, flag string) {
 		t.Helper()
 		assert.Equal(t, v1alpha1.ReasonLimitExceeded, fault.Reason)
 		assert.Contains(t, fault.Cause, flag)
 	}
 
 	c := read(sized("large", 1000), sized("small", 1))
-	assertRefused(c.Observe(everyConfigMap, inApps("large")).Fault, "--max-object-bytes")
-	assert.True(t, c.Observe(everyConfigMap, inApps("small")).Live())
-	assertRefused(read(sized("huge", oversizeRoom+1000)).State(everyConfigMap).Fault, "--max-object-bytes")
-	assertRefused(read(sized("a", 800), sized("b", 800), sized("c", 800)).State(everyConfigMap).Fault, "--max-cluster-cache-bytes")
+	assertRefused(c.Observe(everyConfigMap, whole.ID, inApps("large")).Fault, "--max-object-bytes")
+	assert.True(t, c.Observe(everyConfigMap, whole.ID, inApps("small")).Live())
+	assertRefused(stateOf(read(sized("huge", oversizeRoom+1000)), everyConfigMap).Fault, "--max-object-bytes")
+	assertRefused(stateOf(read(sized("a", 800), sized("b", 800), sized("c", 800)), everyConfigMap).Fault, "--max-cluster-cache-bytes")
 }
 
 func streamOf(body string) *stream {
 	s := &stream{body: io.NopCloser(iotest.OneByteReader(strings.NewReader(body))), contact: new(instant)}
-	s.startDecoding(&payload.Scanner{MaxBytes: 1000, Wanted: func(types.NamespacedName) bool { return true }}, 1000)
+	s.startDecoding(&payload.Scanner{MaxBytes: 1000}, 1000, largeObjectGate{})
 	return s
+}
+
+func ignoreEvent(watch.EventType, *payload.Object) error { return nil }
+
+func TestAWatchGoesOnAfterALargeObject(t *testing.T) {
+	var events string
+	sizes := []int{1, 4 * largeObjectBytes, 2, 2 * largeObjectBytes, 3}
+	for _, size := range sizes {
+		events += `{"type":"ADDED","object":` + configMap("a", strings.Repeat("x", size)) + "}\n"
+	}
+	s := &stream{ctx: t.Context(), body: io.NopCloser(strings.NewReader(events)), contact: new(instant)}
+	s.startDecoding(&payload.Scanner{MaxBytes: 1 << 20}, 1<<20, newLargeObjectGate(NewBudget(0)))
+	for _, size := range sizes {
+		require.NoError(t, s.readEvent(func(_ watch.EventType, object *payload.Object) error {
+			assert.Equal(t, len(configMap("a", ""))+size, object.Bytes)
+			return nil
+		}))
+		assert.Empty(t, s.largeObjects.sharedSlots)
+	}
+	assert.ErrorIs(t, s.readEvent(ignoreEvent), io.EOF)
 }
 
 func TestAWatchEndsCleanlyOnlyBetweenEvents(t *testing.T) {
 	event := `{"object":` + configMap("a", "") + `,"type":"DELETED"}`
 	for cut := range len(event) {
 		s := streamOf(event + "\n" + event[:cut])
-		eventType, object, err := s.readEvent()
-		require.NoError(t, err)
-		require.Equal(t, watch.Deleted, eventType)
-		require.Equal(t, inApps("a"), object.NamespacedName)
+		var got string
+		require.NoError(t, s.readEvent(func(eventType watch.EventType, object *payload.Object) error {
+			got = string(eventType) + " " + object.String()
+			return nil
+		}))
+		require.Equal(t, "DELETED apps/a", got)
 
 		want := io.ErrUnexpectedEOF
 		if cut == 0 {
 			want = io.EOF
 		}
-		_, _, err = s.readEvent()
-		require.ErrorIs(t, err, want, "after %s", event[:cut])
+		require.ErrorIs(t, s.readEvent(ignoreEvent), want, "after %s", event[:cut])
 	}
 }
 
@@ -114,7 +135,7 @@ func TestTheSizeLimitIsForEachObjectOfAStream(t *testing.T) {
 	const objects = 5
 	object := configMap("a", strings.Repeat("x", 700))
 	read := 0
-	_, err := streamOf(listOf(slices.Repeat([]string{object}, objects)...)).readList(func(payload.Object) error {
+	_, err := streamOf(listOf(slices.Repeat([]string{object}, objects)...)).readList(func(*payload.Object) error {
 		read++
 		return nil
 	})
@@ -123,8 +144,7 @@ func TestTheSizeLimitIsForEachObjectOfAStream(t *testing.T) {
 
 	events := streamOf(strings.Repeat(`{"type":"ADDED","object":`+object+"}\n", objects))
 	for range objects {
-		_, _, err := events.readEvent()
-		require.NoError(t, err)
+		require.NoError(t, events.readEvent(ignoreEvent))
 	}
 }
 
@@ -136,7 +156,6 @@ func TestWhatIsNoEventEndsAWatch(t *testing.T) {
 		`{"type":"ADDED","object":` + configMap("a", strings.Repeat("x", 1000)) + `}`: errValueTooLarge,
 		`{"type":"ADDED","object":{"a":[` + strings.Repeat("1,", 500) + `1]}}`:        errValueTooLarge,
 	} {
-		_, _, err := streamOf(body).readEvent()
-		assert.ErrorIs(t, err, want, "%.30s", body)
+		assert.ErrorIs(t, streamOf(body).readEvent(ignoreEvent), want, "%.30s", body)
 	}
 }

@@ -1,30 +1,45 @@
 package remote
 
 import (
-	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/cluster"
-	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
-// subscription holds the objects of one Query. It outlives its feeds, and is guarded by the Cluster's lock.
+// Everything in this file needs the Cluster's lock, except announce.
+
+// subscription holds the objects of one Query. It outlives its feeds.
 type subscription struct {
-	query   Query
+	query   source.Query
 	feed    *feed
-	state   State
-	objects map[types.NamespacedName]*payload.Source
+	state   source.State
+	objects map[types.NamespacedName]*object
 	// staged is the list in progress.
-	staged                 map[types.NamespacedName]*payload.Source
-	heldBytes, stagedBytes int64
+	staged map[types.NamespacedName]*object
+
+	subscribers map[string]*subscriber
+	// viewers are those of the admitted subscribers, each once. The slice is replaced and never changed.
+	viewers []source.Viewer
+	// listed are the views that the objects have.
+	listed []source.ViewID
+
+	account
+}
+
+type subscriber struct {
+	source.Subscriber
+	// admitted is false while the budget has no room for the subscriber's mirrors.
+	admitted bool
 }
 
 // notice is a call to the Listener that waits for the lock to be released.
 type notice struct {
-	query        Query
+	query        source.Query
 	objects      []types.NamespacedName
 	stateChanged bool
 }
@@ -37,55 +52,123 @@ func (c *Cluster) announce(notices []notice) {
 	}
 }
 
-// charge records the size of a subscription. A list shares its payloads with what it replaces,
-// so only the larger of the two counts.
-func (c *Cluster) charge(sub *subscription, held, staged int64) {
-	c.cachedBytes += max(held, staged) - max(sub.heldBytes, sub.stagedBytes)
-	sub.heldBytes, sub.stagedBytes = held, staged
-}
-
-func (c *Cluster) chargeWithinLimit(sub *subscription, held, staged int64) error {
-	growth := max(held, staged) - max(sub.heldBytes, sub.stagedBytes)
-	if growth > 0 && c.cachedBytes+growth > c.options.MaxCacheBytes {
-		return cluster.Fault{Reason: v1alpha1.ReasonLimitExceeded, Cause: fmt.Sprintf(
-			"the objects that are read from it take more than %d bytes (--max-cluster-cache-bytes)", c.options.MaxCacheBytes)}
+// stateFor returns the subscription's state, or less for a subscriber whose view the objects do not have yet.
+func (c *Cluster) stateFor(sub *subscription, who *subscriber) source.State {
+	state := sub.state
+	switch {
+	case !who.admitted:
+		return source.State{Fault: c.faultOf(source.OverBudget)}
+	case slices.Contains(sub.listed, who.Viewer.ViewID()):
+		return state
+	case state.Live():
+		return source.State{Fault: source.NoAnswerYet}
+	default:
+		state.APIVersion = ""
+		return state
 	}
-	c.charge(sub, held, staged)
-	return nil
 }
 
-func (c *Cluster) objectTooLarge() cluster.Fault {
-	return cluster.Fault{Reason: v1alpha1.ReasonLimitExceeded, Cause: fmt.Sprintf(
-		"a source object is larger than %d bytes (--max-object-bytes)", c.options.MaxObjectBytes)}
-}
-
-func sizeOf(name types.NamespacedName, source *payload.Source) int64 {
-	if source == nil {
-		return 0
+// setSubscribers reports whether the objects must be listed again, for a view that they do not have.
+func (c *Cluster) setSubscribers(sub *subscription, wanted []source.Subscriber) (needsList bool) {
+	previous := sub.subscribers
+	sub.subscribers = make(map[string]*subscriber, len(wanted))
+	for _, who := range wanted {
+		sub.subscribers[who.ID] = &subscriber{who, previous[who.ID] != nil && previous[who.ID].admitted}
 	}
-	return int64(len(name.Namespace)+len(name.Name)) + source.Size()
+	c.admitSubscribers(sub)
+	return c.updateViewers(sub)
 }
 
-func (c *Cluster) stage(sub *subscription, name types.NamespacedName, source *payload.Source) error {
-	if err := c.chargeWithinLimit(sub, sub.heldBytes, sub.stagedBytes+sizeOf(name, source)); err != nil {
+func (sub *subscription) hasSubscribers(wanted []source.Subscriber) bool {
+	return len(wanted) == len(sub.subscribers) && !slices.ContainsFunc(wanted, func(who source.Subscriber) bool {
+		current := sub.subscribers[who.ID]
+		return current == nil || current.MirrorBytes != who.MirrorBytes
+	})
+}
+
+// updateViewers drops the views that nobody needs, and reports whether one has been added.
+func (c *Cluster) updateViewers(sub *subscription) (added bool) {
+	needed := map[source.ViewID]source.Viewer{}
+	for _, who := range sub.subscribers {
+		if who.admitted {
+			needed[who.Viewer.ViewID()] = who.Viewer
+		}
+	}
+	isNeeded := func(id source.ViewID) bool { return needed[id] != nil }
+	before := len(sub.viewers)
+	viewers := slices.DeleteFunc(slices.Clone(sub.viewers), func(v source.Viewer) bool { return !isNeeded(v.ViewID()) })
+	if len(viewers) < before {
+		sub.listed = slices.DeleteFunc(sub.listed, func(id source.ViewID) bool { return !isNeeded(id) })
+		sub.held, sub.listing = keepViews(sub.objects, isNeeded), keepViews(sub.staged, isNeeded)
+		c.recharge(sub)
+	}
+	for _, viewer := range viewers {
+		delete(needed, viewer.ViewID())
+	}
+	sub.viewers = slices.AppendSeq(viewers, maps.Values(needed))
+	return len(needed) > 0
+}
+
+func keepViews(objects map[types.NamespacedName]*object, wanted func(source.ViewID) bool) (total usage) {
+	for _, o := range objects {
+		o.keepViews(wanted)
+		total = total.replace(nil, o)
+	}
+	return total
+}
+
+// stage adds an object to the list in progress.
+func (c *Cluster) stage(sub *subscription, name types.NamespacedName, next *object) error {
+	held := sub.objects[name]
+	if held == nil && sub.listingIsShed {
+		next = next.overBudget()
+	}
+	admitted, extra, err := c.admit(sub, sub.listing, held, next)
+	if err != nil && !sub.listingIsShed {
+		c.shedStaged(sub)
+		return c.stage(sub, name, next)
+	}
+	if err != nil {
+		return err
+	}
+	next = admitted
+	switch {
+	case held == nil:
+	case !slices.Equal(held.views, next.views):
+		// Both are held until the list is complete.
+		if next.Limit == source.WithinLimits && !c.budget.fits(next.dataBytes, sub.listingExtra) {
+			next = next.overBudget()
+		}
+		extra = objectOverhead + usageOf(next).data
+	case held.Object == next.Object:
+		next, extra = held, 0 // A list that is read again mostly repeats itself.
+	default:
+		extra = objectOverhead
+	}
+	listing := sub.listing.replace(sub.staged[name], next)
+	if err := c.checkCacheLimit(sub, listing); err != nil {
 		return err
 	}
 	if sub.staged == nil {
-		sub.staged = map[types.NamespacedName]*payload.Source{}
+		sub.staged = map[types.NamespacedName]*object{}
 	}
-	if held := sub.objects[name]; held != nil && *held == *source {
-		source = held // A list that is read again mostly repeats itself.
-	}
-	sub.staged[name] = source
+	sub.staged[name], sub.listing = next, listing
+	sub.listingExtra += extra
+	c.recharge(sub)
 	return nil
+}
+
+func (c *Cluster) dropStaged(sub *subscription) {
+	sub.staged, sub.listing, sub.listingExtra, sub.listingIsShed = nil, usage{}, 0, false
+	c.recharge(sub)
 }
 
 // commit replaces the objects with the staged ones, and makes the subscription live.
 func (c *Cluster) commit(sub *subscription, apiVersion string) notice {
-	live := State{APIVersion: apiVersion}
-	n := notice{query: sub.query, stateChanged: sub.state != live}
-	for name, source := range sub.staged {
-		if n.stateChanged || sub.objects[name] != source {
+	live := source.State{APIVersion: apiVersion}
+	n := notice{query: sub.query, stateChanged: sub.state != live || len(sub.listed) != len(sub.viewers)}
+	for name, staged := range sub.staged {
+		if n.stateChanged || sub.objects[name] != staged {
 			n.objects = append(n.objects, name)
 		}
 	}
@@ -94,28 +177,39 @@ func (c *Cluster) commit(sub *subscription, apiVersion string) notice {
 			n.objects = append(n.objects, name)
 		}
 	}
-	sub.state, sub.objects, sub.staged = live, sub.staged, nil
-	c.charge(sub, sub.stagedBytes, 0)
+	sub.state, sub.objects, sub.held = live, sub.staged, sub.listing
+	sub.listed = sub.listed[:0]
+	for _, viewer := range sub.viewers {
+		sub.listed = append(sub.listed, viewer.ViewID())
+	}
+	c.dropStaged(sub)
 	return n
 }
 
-// put changes one object, or removes it if source is nil.
-func (c *Cluster) put(sub *subscription, name types.NamespacedName, source *payload.Source) error {
-	if err := c.chargeWithinLimit(sub, sub.heldBytes+sizeOf(name, source)-sizeOf(name, sub.objects[name]), 0); err != nil {
-		return err
-	}
-	switch {
-	case source == nil:
+// put changes one object, or removes it if next is nil.
+func (c *Cluster) put(sub *subscription, name types.NamespacedName, next *object) error {
+	held := sub.objects[name]
+	if next == nil {
 		delete(sub.objects, name)
-	case sub.objects == nil:
-		sub.objects = map[types.NamespacedName]*payload.Source{name: source}
-	default:
-		sub.objects[name] = source
+	} else {
+		var err error
+		if next, _, err = c.admit(sub, sub.held, held, next); err != nil {
+			return err
+		}
+		if err := c.checkCacheLimit(sub, sub.held.replace(held, next)); err != nil {
+			return err
+		}
+		if sub.objects == nil {
+			sub.objects = map[types.NamespacedName]*object{}
+		}
+		sub.objects[name] = next
 	}
+	sub.held = sub.held.replace(held, next)
+	c.recharge(sub)
 	return nil
 }
 
-func (sub *subscription) fail(fault cluster.Fault) notice {
+func (sub *subscription) fail(fault source.Fault) notice {
 	n := notice{query: sub.query, stateChanged: sub.state.Fault != fault}
 	sub.state.Fault, sub.state.Overdue = fault, false
 	if isDenial(fault) && sub.state.DeniedSince.IsZero() {
@@ -124,6 +218,6 @@ func (sub *subscription) fail(fault cluster.Fault) notice {
 	return n
 }
 
-func isDenial(fault cluster.Fault) bool {
+func isDenial(fault source.Fault) bool {
 	return fault.Reason == v1alpha1.ReasonForbidden || fault.Reason == v1alpha1.ReasonKindNotServed
 }

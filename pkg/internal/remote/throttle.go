@@ -14,7 +14,8 @@ const (
 	wholeCluster = ""
 )
 
-// throttle holds back all requests that a Retry-After concerns, whichever of them received it.
+// throttle holds back all requests for a resource that got a Retry-After. Once a second resource gets one too,
+// it holds back all of the cluster's.
 type throttle struct {
 	// mu guards pauses.
 	mu     sync.Mutex
@@ -31,23 +32,29 @@ func (t *throttle) record(resource string, failure *statusError) {
 	if failure.retryAfter == 0 {
 		return
 	}
-	if failure.clusterWide {
-		resource = wholeCluster
-	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	now := time.Now()
-	p, found := t.pauses[resource]
-	if !found {
-		p.since = now
-	}
-	if until := now.Add(failure.retryAfter); until.After(p.until) {
-		p.until, p.cause = until, failure
-	}
 	if t.pauses == nil {
 		t.pauses = map[string]pause{}
 	}
-	t.pauses[resource] = p
+	for other, p := range t.pauses {
+		if failure.overloaded && p.cause.overloaded && other != resource && time.Now().Before(p.until) {
+			t.extend(wholeCluster, failure)
+			break
+		}
+	}
+	t.extend(resource, failure)
+}
+
+func (t *throttle) extend(key string, failure *statusError) {
+	p, found := t.pauses[key]
+	if !found {
+		p.since = time.Now()
+	}
+	if failure.retryAt.After(p.until) {
+		p.until, p.cause = failure.retryAt, failure
+	}
+	t.pauses[key] = p
 }
 
 // reset forgets the pauses that have ended, after a request has succeeded.

@@ -26,16 +26,16 @@ func TestRetryAfterHoldsBackWhatItConcerns(t *testing.T) {
 	for name, test := range map[string]struct {
 		code             int
 		retryAfter, body string
-		own, others      time.Duration
+		wait             time.Duration
 	}{
-		"an overloaded server":  {http.StatusTooManyRequests, "8", "", 8 * time.Second, 8 * time.Second},
-		"a date":                {http.StatusTooManyRequests, inFiveSeconds, "", 5 * time.Second, 5 * time.Second},
-		"no header":             {http.StatusTooManyRequests, "", "", time.Second, 0},
-		"one kind's storage":    {http.StatusTooManyRequests, "8", initializing, 8 * time.Second, 0},
-		"an unavailable API":    {http.StatusServiceUnavailable, "3", "", 3 * time.Second, 0},
-		"an error with no wait": {http.StatusInternalServerError, "-1", "", 0, 0},
+		"an overloaded server":  {http.StatusTooManyRequests, "8", "", 8 * time.Second},
+		"a date":                {http.StatusTooManyRequests, inFiveSeconds, "", 5 * time.Second},
+		"no header":             {http.StatusTooManyRequests, "", "", time.Second},
+		"one kind's storage":    {http.StatusTooManyRequests, "8", initializing, 8 * time.Second},
+		"an unavailable API":    {http.StatusServiceUnavailable, "3", "", 3 * time.Second},
+		"an error with no wait": {http.StatusInternalServerError, "-1", "", 0},
 	} {
-		for resource, want := range map[string]time.Duration{"widgets": test.own, "gadgets": test.others} {
+		for resource, want := range map[string]time.Duration{"widgets": test.wait, "gadgets": 0} {
 			synctest.Test(t, func(t *testing.T) {
 				var th throttle
 				started := time.Now()
@@ -47,11 +47,13 @@ func TestRetryAfterHoldsBackWhatItConcerns(t *testing.T) {
 	}
 }
 
-func TestALongRetryAfterFailsAtOnceUntilItHasPassed(t *testing.T) {
+func TestALongRetryAfterOfTwoResourcesFailsAllAtOnceUntilItHasPassed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var th throttle
 		wait := func() error { return th.wait(t.Context(), "gadgets", time.Now().Add(maxThrottleWait)) }
 		th.record("widgets", failureOf(http.StatusTooManyRequests, "30", ""))
+		require.NoError(t, wait(), "one resource alone is no reason to hold back another")
+		th.record("gizmos", failureOf(http.StatusTooManyRequests, "30", ""))
 		th.reset("gadgets") // A request that was already under way has succeeded.
 		for range 30 {
 			require.Equal(t, http.StatusTooManyRequests, statusOf(wait()))

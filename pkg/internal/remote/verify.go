@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"errors"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,19 +15,20 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 // An API server resumes a watch from any version in silence, even one of another cluster or of a history that a
 // restore has undone. So each renewal is verified: beside the new watch, a list of metadata is compared with
-// what is held.
+// what is held. No sample would do, since a restored cluster may differ in any one object.
 
 const (
-	// pageInterval is the least time between two routine comparisons of a whole page. Between them one object is
-	// compared, so that short watches cost little.
-	pageInterval = 40 * time.Second
-	// A comparison whose list fails is tried again this often, and for this long.
+	// fullCheckInterval is the least time between two routine comparisons of every object. Between them only the
+	// first is compared, so that short watches cost little.
+	fullCheckInterval = 30 * time.Second
+	// verifyTimeout is how much longer than the feed's last list a verification may take.
+	verifyTimeout       = 15 * time.Second
 	verifyRetryInterval = 2 * time.Second
-	verifyRetryTime     = 15 * time.Second
 )
 
 var errDiverged = cluster.Unreachable("its objects are not those that were watched, as after a restore; listing again")
@@ -37,35 +39,11 @@ type objectVersion struct {
 	resourceVersion string
 }
 
-func versionOf(source *payload.Source) objectVersion {
-	if source == nil {
+func versionOf(held *object) objectVersion {
+	if held == nil {
 		return objectVersion{}
 	}
-	return objectVersion{source.UID, source.ResourceVersion}
-}
-
-type objectChange struct {
-	name types.NamespacedName
-	objectVersion
-}
-
-func changeOf(object payload.Object) objectChange {
-	return objectChange{object.NamespacedName, objectVersion{object.UID, object.ResourceVersion}}
-}
-
-// position is how far a feed has read.
-type position struct {
-	// resourceVersion is empty if the API has no versions.
-	resourceVersion string
-	// newest is the latest change that was seen. A cluster that has lost any change has lost this one.
-	newest objectChange
-}
-
-// advance never steps back, so that a cluster with lower versions cannot pass for the same one.
-func (p *position) advance(resourceVersion string) {
-	if !isOlder(resourceVersion, p.resourceVersion) {
-		p.resourceVersion = resourceVersion
-	}
+	return objectVersion{held.UID, held.ResourceVersion}
 }
 
 // isOlder is false unless both versions are numbers.
@@ -74,16 +52,6 @@ func isOlder(a, b string) bool {
 	return err == nil && order < 0
 }
 
-// depth is how much a verification compares.
-type depth int
-
-const (
-	noObjects depth = iota
-	// someObjects is the collection's version, its first page and its newest change.
-	someObjects
-	allObjects
-)
-
 // verifier runs the verifications of one attempt, one at a time. Its methods are for the feed's goroutine.
 type verifier struct {
 	feed   *feed
@@ -91,38 +59,34 @@ type verifier struct {
 	// fail ends the attempt.
 	fail context.CancelCauseFunc
 
-	required   depth
-	onMismatch cluster.Fault
-	lastPage   time.Time
+	// onMismatch is set while a verification is due, and full if that must be of every object.
+	onMismatch    source.Fault
+	full          bool
+	lastFullCheck time.Time
 	// unverified is set from the start of a verification until it has passed.
 	unverified atomic.Bool
 	running    sync.WaitGroup
 }
 
-func (v *verifier) require(d depth, onMismatch cluster.Fault) {
-	if d >= v.required {
-		v.required, v.onMismatch = d, onMismatch
-	}
+func (v *verifier) require(full bool, onMismatch source.Fault) {
+	v.full, v.onMismatch = v.full || full, onMismatch
 }
 
 // startIfRequired is called when a watch has opened, before its first event.
 func (v *verifier) startIfRequired(ctx context.Context) {
-	if v.lastPage.IsZero() {
-		v.lastPage = time.Now()
-	}
-	if v.required == noObjects || v.unverified.Load() {
+	if v.onMismatch == (source.Fault{}) || v.unverified.Load() {
 		return
 	}
-	c := &comparison{feed: v.feed, reader: v.reader, before: v.feed.position, depth: v.required, limit: 1}
-	if v.required == allObjects || time.Since(v.lastPage) >= v.feed.cluster.pageInterval {
-		c.limit, v.lastPage = firstPageItems, time.Now()
+	c := &comparison{feed: v.feed, reader: v.reader, resumedFrom: v.feed.resourceVersion}
+	if v.full || time.Since(v.lastFullCheck) >= v.feed.cluster.fullCheckInterval {
+		c.full, v.lastFullCheck = true, time.Now()
 	}
-	onMismatch := v.onMismatch
-	v.required = noObjects
+	onMismatch, timeout := v.onMismatch, verifyTimeout+2*v.feed.listDuration
+	v.full, v.onMismatch = false, source.Fault{}
 	v.unverified.Store(true)
 	v.feed.trackChanges(sets.New[types.NamespacedName]())
 	v.running.Go(func() {
-		err := c.run(ctx)
+		err := c.run(ctx, timeout)
 		v.feed.trackChanges(nil)
 		switch {
 		case err == nil:
@@ -142,44 +106,31 @@ func (v *verifier) wait() bool {
 }
 
 func (f *feed) trackChanges(into sets.Set[types.NamespacedName]) {
-	f.cluster.mu.Lock()
-	defer f.cluster.mu.Unlock()
-	f.changed = into
+	f.cluster.locked(func() { f.changed = into })
 }
 
 // comparison is one verification.
 type comparison struct {
-	feed   *feed
-	reader *reader
-	// before is the position at which the watch was renewed.
-	before position
-	depth  depth
-	limit  int
+	feed        *feed
+	reader      *reader
+	resumedFrom string
+	full        bool
 
-	listed map[types.NamespacedName]objectVersion
-	// complete is set if listed has every object, so that any other is absent.
-	complete bool
+	// unlisted starts as the held objects. differing has the listed ones that are not held as they were listed.
+	unlisted  sets.Set[types.NamespacedName]
+	differing sets.Set[types.NamespacedName]
 }
 
 // run returns errDiverged if the cluster does not have what the feed holds.
-func (c *comparison) run(ctx context.Context) error {
-	for started := time.Now(); ; {
-		err := c.fetch(ctx)
-		if err == nil {
-			break
-		}
-		_, refused := errors.AsType[forbiddenVerb](err)
-		mayPass := !refused && !errors.Is(err, errDiverged) &&
-			cluster.Classify(err).Reason == v1alpha1.ReasonClusterUnreachable
-		if !mayPass || time.Since(started) > verifyRetryTime || !sleep(ctx, verifyRetryInterval) {
-			return err
-		}
+func (c *comparison) run(ctx context.Context, timeout time.Duration) error {
+	if err := c.fetchWithRetries(ctx, timeout); err != nil {
+		return err
 	}
 	// The list may be ahead of the watch, so a difference counts only if no event comes to explain it.
 	const looks = 10
 	lag := max(time.Second, c.feed.cluster.options.WatchTimeout/12)
 	for range looks {
-		if c.agrees() {
+		if c.isExplained() {
 			return nil
 		}
 		if !sleep(ctx, lag/looks) {
@@ -187,6 +138,19 @@ func (c *comparison) run(ctx context.Context) error {
 		}
 	}
 	return errDiverged
+}
+
+func (c *comparison) fetchWithRetries(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for {
+		err := c.fetch(ctx)
+		_, refused := errors.AsType[forbiddenVerb](err)
+		if err == nil || refused || errors.Is(err, errDiverged) ||
+			cluster.Classify(err).Reason != v1alpha1.ReasonClusterUnreachable || !sleep(ctx, verifyRetryInterval) {
+			return err
+		}
+	}
 }
 
 func (c *comparison) fetch(ctx context.Context) error {
@@ -198,77 +162,62 @@ func (c *comparison) fetch(ctx context.Context) error {
 		return ctx.Err()
 	}
 
-	c.listed = map[types.NamespacedName]objectVersion{}
-	current, err := c.fetchObjects(ctx)
-	if err != nil {
+	c.unlisted, c.differing = c.feed.heldNames(), sets.New[types.NamespacedName]()
+	first, err := c.reader.listPage(ctx, pageOf(1, ""), c.compare)
+	switch {
+	case err != nil:
 		return err
-	}
-	if isOlder(current, c.before.resourceVersion) {
+	case isOlder(first.ResourceVersion, c.resumedFrom):
 		return errDiverged
-	}
-	newest := c.before.newest.name
-	if _, found := c.listed[newest]; found || c.complete || newest.Name == "" {
+	case first.Continue == "":
+		return nil
+	case c.full:
+		// With a version and no limit, the API server answers from its watch cache and leaves etcd alone.
+		_, err = c.reader.list(ctx, url.Values{"resourceVersion": {first.ResourceVersion}}, c.compare)
+		return err
+	default:
+		c.unlisted = nil
 		return nil
 	}
-	byName := *c.reader
-	byName.query.Namespace, byName.query.Name = newest.Namespace, newest.Name
-	page, err := byName.listPage(ctx, 1, "", c.add)
-	if _, found := c.listed[newest]; !found && page.Continue == "" {
-		c.listed[newest] = objectVersion{}
-	}
-	return err
 }
 
-func (c *comparison) fetchObjects(ctx context.Context) (resourceVersion string, err error) {
-	if c.depth == allObjects {
-		c.complete = true
-		return c.reader.list(ctx, c.add)
+func (c *comparison) compare(listed *payload.Object) error {
+	if !c.reader.selects(listed) {
+		return nil
 	}
-	page, err := c.reader.listPage(ctx, c.limit, "", c.add)
-	c.complete = page.Continue == ""
-	return page.ResourceVersion, err
-}
-
-func (c *comparison) add(object payload.Object) error {
-	if c.reader.selects(object) {
-		c.listed[object.NamespacedName] = changeOf(object).objectVersion
-	}
+	name := listed.NamespacedName
+	c.unlisted.Delete(name)
+	c.feed.cluster.locked(func() {
+		sub := c.feed.subscriptionFor(name)
+		if sub != nil && versionOf(sub.objects[name]) != (objectVersion{listed.UID, listed.ResourceVersion}) {
+			c.differing.Insert(name)
+		}
+	})
 	return nil
 }
 
-// agrees leaves out the objects that the new watch has reported, since those are right whatever came before.
-func (c *comparison) agrees() bool {
+// isExplained reports whether the new watch has had an event for each difference.
+// Those objects are right, whatever came before.
+func (c *comparison) isExplained() bool {
 	f := c.feed
 	f.cluster.mu.Lock()
 	defer f.cluster.mu.Unlock()
-	for name, listed := range c.listed {
-		held, known := c.expected(name)
-		if known && held != listed && !f.changed.Has(name) {
+	for name := range c.differing.Union(c.unlisted) {
+		if !f.changed.Has(name) && f.subscriptionFor(name) != nil {
 			return false
 		}
 	}
-	return !c.complete || !c.lacksHeldObject()
+	return true
 }
 
-// expected returns what the feed knows of an object. A shared feed does not hold those that nobody wants.
-func (c *comparison) expected(name types.NamespacedName) (version objectVersion, known bool) {
-	if sub := c.feed.subscriptionFor(name); sub != nil {
-		return versionOf(sub.objects[name]), true
-	}
-	newest := c.before.newest
-	return newest.objectVersion, name == newest.name || newest.name.Name == ""
-}
-
-func (c *comparison) lacksHeldObject() bool {
-	for _, sub := range c.feed.subscriptions {
-		if sub.feed != c.feed {
-			continue
-		}
+func (f *feed) heldNames() sets.Set[types.NamespacedName] {
+	f.cluster.mu.Lock()
+	defer f.cluster.mu.Unlock()
+	names := sets.New[types.NamespacedName]()
+	for _, sub := range f.subscriptions {
 		for name := range sub.objects {
-			if _, found := c.listed[name]; !found && !c.feed.changed.Has(name) {
-				return true
-			}
+			names.Insert(name)
 		}
 	}
-	return false
+	return names
 }

@@ -25,14 +25,13 @@ type clusterContent struct {
 func (c *clusterContent) serveList(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	limit, _ := strconv.Atoi(query.Get("limit"))
-	only := strings.TrimPrefix(query.Get("fieldSelector"), "metadata.name=")
 	var items []string
 	var next string
 	for _, name := range slices.Sorted(maps.Keys(c.objects)) {
-		if name < query.Get("continue") || only != "" && name != only {
+		if name < query.Get("continue") {
 			continue
 		}
-		if len(items) == limit {
+		if limit > 0 && len(items) == limit {
 			next = name
 			break
 		}
@@ -44,12 +43,12 @@ func (c *clusterContent) serveList(w http.ResponseWriter, r *http.Request) {
 }
 
 func (c *clusterContent) assertHeldBy(t *assert.CollectT, cluster *Cluster) {
-	held, state := cluster.List(everyConfigMap)
-	require.True(t, state.Live())
-	require.Len(t, held, len(c.objects))
-	for name, source := range held {
-		require.Equal(t, strconv.Itoa(c.objects[name.Name]), source.ResourceVersion)
-		require.EqualValues(t, c.uid, source.UID)
+	require.True(t, stateOf(cluster, everyConfigMap).Live())
+	require.Len(t, cluster.Names(everyConfigMap, whole.ID), len(c.objects))
+	for name, version := range c.objects {
+		held := cluster.Observe(everyConfigMap, whole.ID, inApps(name)).Source
+		require.NotNil(t, held)
+		require.Equal(t, c.uid+strconv.Itoa(version), string(held.UID)+held.ResourceVersion)
 	}
 }
 
@@ -61,8 +60,8 @@ func TestAClusterThatDiffersBehindItsAddressIsListedAgain(t *testing.T) {
 		"restored, and still behind":     func(c *clusterContent) { c.version, c.objects[beyondFirstPage] = 150, 20 },
 		"restored without an edit":       func(c *clusterContent) { c.objects[newest] = 20 },
 		"restored without an object":     func(c *clusterContent) { delete(c.objects, newest) },
-		"cloned and then edited":         func(c *clusterContent) { c.objects["o-0300"] = 50 },
-		"cloned and then added to":       func(c *clusterContent) { c.objects["a"] = 50 },
+		"cloned and then edited":         func(c *clusterContent) { c.objects[beyondFirstPage] = 50 },
+		"cloned and then added to":       func(c *clusterContent) { c.objects["z"] = 50 },
 		"emptied":                        func(c *clusterContent) { clear(c.objects) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -81,12 +80,12 @@ func TestAClusterThatDiffersBehindItsAddressIsListedAgain(t *testing.T) {
 			options := DefaultOptions
 			options.WatchTimeout = time.Second
 			c := (&fakeRemote{list: func(w http.ResponseWriter, r *http.Request) {
-				if r.URL.Query().Has("fieldSelector") {
+				if r.URL.Query().Has("resourceVersion") {
 					verifications.Add(1)
 				}
 				behind.Load().serveList(w, r)
 			}}).connect(t, options)
-			c.pageInterval = 0
+			c.fullCheckInterval = 0
 			require.True(t, firstState(t, c, everyConfigMap).Live())
 			eventually(t, func(t *assert.CollectT) { assert.Greater(t, verifications.Load(), int64(1)) })
 			require.Zero(t, c.Usage().Relists, "an unchanged cluster was listed again")

@@ -41,7 +41,7 @@ type watchRequest struct {
 	afterList bool
 	// opened is called once, before any event.
 	opened  func()
-	onEvent func(watch.EventType, payload.Object) error
+	onEvent func(watch.EventType, *payload.Object) error
 }
 
 // watch runs one watch to its end. It returns an error if it cannot be resumed.
@@ -66,10 +66,10 @@ func (r *reader) watch(ctx context.Context, w watchRequest) (watchEnd, error) {
 			r.cluster.openWatches.Add(-1)
 		}
 	}()
-	if w.afterList || r.session.holdsHeaders.Load() {
+	if w.afterList || r.cluster.holdsHeaders.Load() {
 		outgoing.timeout = duration + grace
 		outgoing.onSlowHeaders = func() {
-			r.session.holdsHeaders.Store(true)
+			r.cluster.holdsHeaders.Store(true)
 			markOpen()
 		}
 	}
@@ -100,16 +100,15 @@ func (r *reader) watch(ctx context.Context, w watchRequest) (watchEnd, error) {
 // errWatchFailed is an ERROR event. The commonest says that the version is too old, so the cure is a new list.
 var errWatchFailed = cluster.Unreachable("the server ended the watch with an error")
 
-func relayEvents(body *stream, onEvent func(watch.EventType, payload.Object) error, lastEvent *time.Time) error {
+func relayEvents(body *stream, onEvent func(watch.EventType, *payload.Object) error, lastEvent *time.Time) error {
 	for {
-		eventType, object, err := body.readEvent()
+		err := body.readEvent(func(eventType watch.EventType, object *payload.Object) error {
+			if eventType == watch.Error {
+				return errWatchFailed
+			}
+			return onEvent(eventType, object)
+		})
 		if err != nil {
-			return err
-		}
-		if eventType == watch.Error {
-			return errWatchFailed
-		}
-		if err := onEvent(eventType, object); err != nil {
 			return err
 		}
 		*lastEvent = time.Now()
@@ -149,10 +148,10 @@ func (r *reader) proveWatch(ctx context.Context) error {
 	isEmpty := true
 	probe := watchRequest{
 		duration: time.Second, afterList: true,
-		opened: func() {}, onEvent: func(watch.EventType, payload.Object) error { return nil },
+		opened: func() {}, onEvent: func(watch.EventType, *payload.Object) error { return nil },
 	}
 	err := r.cluster.inTurn(ctx, func() error {
-		page, err := r.metadataOnly().listPage(ctx, 1, "", func(payload.Object) error {
+		page, err := r.metadataOnly().listPage(ctx, pageOf(1, ""), func(*payload.Object) error {
 			isEmpty = false
 			return nil
 		})
@@ -174,7 +173,7 @@ func (r *reader) proveWatch(ctx context.Context) error {
 
 	// The server may just ignore timeouts. If so, a watch from version 0 delivers the objects that exist.
 	delivered := cluster.Unreachable("an event was delivered")
-	probe.from, probe.onEvent = "0", func(watch.EventType, payload.Object) error { return delivered }
+	probe.from, probe.onEvent = "0", func(watch.EventType, *payload.Object) error { return delivered }
 	_, err = r.watch(ctx, probe)
 	switch {
 	case errors.Is(err, delivered):

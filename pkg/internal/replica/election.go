@@ -107,32 +107,32 @@ func (e *Election) lead(ctx context.Context, held *tenure) {
 	defer cancel()
 	defer context.AfterFunc(held.ctx, cancel)()
 
-	patience := controller.ColdStart
+	timeout := controller.ColdStart
 	if at := e.copyCurrentAt.Load(); at != nil && time.Since(*at) < 2*e.options.LeaseDuration.Duration {
-		patience = controller.Takeover
+		timeout = controller.Takeover
 	}
 	e.settled.Store(true)
 	klog.InfoS("This replica now leads", "term", held.term, "inheritedMirrors", e.replica.stores.Mirrors.Len())
 	// A process that was paused may be asked before its timers have fired.
-	e.replica.write(ctx, held.term, patience, func() bool { return time.Since(*held.renewed.Load()) < e.options.RenewDeadline.Duration })
+	e.replica.write(ctx, held.term, timeout, func() bool { return time.Since(*held.renewed.Load()) < e.options.RenewDeadline.Duration })
 	klog.InfoS("This replica no longer leads", "term", held.term)
 	if e.replica.stores.Mirrors.Version() >= held.term {
 		e.copyCurrentAt.Store(held.renewed.Load())
 	}
 }
 
-// handicap is how long this replica lets a vacant Lease stand, given when the Lease was last written.
-func (e *Election) handicap(lastActivity time.Time) (wait time.Duration, able bool) {
-	snapshot, _ := e.replica.inputs.Latest()
-	able = snapshot.Configuration != nil && e.replica.configurationProblem() == ""
+// takeoverDelay is how long this replica lets a vacant Lease stand, given when the Lease was last written.
+func (e *Election) takeoverDelay(lastActivity time.Time) (wait time.Duration, eligible bool) {
+	declared, _ := e.replica.inputs.Latest()
+	eligible = declared != nil
 	duration := e.options.LeaseDuration.Duration
 	switch at := e.copyCurrentAt.Load(); {
 	case at == nil:
-		return duration, able
+		return duration, eligible
 	case e.following.Load(), lastActivity.Sub(*at) < duration/2:
-		return 0, able
+		return 0, eligible
 	default:
-		return duration / 2, able // The leader went on without it.
+		return duration / 2, eligible // The leader went on without it.
 	}
 }
 

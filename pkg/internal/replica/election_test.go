@@ -5,20 +5,16 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	coordinationv1 "k8s.io/api/coordination/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"example.io/inputmirror/pkg/internal/config"
-	"example.io/inputmirror/pkg/internal/controller"
-	"example.io/inputmirror/pkg/internal/inputs"
+	"example.io/inputmirror/pkg/internal/plan"
 )
 
-type fixedInputs inputs.Snapshot
+type fixedInputs plan.Input
 
-func (f *fixedInputs) Latest() (*inputs.Snapshot, <-chan struct{}) { return (*inputs.Snapshot)(f), nil }
+func (f *fixedInputs) Latest() (*plan.Input, <-chan struct{}) { return (*plan.Input)(f), nil }
 
 func electionWith(declared *fixedInputs) *Election {
-	e := &Election{replica: New(controller.Stores{}, declared, controller.Options{})}
+	e := &Election{replica: New(Stores{}, declared, Options{})}
 	e.options.LeaseDuration.Duration, e.lease = 8*time.Second, &lease{election: e}
 	return e
 }
@@ -30,28 +26,10 @@ func TestTheReplicaWithTheBestCopyGoesFirst(t *testing.T) {
 		4 * time.Second: new(lastRenewal.Add(-5 * time.Second)),
 		8 * time.Second: nil,
 	} {
-		e := electionWith(&fixedInputs{Configuration: &config.Configuration{}})
+		e := electionWith(&fixedInputs{})
 		e.copyCurrentAt.Store(copyCurrentAt)
-		wait, able := e.handicap(lastRenewal)
-		assert.True(t, able)
+		wait, eligible := e.takeoverDelay(lastRenewal)
+		assert.True(t, eligible)
 		assert.Equal(t, want, wait)
 	}
-}
-
-func TestAMissingConfigurationIsAnEmptyOneOnlyIfThereNeverWasOne(t *testing.T) {
-	declared := &fixedInputs{Configuration: &config.Configuration{}, Defaulted: true}
-	e := electionWith(declared)
-	mayLead := func() bool {
-		_, able := e.handicap(time.Now())
-		return able
-	}
-	assert.True(t, mayLead())
-
-	e.lease.observe(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{configuredAnnotation: "true"}}})
-	assert.False(t, mayLead())
-	_, err := e.replica.Enter(t.Context())
-	assert.ErrorContains(t, err, "no ConfigMap")
-
-	declared.Defaulted = false
-	assert.True(t, mayLead())
 }

@@ -24,8 +24,8 @@ const (
 	leaderPingInterval = 2500 * time.Millisecond
 	// lastEventsWait is how long a new leader lets the last one's watch deliver what it still has.
 	lastEventsWait = 300 * time.Millisecond
-	// firstCopyPatience is how long a new replica stays unready for a leader that it cannot copy, which may be dead.
-	firstCopyPatience = 3 * time.Second
+	// firstCopyTimeout is how long a new replica stays unready for a leader that it cannot copy, which may be dead.
+	firstCopyTimeout = 3 * time.Second
 	// drainTime is how long requests that were forwarded to a former leader may go on.
 	drainTime = time.Minute
 )
@@ -62,7 +62,7 @@ func (e *Election) follow(lifetime context.Context) (stop func()) {
 			if !errors.Is(err, errNoLeader) && !errors.Is(err, errWatchEnded) {
 				e.problems.note("follow the leader", err)
 			}
-			if errors.Is(err, errNoLeader) || time.Since(e.started) > firstCopyPatience {
+			if errors.Is(err, errNoLeader) || time.Since(e.started) > firstCopyTimeout {
 				e.settled.Store(true)
 			}
 			select {
@@ -97,7 +97,7 @@ func (f *follower) findLeader(ctx context.Context) error {
 	next := &leader{access: access}
 	var open context.Context
 	open, next.close = context.WithCancel(f.lifetime)
-	if next.connection, err = cluster.Connect(open, &next.access, leaderPingInterval); err != nil {
+	if next.connection, err = cluster.Connect(open, &next.access, cluster.SocketOptions{PingInterval: leaderPingInterval}); err != nil {
 		next.close()
 		return err
 	}

@@ -23,8 +23,6 @@ const (
 	addressAnnotation = v1alpha1.GroupName + "/address"
 	// termAnnotation lets a leader whose clock is behind still open a later term.
 	termAnnotation = v1alpha1.GroupName + "/term"
-	// configuredAnnotation stays once a leader has had a configuration, so that no later one takes its absence for an empty one.
-	configuredAnnotation = v1alpha1.GroupName + "/configured"
 )
 
 var errGivingWay = errors.New("a replica that is better prepared may want the Lease")
@@ -80,9 +78,6 @@ func (l *lease) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []
 func (l *lease) observe(current *coordinationv1.Lease) {
 	if l.observed == nil || l.observed.ResourceVersion != current.ResourceVersion {
 		l.lastActivity, l.vacantSince = time.Now(), time.Time{}
-	}
-	if current.Annotations[configuredAnnotation] != "" {
-		l.election.replica.wasConfigured.Store(true)
 	}
 	term, _ := strconv.ParseUint(current.Annotations[termAnnotation], 10, 62)
 	l.observed, l.highestTerm = current, max(l.highestTerm, term)
@@ -144,9 +139,6 @@ func (l *lease) prepare(record resourcelock.LeaderElectionRecord, missing bool) 
 	next.Spec = resourcelock.LeaderElectionRecordToLeaseSpec(&record)
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, addressAnnotation, l.election.options.Address)
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, termAnnotation, strconv.FormatUint(term, 10))
-	if snapshot, _ := l.election.replica.inputs.Latest(); !snapshot.Defaulted {
-		metav1.SetMetaDataAnnotation(&next.ObjectMeta, configuredAnnotation, "true")
-	}
 	return next, term, err
 }
 
@@ -156,7 +148,7 @@ func (l *lease) giveWay(missing bool) error {
 		l.vacantSince = time.Now()
 	}
 	options := l.election.options
-	wait, able := l.election.handicap(l.lastActivity)
+	wait, eligible := l.election.takeoverDelay(l.lastActivity)
 	switch {
 	case missing && l.observed == nil:
 		// It may have been deleted just now, and then its holder makes it again at the next renewal.
@@ -164,7 +156,7 @@ func (l *lease) giveWay(missing bool) error {
 	case missing:
 		wait += options.LeaseDuration.Duration // Its holder may serve for that long.
 	}
-	if !able || time.Since(l.vacantSince) < wait {
+	if !eligible || time.Since(l.vacantSince) < wait {
 		return errGivingWay
 	}
 	return nil

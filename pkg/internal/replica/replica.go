@@ -9,32 +9,50 @@ package replica
 
 import (
 	"context"
-	"strings"
+	"errors"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
-	"unicode"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apiserver/pkg/warning"
 
-	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/controller"
+	"example.io/inputmirror/pkg/internal/plan"
+	"example.io/inputmirror/pkg/internal/remote"
+	"example.io/inputmirror/pkg/internal/status"
 	"example.io/inputmirror/pkg/internal/store"
 	"example.io/inputmirror/pkg/registry"
 )
 
-// doorstepWait is how long a read waits for someone to answer it, before the client is told to retry.
-const doorstepWait = time.Second
+// leaderWaitTimeout is how long a read waits for someone to answer it, before the client is told to retry.
+const leaderWaitTimeout = time.Second
+
+// Stores hold what is served.
+type Stores struct {
+	Mirrors, Clusters *store.Store
+}
+
+// Options apply to each term in which a Replica leads.
+type Options struct {
+	Remote remote.Options
+	// DenialGrace is how long data is kept once its cluster answers Forbidden or KindNotServed.
+	DenialGrace time.Duration
+	// MemoryBudget bounds the plan, the remotes' objects and their mirrors.
+	MemoryBudget int64
+	// OnProblem is told what a unit declares in vain.
+	OnProblem func(unit plan.Unit, problems string)
+}
 
 // Replica is the registry.Gate of one process.
 type Replica struct {
-	stores  controller.Stores
+	stores  Stores
 	inputs  controller.Inputs
-	options controller.Options
-	// wasConfigured is set once some leader is known to have had a configuration.
-	wasConfigured atomic.Bool
+	options Options
+	// controller is set while one runs, even before it serves.
+	controller atomic.Pointer[controller.Controller]
 
+	// mu guards role and changed, which is closed when the role is replaced.
 	mu      sync.Mutex
 	role    role
 	changed chan struct{}
@@ -42,59 +60,20 @@ type Replica struct {
 
 // role is who answers reads. In the zero role nobody does.
 type role struct {
-	// writer is set while this process does, for as long as entitled says so.
-	writer   *controller.Controller
-	entitled func() bool
+	// writer is set while this process does.
+	writer *writer
 	// leader is set while another process is known to.
 	leader *leader
 }
 
 // New returns a Replica that does not serve yet.
-func New(stores controller.Stores, inputs controller.Inputs, options controller.Options) *Replica {
+func New(stores Stores, inputs controller.Inputs, options Options) *Replica {
 	return &Replica{stores: stores, inputs: inputs, options: options, changed: make(chan struct{})}
 }
 
 // RunAlone writes and serves until ctx ends, as the only replica there is.
 func (r *Replica) RunAlone(ctx context.Context) {
 	r.write(ctx, store.NextTerm(0, time.Now()), controller.ColdStart, func() bool { return true })
-}
-
-// write returns after the last write of the term.
-func (r *Replica) write(ctx context.Context, term uint64, patience controller.Patience, entitled func() bool) {
-	ctx, cancel := whileEntitled(ctx, entitled)
-	defer cancel()
-	options := r.options
-	options.Patience = patience
-	writer := controller.New(r.stores, options)
-	go writer.Run(ctx, r.inputs, term)
-	select {
-	case <-writer.Opened():
-		r.setRole(role{writer: writer, entitled: entitled})
-	case <-ctx.Done():
-	}
-	<-ctx.Done()
-	r.setRole(role{})
-	<-writer.Stopped()
-}
-
-// entitlement is a context that checks each time it is asked. A process that was paused may find
-// work before its timers have fired, and must not write under a term that is over.
-type entitlement struct {
-	context.Context
-	cancel   context.CancelFunc
-	entitled func() bool
-}
-
-func whileEntitled(ctx context.Context, entitled func() bool) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	return entitlement{ctx, cancel, entitled}, cancel
-}
-
-func (e entitlement) Err() error {
-	if !e.entitled() {
-		e.cancel()
-	}
-	return e.Context.Err()
 }
 
 func (r *Replica) setRole(next role) {
@@ -110,7 +89,7 @@ func (r *Replica) currentRole() (role, <-chan struct{}) {
 	return r.role, r.changed
 }
 
-// awaitRole returns the role once it is acceptable, or as it is after doorstepWait.
+// awaitRole returns the role once it is acceptable, or as it is after leaderWaitTimeout.
 func (r *Replica) awaitRole(ctx context.Context, acceptable func(role) bool) role {
 	var timeout <-chan time.Time
 	for {
@@ -119,7 +98,7 @@ func (r *Replica) awaitRole(ctx context.Context, acceptable func(role) bool) rol
 			return current
 		}
 		if timeout == nil {
-			timeout = time.After(doorstepWait)
+			timeout = time.After(leaderWaitTimeout)
 		}
 		select {
 		case <-changed:
@@ -132,56 +111,28 @@ func (r *Replica) awaitRole(ctx context.Context, acceptable func(role) bool) rol
 }
 
 // Stats returns the writer's counts, or false if this process is not the writer.
-func (r *Replica) Stats() (controller.Stats, bool) {
+func (r *Replica) Stats() (status.Stats, bool) {
 	if current, _ := r.currentRole(); current.writer != nil {
 		return current.writer.Stats(), true
 	}
-	return controller.Stats{}, false
+	return status.Stats{}, false
+}
+
+// CheckLive fails if the controller is stuck. Its mirrors would say Synced for ever, and only a restart helps.
+func (r *Replica) CheckLive(*http.Request) error {
+	if c := r.controller.Load(); c != nil && c.Stuck() {
+		return errors.New("the writer of the mirrors is stuck")
+	}
+	return nil
 }
 
 // Enter implements registry.Gate.
-func (r *Replica) Enter(ctx context.Context) (registry.Writer, error) {
+func (r *Replica) Enter(context.Context) (registry.Writer, error) {
 	current, _ := r.currentRole()
-	snapshot, _ := r.inputs.Latest()
-	switch {
-	case current.writer != nil && current.entitled():
-	case r.configurationProblem() != "":
-		return nil, apierrors.NewServiceUnavailable("there is no good configuration: " + summary(r.configurationProblem()))
-	default:
+	if current.writer == nil || !current.writer.holdsLease() {
 		return nil, errNotServing
-	}
-	if snapshot.Rejection != "" {
-		warning.AddWarning(ctx, "", "the latest configuration was rejected, and the last good one is in use: "+summary(snapshot.Rejection))
 	}
 	return current.writer, nil
 }
 
 var errNotServing = apierrors.NewTooManyRequests("no replica is serving the mirrors at the moment; try again", 1)
-
-// configurationProblem says why this process has nothing to serve from, if that is not just a matter of time.
-func (r *Replica) configurationProblem() string {
-	switch snapshot, _ := r.inputs.Latest(); {
-	case snapshot.Configuration == nil:
-		return snapshot.Rejection
-	case snapshot.Defaulted && r.wasConfigured.Load():
-		// The last leader took this for a bad change, and so must the next.
-		return "no ConfigMap is labelled " + v1alpha1.LabelConfig + "=true any more; to serve nothing, apply one with no mirrors"
-	default:
-		return ""
-	}
-}
-
-// summary fits an error of many lines into a header.
-func summary(errors string) string {
-	const maxBytes = 1000
-	text := strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, strings.ReplaceAll(errors, "\n", "; "))
-	if len(text) > maxBytes {
-		return strings.ToValidUTF8(text[:maxBytes], "") + "... (the log has the rest)"
-	}
-	return text
-}

@@ -9,7 +9,7 @@ import (
 
 func TestAWriterStopsForGoodWithoutWaitingForATimer(t *testing.T) {
 	entitled := true
-	ctx, cancel := whileEntitled(t.Context(), func() bool { return entitled })
+	ctx, cancel := whileTrue(t.Context(), func() bool { return entitled })
 	defer cancel()
 	require.NoError(t, ctx.Err())
 

@@ -43,6 +43,9 @@ func Select(namespace string, byLabel labels.Selector, byField fields.Selector) 
 // Namespace returns the one namespace that the Selection is confined to, if there is one.
 func (s Selection) Namespace() string { return s.scope.namespace }
 
+// Name returns the one name that the Selection is confined to, if there is one.
+func (s Selection) Name() string { return s.scope.name }
+
 // Scope returns the Selection of the same range of keys, without the selectors.
 func (s Selection) Scope() Selection { return Selection{scope: s.scope} }
 

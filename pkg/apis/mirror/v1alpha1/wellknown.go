@@ -16,6 +16,8 @@ const (
 	LabelCluster = GroupName + "/cluster"
 	// LabelSynced is "true" while the Synced condition is True, and "false" otherwise.
 	LabelSynced = GroupName + "/synced"
+	// LabelDepth is set if the source is itself an InputMirror. It counts the mirrors between this one and the original.
+	LabelDepth = GroupName + "/depth"
 )
 
 // LabelConfig, with the value "true", marks a ConfigMap that holds configuration.
@@ -44,6 +46,7 @@ const (
 	ReasonClusterUnreachable   = "ClusterUnreachable"
 	ReasonClusterMisconfigured = "ClusterMisconfigured"
 	ReasonLimitExceeded        = "LimitExceeded"
+	ReasonDefinitionInvalid    = "DefinitionInvalid"
 )
 
 // Reasons of a True Ready condition.

@@ -1,0 +1,106 @@
+package controller
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/source"
+)
+
+// HealthChanged implements fleet.Listener.
+func (c *Controller) HealthChanged(cluster string) {
+	c.report.ClusterChanged(cluster)
+	c.signal()
+}
+
+// QueryChanged implements fleet.Listener.
+func (c *Controller) QueryChanged(
+	cluster string, query source.Query, objects []types.NamespacedName, stateChanged bool,
+) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	steps := c.byQuery[queryKey{cluster, query}]
+	if !stateChanged && len(objects)*len(steps) <= sliceSize && c.term != 0 && !c.termOver() {
+		for _, s := range steps {
+			for _, object := range objects {
+				c.reconcileNow(c.claim(s.group, object))
+			}
+		}
+		return
+	}
+	for _, s := range slices.Clone(steps) {
+		c.enqueue(s, objects, stateChanged)
+	}
+	if c.term != 0 || c.unanswered == 0 {
+		c.signal()
+	}
+}
+
+// reconcileNow leaves a mirror to the queue if the plan that is being applied might give it to another group.
+func (c *Controller) reconcileNow(m *member) {
+	if c.replanning {
+		stored := c.mirrors.Get(m.key)
+		if stored == nil || stored.Label(v1alpha1.LabelDefinition) != m.group.Digest || c.claims[m.key] != m {
+			c.queue.push(m.key)
+			return
+		}
+	}
+	c.reconcile(m.key)
+}
+
+func (c *Controller) enqueue(s *step, objects []types.NamespacedName, stateChanged bool) {
+	g := s.group
+	// The group may be removed between two slices.
+	inSlices(c, slices.Values(objects), func(object types.NamespacedName) {
+		if !g.removed {
+			c.queue.push(c.claim(g, object).key)
+		}
+	})
+	if !stateChanged {
+		return
+	}
+	inSlices(c, maps.Keys(g.members), func(m *member) { c.queue.push(m.key) })
+	if g.removed {
+		return
+	}
+	state := c.fleet.Observe(s.Step, types.NamespacedName{}).State
+	if before := s.state.Fault; state.Fault != before && (!state.Live() || before != source.NoAnswerYet) {
+		klog.V(1).InfoS("A watch changed its state", "cluster", s.Cluster.Name, "entry", g.ID(),
+			"reason", cmp.Or(state.Fault.Reason, v1alpha1.ReasonSynced), "cause", state.Fault.Cause)
+	}
+	c.setState(s, state)
+	c.report.ClusterChanged(s.Cluster.Name)
+}
+
+func (c *Controller) setState(s *step, state source.State) {
+	before := s.state
+	s.state = state
+	if before.Fault == source.NoAnswerYet {
+		c.unanswered--
+	}
+	if state.Fault == source.NoAnswerYet {
+		c.unanswered++
+	}
+	if state.Complete() && !s.group.removed {
+		c.answered = append(c.answered, s.Step)
+	}
+	if state.DeniedSince.Equal(before.DeniedSince) {
+		return
+	}
+	if s.graceEnds != nil {
+		s.graceEnds.Stop()
+	}
+	if !state.DeniedSince.IsZero() {
+		c.historyOutdated = true
+		s.graceEnds = time.AfterFunc(time.Until(state.DeniedSince.Add(c.options.DenialGrace)), func() {
+			c.locked(func() { c.enqueue(s, nil, true) })
+			c.signal()
+		})
+	}
+}

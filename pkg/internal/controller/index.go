@@ -1,0 +1,157 @@
+package controller
+
+import (
+	"slices"
+	"time"
+	"unique"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/mirror"
+	"example.io/inputmirror/pkg/internal/naming"
+	"example.io/inputmirror/pkg/internal/plan"
+	"example.io/inputmirror/pkg/internal/source"
+	"example.io/inputmirror/pkg/internal/store"
+)
+
+// group is a plan.Group and its mirrors.
+type group struct {
+	*plan.Group
+	steps   []step
+	members map[*member]struct{}
+	removed bool
+}
+
+type step struct {
+	*plan.Step
+	group *group
+	// state is as of the last notice, so the queue holds all that follows from it.
+	state source.State
+	// graceEnds brings the mirrors up again when a denial has lasted.
+	graceEnds *time.Timer
+}
+
+// member is a group's claim to one key.
+type member struct {
+	group  *group
+	key    string
+	source types.NamespacedName
+	// rival is the next claim to the key, which this one keeps from being served.
+	rival *member
+	// verdict is zero until the mirror has been found to exist.
+	verdict unique.Handle[mirror.Verdict]
+	// sourceSeen is set once a cluster has shown the source to this Controller.
+	sourceSeen bool
+}
+
+type (
+	queryKey struct {
+		cluster string
+		query   source.Query
+	}
+	selectorKey struct{ cluster, kind, namespace string }
+	// originKey is where an object's data came from, as its labels say.
+	originKey struct{ digest, cluster string }
+)
+
+// index finds the groups, steps and members that an event concerns.
+type index struct {
+	groups     map[*plan.Group]*group
+	claims     map[string]*member // the winning claim to each key
+	byQuery    map[queryKey][]*step
+	bySelector map[selectorKey][]*step // the steps that select many objects
+	byOrigin   map[originKey]*step
+}
+
+func newIndex() index {
+	return index{
+		map[*plan.Group]*group{}, map[string]*member{},
+		map[queryKey][]*step{}, map[selectorKey][]*step{}, map[originKey]*step{},
+	}
+}
+
+func (s *step) keys() (queryKey, selectorKey, originKey) {
+	name := s.Cluster.Name
+	return queryKey{name, s.Query}, selectorKey{name, s.Query.Kind.Kind, s.Query.Namespace},
+		originKey{s.group.Digest, naming.LabelValue(name)}
+}
+
+func (x *index) addStep(s *step) {
+	query, selector, origin := s.keys()
+	x.byQuery[query], x.byOrigin[origin] = append(x.byQuery[query], s), s
+	if s.group.SelectsMany() {
+		x.bySelector[selector] = append(x.bySelector[selector], s)
+	}
+}
+
+func (x *index) removeStep(s *step) {
+	query, selector, origin := s.keys()
+	removeFrom(x.byQuery, query, s)
+	removeFrom(x.bySelector, selector, s)
+	delete(x.byOrigin, origin)
+}
+
+func removeFrom[K comparable](steps map[K][]*step, key K, s *step) {
+	steps[key] = slices.DeleteFunc(steps[key], func(other *step) bool { return other == s })
+	if len(steps[key]) == 0 {
+		delete(steps, key)
+	}
+}
+
+func (g *group) keyOf(object types.NamespacedName) string {
+	return store.Key(g.Pattern.Render(naming.Values{SourceNamespace: object.Namespace, SourceName: object.Name}))
+}
+
+// claim returns the group's claim to the key of the object's mirror. An entry without variables goes first.
+func (x *index) claim(g *group, object types.NamespacedName) *member {
+	key := g.keyOf(object)
+	var last *member
+	for last = x.claims[key]; last != nil; last = last.rival {
+		if last.group == g {
+			return last
+		}
+		if last.rival == nil {
+			break
+		}
+	}
+	m := &member{group: g, key: key, source: object}
+	if last != nil && g.Pattern.Templated() {
+		last.rival = m
+	} else {
+		m.rival, x.claims[key] = x.claims[key], m
+	}
+	g.members[m] = struct{}{}
+	return m
+}
+
+func (x *index) unclaim(m *member) {
+	delete(m.group.members, m)
+	switch before := x.claims[m.key]; {
+	case before != m:
+		for before.rival != m {
+			before = before.rival
+		}
+		before.rival = m.rival
+	case m.rival != nil:
+		x.claims[m.key] = m.rival
+	default:
+		delete(x.claims, m.key)
+	}
+}
+
+// adopt claims a mirror that nobody claims for the group, if there is one, that would have produced it.
+// That keeps the mirrors of a selector through a reload or a failover while their cluster is down.
+func (x *index) adopt(key string, spec *v1alpha1.InputMirrorSpec) {
+	object := types.NamespacedName{Namespace: spec.SourceResource.Namespace, Name: spec.SourceResource.Name}
+	for _, ref := range spec.Clusters {
+		for _, namespace := range []string{object.Namespace, source.AllNamespaces} {
+			for _, s := range x.bySelector[selectorKey{ref.Name, spec.SourceResource.Kind, namespace}] {
+				if s.Query.Covers(object) && s.group.keyOf(object) == key {
+					x.claim(s.group, object)
+					return
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,102 @@
+// Package definition compiles a unit of configuration, one file or one ConfigMap, into immutable definitions.
+//
+// A Definition is all that follows from one entry alone: the names of its mirrors, what it asks of a cluster,
+// and the view that it takes of each source. Nothing here does any I/O.
+package definition
+
+import (
+	"encoding/json"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/naming"
+	"example.io/inputmirror/pkg/internal/source"
+)
+
+// mirrorOverhead is the memory of one mirror apart from its data and its entry's text: the encoded object, its place
+// in the indexes, and the history's room for one change of its status.
+const mirrorOverhead = 1600
+
+// Unit is one accepted version of a file or a ConfigMap.
+type Unit struct {
+	Clusters    []config.Cluster
+	Discovery   []config.Discovery
+	Definitions []*Definition
+	// Size is that of the text, with its aliases written out.
+	Size int64
+	// Blank is set if the text has only comments.
+	Blank bool
+}
+
+// Compile returns the unit, or all that is wrong with it. What it says of other units is left to the plan.
+func Compile(files []config.File, maxBytes int64) (*Unit, error) {
+	parsed, err := config.Parse(files, config.Options{MaxBytes: maxBytes, Alone: true})
+	if err != nil {
+		return nil, err
+	}
+	return NewUnit(parsed), nil
+}
+
+// NewUnit compiles what config.Parse has returned.
+func NewUnit(parsed *config.Configuration) *Unit {
+	unit := &Unit{
+		Clusters: parsed.Clusters, Discovery: parsed.ClusterDiscovery, Size: parsed.Size, Blank: parsed.Documents == 0,
+	}
+	viewers := map[source.ViewID]*Viewer{}
+	for _, entry := range parsed.Mirrors {
+		// A copy of the entry, or one that outlives a reload would hold on to all the others.
+		unit.Definitions = append(unit.Definitions, compile(&entry, viewers))
+	}
+	return unit
+}
+
+// Definition is a compiled entry.
+type Definition struct {
+	*config.Mirror
+	// Digest is the value of the definition label.
+	Digest string
+	Names  naming.Pattern
+	Viewer *Viewer
+	// MirrorBytes estimates the memory of each mirror, apart from its data.
+	MirrorBytes int64
+
+	sourceSelector  string
+	clusterSelector labels.Selector
+}
+
+// New compiles one entry that config.Parse has returned.
+func New(entry *config.Mirror) *Definition { return compile(entry, map[source.ViewID]*Viewer{}) }
+
+func compile(entry *config.Mirror, viewers map[source.ViewID]*Viewer) *Definition {
+	id := viewIDOf(entry)
+	if viewers[id] == nil {
+		viewers[id] = newViewer(id, entry)
+	}
+	text, _ := json.Marshal(entry) // Its types cannot fail.
+	d := &Definition{
+		Mirror: entry, Digest: entry.Digest(), Names: entry.Pattern(), Viewer: viewers[id],
+		MirrorBytes:    mirrorOverhead + 2*int64(len(text)),
+		sourceSelector: config.Selector(entry.SourceResource.Selector).String(),
+	}
+	if entry.ClusterSelector != nil {
+		d.clusterSelector = config.Selector(entry.ClusterSelector)
+	}
+	return d
+}
+
+// SelectsCluster reports whether the entry has a clusterSelector, and these labels match it.
+func (d *Definition) SelectsCluster(clusterLabels map[string]string) bool {
+	return d.clusterSelector != nil && d.clusterSelector.Matches(labels.Set(clusterLabels))
+}
+
+// QueryOn returns what the definition needs from a cluster.
+func (d *Definition) QueryOn(cluster config.ClusterRef) source.Query {
+	wanted := &d.SourceResource
+	return source.Query{
+		Kind:          source.NewKind(d.APIVersionOn(cluster), wanted.Kind, wanted.AlternateVersions...),
+		Namespace:     wanted.Namespace,
+		Name:          wanted.Name,
+		LabelSelector: d.sourceSelector,
+	}
+}

@@ -1,0 +1,178 @@
+// Package fleet runs the queries of a plan on all its clusters, and holds their views within one memory budget.
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/plan"
+	"example.io/inputmirror/pkg/internal/remote"
+	"example.io/inputmirror/pkg/internal/source"
+)
+
+// newViewWait is how long a changed definition waits for its new views, so that its mirrors stay Synced throughout.
+const newViewWait = time.Second
+
+// Listener is told of changes. It is called with no lock held, from several goroutines.
+type Listener interface {
+	// QueryChanged is remote.Listener's, for one of the clusters.
+	QueryChanged(cluster string, query source.Query, objects []types.NamespacedName, stateChanged bool)
+	HealthChanged(cluster string)
+}
+
+// Fleet is safe for concurrent use, except that Prepare and Release are for one goroutine.
+type Fleet struct {
+	lifetime context.Context
+	options  remote.Options
+	budget   *remote.Budget
+	listener Listener
+	// connections is by cluster. The map is replaced and never changed.
+	connections atomic.Pointer[map[string]*connection]
+}
+
+// connection is one cluster, and that cluster's remote.Listener.
+type connection struct {
+	*remote.Cluster
+	name       string
+	fleet      *Fleet
+	disconnect context.CancelFunc
+}
+
+// New returns a Fleet that works until ctx ends. Call Listen before anything else.
+func New(ctx context.Context, options remote.Options, budgetBytes int64) *Fleet {
+	f := &Fleet{lifetime: ctx, options: options, budget: remote.NewBudget(budgetBytes)}
+	f.connections.Store(&map[string]*connection{})
+	go f.budget.Run(ctx)
+	return f
+}
+
+// Listen sets the Listener.
+func (f *Fleet) Listen(listener Listener) { f.listener = listener }
+
+// Prepare starts all that the plan needs. What its Removed groups need goes on until Release.
+func (f *Fleet) Prepare(ctx context.Context, p *plan.Plan) {
+	f.budget.SetReserved(p.Bytes)
+	connections := maps.Clone(*f.connections.Load())
+	for name, declared := range p.Clusters {
+		if connections[name] == nil {
+			connections[name] = f.connect(declared)
+		}
+		connections[name].SetAccess(declared.Access)
+	}
+	f.connections.Store(&connections)
+
+	var awaited []*plan.Step
+	outgoing := stepsByCluster(p.Removed)
+	for name, added := range stepsByCluster(p.Added) {
+		relisted := sets.New(connections[name].SetQueries(subscribers(p.Steps[name], outgoing[name]))...)
+		awaited = append(awaited, slices.DeleteFunc(added, func(s *plan.Step) bool { return !relisted.Has(s.Query) })...)
+	}
+	const pollInterval = 5 * time.Millisecond
+	// After the timeout, the mirrors that are still waiting say Pending.
+	_ = wait.PollUntilContextTimeout(ctx, pollInterval, newViewWait, true, func(context.Context) (bool, error) {
+		awaited = slices.DeleteFunc(awaited, func(s *plan.Step) bool { return f.State(s).Fault != source.NoAnswerYet })
+		return len(awaited) == 0, nil
+	})
+}
+
+// Release stops all that the plan does not need.
+func (f *Fleet) Release(p *plan.Plan) {
+	connections := maps.Clone(*f.connections.Load())
+	for name := range stepsByCluster(p.Removed) {
+		connections[name].SetQueries(subscribers(p.Steps[name], nil))
+	}
+	for name, c := range connections {
+		if p.Clusters[name] == nil {
+			c.disconnect()
+			delete(connections, name)
+		}
+	}
+	f.connections.Store(&connections)
+}
+
+func (f *Fleet) connect(declared *plan.Cluster) *connection {
+	ctx, disconnect := context.WithCancel(f.lifetime)
+	c := &connection{name: declared.Name, fleet: f, disconnect: disconnect}
+	c.Cluster = remote.NewCluster(ctx, declared.Access, f.options, f.budget, c)
+	c.MonitorHealth()
+	return c
+}
+
+func stepsByCluster(groups []*plan.Group) map[string][]*plan.Step {
+	steps := map[string][]*plan.Step{}
+	for _, g := range groups {
+		for i := range g.Steps {
+			steps[g.Steps[i].Cluster.Name] = append(steps[g.Steps[i].Cluster.Name], &g.Steps[i])
+		}
+	}
+	return steps
+}
+
+// subscribers charges nothing for the mirrors of outgoing steps, since those of the others take their place.
+func subscribers(steps, outgoing []*plan.Step) map[source.Query][]source.Subscriber {
+	queries := make(map[source.Query][]source.Subscriber, len(steps))
+	seen := sets.New[string]()
+	for i, step := range slices.Concat(steps, outgoing) {
+		who := source.Subscriber{ID: step.Group.Digest, Viewer: step.Group.Viewer}
+		if i < len(steps) && step.Group.SelectsMany() {
+			who.MirrorBytes = step.Group.MirrorBytes
+		}
+		if !seen.Has(who.ID) {
+			seen.Insert(who.ID)
+			queries[step.Query] = append(queries[step.Query], who)
+		}
+	}
+	return queries
+}
+
+func (f *Fleet) cluster(name string) *connection { return (*f.connections.Load())[name] }
+
+// Observe returns what is known of one of a step's objects.
+func (f *Fleet) Observe(step *plan.Step, name types.NamespacedName) source.Observation {
+	if c := f.cluster(step.Cluster.Name); c != nil {
+		return c.Observe(step.Query, step.Group.Digest, name)
+	}
+	return source.Observation{State: source.State{Fault: source.NoAnswerYet}}
+}
+
+// State returns how far a step's objects can be trusted.
+func (f *Fleet) State(step *plan.Step) source.State {
+	return f.Observe(step, types.NamespacedName{}).State
+}
+
+// Names returns a step's objects as they were last seen.
+func (f *Fleet) Names(step *plan.Step) []types.NamespacedName {
+	return f.cluster(step.Cluster.Name).Names(step.Query, step.Group.Digest)
+}
+
+// Status returns a cluster's health and usage.
+func (f *Fleet) Status(cluster string) (source.Health, source.Usage) {
+	if c := f.cluster(cluster); c != nil {
+		return c.Health(), c.Usage()
+	}
+	return source.Health{Fault: source.NoAnswerYet}, source.Usage{}
+}
+
+// UsedBytes returns what is charged to the budget.
+func (f *Fleet) UsedBytes() int64 { return f.budget.Used() }
+
+func (c *connection) QueryChanged(query source.Query, objects []types.NamespacedName, stateChanged bool) {
+	c.fleet.listener.QueryChanged(c.name, query, objects, stateChanged)
+}
+
+func (c *connection) HealthChanged() {
+	fault := c.Health().Fault
+	klog.InfoS("A cluster changed its state",
+		"cluster", c.name, "reason", cmp.Or(fault.Reason, v1alpha1.ReasonConnected), "cause", fault.Cause)
+	c.fleet.listener.HealthChanged(c.name)
+}

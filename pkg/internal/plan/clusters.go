@@ -1,0 +1,94 @@
+package plan
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/naming"
+	"example.io/inputmirror/pkg/internal/source"
+)
+
+var errDeclarationUnknown = source.Fault{
+	Reason: v1alpha1.ReasonDefinitionInvalid, Cause: "the configuration that declared it is rejected or missing",
+}
+
+// settleClusters fills in Clusters, and returns them by precedence.
+func (p *Plan) settleClusters(previous *Plan) []*Cluster {
+	for _, declared := range p.Input.Clusters {
+		declared.keepUniqueName(previous)
+		owner, loser := &declared, p.Clusters[declared.Name]
+		if loser != nil {
+			if before := previous.Clusters[declared.Name]; loser.continues(before) || !owner.continues(before) {
+				owner, loser = loser, owner
+			}
+			p.addProblem(loser.Unit, "cluster %s is left out, because %s declared it first", loser.Name, owner.Unit)
+		}
+		p.Clusters[declared.Name] = owner
+	}
+	// Dropping a cluster that may still be wanted would report its mirrors as deleted.
+	for name, before := range previous.Clusters {
+		if p.Clusters[name] != nil || before.DeclaredBy == "" {
+			continue
+		}
+		standIn := *before
+		standIn.Access = cluster.NoAccess(p.whyUndeclared(name))
+		switch {
+		case !before.isConfigured() && p.GapHiding(before.Secret.Namespace) != nil:
+			p.Clusters[name] = &standIn
+		case before.inherited != nil && p.hasUnknownUnit():
+			standIn.Access = cluster.NoAccess(errDeclarationUnknown)
+			p.Clusters[name] = &standIn
+		}
+	}
+	return slices.SortedFunc(maps.Values(p.Clusters), func(a, b *Cluster) int { return ByPrecedence(*a, *b) })
+}
+
+// keepUniqueName keeps a discovered cluster from changing its name when the older Secret that had the plain one goes.
+func (c *Cluster) keepUniqueName(previous *Plan) {
+	if c.isConfigured() {
+		return
+	}
+	shortName := naming.UniqueShortName(c.Values.Cluster, c.Secret.Name)
+	if name := shortName + "." + c.Values.ClusterNamespace; previous.Clusters[name] != nil {
+		c.Name, c.Values.Cluster = name, shortName
+	}
+}
+
+// continues reports whether c is the declaration that was in use before.
+func (c *Cluster) continues(before *Cluster) bool {
+	switch {
+	case before == nil:
+		return false
+	case before.inherited == nil:
+		return c.Unit == before.Unit
+	default:
+		return reflect.DeepEqual(c.Spec(), before.Spec()) && maps.Equal(c.Labels, before.Labels)
+	}
+}
+
+// clusterNamed returns a stand-in for a cluster that nothing declares.
+func (p *Plan) clusterNamed(name string) *Cluster {
+	if p.Clusters[name] == nil {
+		values, _ := config.DiscoveredValues(name)
+		p.Clusters[name] = &Cluster{Name: name, Values: values, Access: cluster.NoAccess(p.whyUndeclared(name))}
+	}
+	return p.Clusters[name]
+}
+
+func (p *Plan) whyUndeclared(name string) source.Fault {
+	values, isDiscovered := config.DiscoveredValues(name)
+	switch gap := p.GapHiding(values.ClusterNamespace); {
+	case !isDiscovered:
+		return cluster.Misconfigured("no such cluster is configured")
+	case gap == nil:
+		return cluster.Misconfigured("no Secret that declares it has been discovered")
+	case gap.Fault == source.NoAnswerYet:
+		return gap.Fault
+	default:
+		return cluster.Misconfigured("discovery cannot read the host: %s", gap.Fault.Cause)
+	}
+}

@@ -1,0 +1,166 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/definition"
+	"example.io/inputmirror/pkg/internal/naming"
+	"example.io/inputmirror/pkg/internal/source"
+)
+
+// expandAll spreads the definitions over the clusters. When memory is short, the largest unit's new ones wait.
+func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, maxBytes int64) {
+	slices.SortStableFunc(claims, func(a, b *claim) int {
+		return cmp.Or(cmp.Compare(a.seniority, b.seniority), cmp.Compare(a.unit.Accepted.Size, b.unit.Accepted.Size))
+	})
+	cost := costs{watches: sets.New[watchKey](), namedSteps: map[string]int{}}
+	unitBytes := map[*Unit]int64{}
+	// The last eighth is kept for small units, so that a large one does not shut out those that come later.
+	hasRoom := func(unit *Unit) bool {
+		return p.Bytes < maxBytes-maxBytes/8 || p.Bytes < maxBytes && unitBytes[unit] < maxBytes/32
+	}
+	for _, c := range claims {
+		p.Definitions[c.unit.Name] = append(p.Definitions[c.unit.Name], c.Definition)
+		p.Orphans.Delete(c.Digest)
+		groups := p.expand(c.Definition, clusters)
+		if len(groups) == 0 {
+			p.Unmatched = append(p.Unmatched, c.Definition)
+		}
+		// Mirrors that exist are never dropped to make room.
+		exists := c.seniority == edited || previous.Orphans.Has(c.Digest)
+		refused := false
+		for _, g := range groups {
+			id := g.id()
+			switch kept := previous.Groups[id]; {
+			case kept != nil:
+				g = kept
+			case exists || hasRoom(c.unit):
+				p.Added = append(p.Added, g)
+			default:
+				refused = true
+				continue
+			}
+			p.addGroup(id, g)
+			bytes := cost.of(g)
+			p.Bytes += bytes
+			unitBytes[c.unit] += bytes
+		}
+		if refused {
+			p.addProblem(c.unit.Name, "mirrors of entry %s are left out, because they do not fit in --memory-budget", c.ID())
+		}
+	}
+}
+
+func (p *Plan) addGroup(id string, g *Group) {
+	p.Groups[id] = g
+	for i := range g.Steps {
+		step := &g.Steps[i]
+		p.Steps[step.Cluster.Name] = append(p.Steps[step.Cluster.Name], step)
+	}
+}
+
+func (g *Group) id() string {
+	namespace, name := g.Pattern.Render(naming.Values{})
+	id := []string{g.Digest, namespace, name}
+	for i := range g.Steps {
+		id = append(id, g.Steps[i].Cluster.Name)
+	}
+	return strings.Join(id, "/")
+}
+
+// expand returns a group for each set of clusters on which the definition renders the same names.
+func (p *Plan) expand(d *definition.Definition, clusters []*Cluster) (groups []*Group) {
+	byValues := map[naming.Values]*Group{}
+	for _, ref := range clustersOf(d, clusters) {
+		skip := func(reason, message string) {
+			problem := v1alpha1.Problem{Entry: d.ID(), Reason: reason, Message: message}
+			p.Skipped[ref.Name] = append(p.Skipped[ref.Name], problem)
+		}
+		values, complete := usedValues(d.Names, p.clusterNamed(ref.Name).Values)
+		g := byValues[values]
+		switch {
+		case !complete:
+			skip(v1alpha1.ReasonClusterMisconfigured, "the entry uses $(clusterNamespace), and this cluster has no Secret")
+			continue
+		case g == nil:
+			g = &Group{Definition: d, Pattern: d.Names.Bind(values)}
+			byValues[values], groups = g, append(groups, g)
+		case d.ClusterSelector != nil && values.Cluster != "":
+			// As a fallback, a cluster of the same short name could supply data that it has nothing to do with.
+			skip(v1alpha1.ReasonNameClash, "cluster "+g.Steps[0].Cluster.Name+" has the same short name, and precedence")
+			continue
+		}
+		g.Steps = append(g.Steps, Step{Group: g, Cluster: ref, Query: d.QueryOn(ref)})
+	}
+	return groups
+}
+
+func clustersOf(d *definition.Definition, clusters []*Cluster) (refs []config.ClusterRef) {
+	if d.ClusterSelector == nil {
+		return d.Clusters
+	}
+	for _, c := range clusters {
+		if d.SelectsCluster(c.Labels) {
+			refs = append(refs, config.ClusterRef{Name: c.Name})
+		}
+	}
+	return refs
+}
+
+// usedValues returns the cluster's values for the variables that the names use, and whether it has them all.
+func usedValues(names naming.Pattern, all naming.Values) (used naming.Values, complete bool) {
+	if names.Uses(naming.Cluster) {
+		used.Cluster = all.Cluster
+	}
+	if names.Uses(naming.ClusterNamespace) {
+		used.ClusterNamespace = all.ClusterNamespace
+		return used, used.ClusterNamespace != ""
+	}
+	return used, true
+}
+
+const (
+	groupBytes = 1500
+	stepBytes  = 1500
+	watchBytes = 30 << 10
+	// ownWatches is about how many named objects of a cluster get a watch each, before they share them.
+	ownWatches = 1000
+)
+
+type watchKey struct {
+	cluster string
+	query   source.Query
+}
+
+// costs estimates the memory of groups, counting a watch that they share once.
+type costs struct {
+	watches    sets.Set[watchKey]
+	namedSteps map[string]int // by cluster
+}
+
+func (c *costs) of(g *Group) int64 {
+	bytes := groupBytes + stepBytes*int64(len(g.Steps))
+	if !g.SelectsMany() {
+		bytes += g.MirrorBytes // The mirrors of a selector are charged as its objects arrive.
+	}
+	for i := range g.Steps {
+		key := watchKey{g.Steps[i].Cluster.Name, g.Steps[i].Query}
+		if key.query.IsOneObject() {
+			c.namedSteps[key.cluster]++
+			if c.namedSteps[key.cluster] > ownWatches {
+				key.query.Name = ""
+			}
+		}
+		if !c.watches.Has(key) {
+			c.watches.Insert(key)
+			bytes += watchBytes
+		}
+	}
+	return bytes
+}

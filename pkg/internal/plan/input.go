@@ -1,0 +1,107 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/definition"
+	"example.io/inputmirror/pkg/internal/naming"
+	"example.io/inputmirror/pkg/internal/source"
+)
+
+// Input is all that is declared at one time. It is never changed.
+type Input struct {
+	// Units are in the order in which they were last changed.
+	Units []Unit
+	// Unconfigured says why no unit has been accepted, in words for any reader. It is empty if one has.
+	Unconfigured string
+	// Clusters may have a name twice, if two units declare it.
+	Clusters      []Cluster
+	DiscoveryGaps []DiscoveryGap
+}
+
+// Unit is one file or ConfigMap.
+type Unit struct {
+	Name string
+	// Object is the ConfigMap, for Events. It is empty for a file.
+	Object corev1.ObjectReference
+	// Accepted is the last good version, or nil if this process has seen none.
+	Accepted *definition.Unit
+	// Rejected is set if the current version is not the accepted one.
+	Rejected bool
+	// Unknown is set if the unit may have had a good version before this process began.
+	Unknown bool
+}
+
+// hasUnknownUnit reports whether an earlier leader may have had definitions that are still wanted, and not here.
+func (in *Input) hasUnknownUnit() bool {
+	return len(in.Units) == 0 || slices.ContainsFunc(in.Units, func(u Unit) bool { return u.Unknown })
+}
+
+// Cluster is a configured or discovered cluster.
+type Cluster struct {
+	Name   string
+	Values naming.Values
+	Labels map[string]string
+	// DeclaredBy is empty for a cluster that an entry lists and nothing declares.
+	DeclaredBy string
+	// Unit is the name of the unit that declares a configured cluster.
+	Unit   string
+	Secret *v1alpha1.SecretReference
+	Access cluster.Access
+
+	// inherited is the cluster as the last leader showed it, until this one has seen it declared.
+	inherited *v1alpha1.MirrorClusterSpec
+}
+
+// Spec returns the spec of the cluster's MirrorCluster.
+func (c *Cluster) Spec() v1alpha1.MirrorClusterSpec {
+	if c.inherited != nil {
+		return *c.inherited
+	}
+	return v1alpha1.MirrorClusterSpec{DeclaredBy: c.DeclaredBy, SecretRef: c.Secret, Server: c.Access.Server()}
+}
+
+func (c *Cluster) isConfigured() bool { return c.DeclaredBy == v1alpha1.DeclaredByConfiguration }
+
+// ByPrecedence orders the configured clusters by name, and after them the discovered ones by age.
+func ByPrecedence(a, b Cluster) int {
+	switch {
+	case a.isConfigured() && b.isConfigured():
+		return strings.Compare(a.Name, b.Name)
+	case a.isConfigured():
+		return -1
+	case b.isConfigured():
+		return 1
+	}
+	return cmp.Or(a.Secret.CreationTimestamp.Compare(b.Secret.CreationTimestamp.Time),
+		strings.Compare(a.Secret.Namespace, b.Secret.Namespace), strings.Compare(a.Secret.Name, b.Secret.Name))
+}
+
+// DiscoveryGap is a list that discovery needs, and has never got or may no longer get.
+type DiscoveryGap struct {
+	// Namespace may be source.AllNamespaces.
+	Namespace string
+	// Kind is what could not be listed.
+	Kind  string
+	Fault source.Fault
+}
+
+// Hides reports whether a cluster whose Secret is in this namespace could be missing or mislabelled.
+func (g DiscoveryGap) Hides(namespace string) bool {
+	return g.Namespace == source.AllNamespaces || g.Namespace == namespace
+}
+
+// GapHiding returns the gap that could hide a cluster whose Secret is in this namespace, or nil.
+func (in *Input) GapHiding(namespace string) *DiscoveryGap {
+	at := slices.IndexFunc(in.DiscoveryGaps, func(g DiscoveryGap) bool { return g.Hides(namespace) })
+	if at < 0 || namespace == "" {
+		return nil
+	}
+	return &in.DiscoveryGaps[at]
+}

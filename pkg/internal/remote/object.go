@@ -1,0 +1,105 @@
+package remote
+
+import (
+	"slices"
+
+	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/source"
+)
+
+const (
+	// objectOverhead is the memory of an object without views, with its name, its UID and its place in a map.
+	objectOverhead = 320
+	// viewOverhead is the memory of a view without its text, with its place in the table of interned text.
+	viewOverhead = 200
+)
+
+// object is what is held of one remote object. Its source.Object never changes, since observers point to it.
+type object struct {
+	source.Object
+	views []heldView
+	// dataBytes is the memory of the views. For an object that is OverBudget, it is what they would take.
+	dataBytes int64
+}
+
+type heldView struct {
+	id source.ViewID
+	source.View
+}
+
+func newObject(kind source.Kind, read *payload.Object, viewers []source.Viewer) *object {
+	o := &object{Object: source.NewObject(kind, read)}
+	if o.Limit != source.WithinLimits {
+		return o
+	}
+	o.views = make([]heldView, len(viewers))
+	for i, viewer := range viewers {
+		o.views[i] = heldView{viewer.ViewID(), viewer.View(read)}
+		o.dataBytes += o.views[i].bytes()
+	}
+	return o
+}
+
+func (v heldView) bytes() int64 {
+	text := int64(len(v.Data.Text()) + len(v.Copied.Text()))
+	return viewOverhead + text + text/8 // The allocator rounds sizes up by as much.
+}
+
+func (o *object) view(id source.ViewID) source.View {
+	for _, held := range o.views {
+		if held.id == id {
+			return held.View
+		}
+	}
+	return source.View{}
+}
+
+// keepViews drops the other views.
+func (o *object) keepViews(wanted func(source.ViewID) bool) {
+	o.views = slices.DeleteFunc(o.views, func(v heldView) bool {
+		if wanted(v.id) {
+			return false
+		}
+		o.dataBytes -= v.bytes()
+		return true
+	})
+}
+
+// overBudget returns the object without its data. One that has none keeps the Limit that says why.
+func (o *object) overBudget() *object {
+	if o.dataBytes == 0 {
+		return o
+	}
+	without := &object{Object: o.Object, dataBytes: o.dataBytes}
+	without.Limit = source.OverBudget
+	return without
+}
+
+// usage is the memory of a set of objects.
+type usage struct {
+	objects int64
+	// data is held, and missing would be held if the budget allowed.
+	data, missing int64
+}
+
+func usageOf(o *object) usage {
+	switch {
+	case o == nil:
+		return usage{}
+	case o.Limit == source.OverBudget:
+		return usage{objects: 1, missing: o.dataBytes}
+	default:
+		return usage{objects: 1, data: o.dataBytes}
+	}
+}
+
+// replace returns the usage with one object in place of another. Either may be nil.
+func (u usage) replace(old, next *object) usage {
+	less, more := usageOf(old), usageOf(next)
+	return usage{
+		u.objects - less.objects + more.objects, u.data - less.data + more.data, u.missing - less.missing + more.missing,
+	}
+}
+
+// cached is what counts against Options.MaxCacheBytes.
+func (u usage) cached() int64 { return u.objects*objectOverhead + u.data }

@@ -1,0 +1,82 @@
+package source
+
+import (
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/payload"
+)
+
+// MaxDepth is how many mirrors may lie between a mirror and its original. It ends a loop, on one host or several.
+const MaxDepth = 3
+
+var inputMirrorKind = schema.GroupKind{Group: v1alpha1.GroupName, Kind: "InputMirror"}
+
+// Limit is why an object has no View.
+type Limit uint8
+
+// The limits that one object can exceed.
+const (
+	WithinLimits Limit = iota
+	TooLarge
+	TooDeep
+	OverBudget
+)
+
+// Object identifies one version of a remote object.
+type Object struct {
+	UID             types.UID
+	ResourceVersion string
+	Generation      int64
+	// Depth is the depth label of a mirror of this object. It is 0 unless the object is an InputMirror.
+	Depth uint8
+	Limit Limit
+}
+
+// NewObject describes an object that has just been read.
+func NewObject(kind Kind, read *payload.Object) Object {
+	object := Object{UID: read.UID, ResourceVersion: read.ResourceVersion, Generation: read.Generation}
+	if read.TooLarge {
+		object.Limit = TooLarge
+	}
+	if kind.GroupKind == inputMirrorKind {
+		depth, _ := strconv.ParseUint(read.Labels().Get(v1alpha1.LabelDepth), 10, 8) // No label means 0.
+		object.Depth = uint8(min(depth+1, MaxDepth))
+		if depth >= MaxDepth {
+			object.Limit = TooDeep
+		}
+	}
+	return object
+}
+
+// View is all that a definition shows of an object. It is taken as the object arrives, and the rest is dropped.
+type View struct {
+	// Data is the projected object, unless Missing is set.
+	Data payload.Payload
+	// Missing is the first required path that the object lacks.
+	Missing string
+	// Copied holds the labels and annotations to copy, in the Viewer's own encoding.
+	Copied payload.Payload
+}
+
+// Viewer takes views of objects. It must be safe for concurrent use.
+type Viewer interface {
+	// ViewID is equal for viewers that take equal views, which are then taken and held once.
+	ViewID() ViewID
+	View(*payload.Object) View
+}
+
+// ViewID is an interned description of a Viewer.
+type ViewID payload.Payload
+
+// Observation is what one subscriber knows of one object.
+type Observation struct {
+	State
+	// Source is the object as it was last seen, or nil if it was absent.
+	Source *Object
+	// View is empty if the Source exceeds a Limit.
+	View View
+}

@@ -1,0 +1,61 @@
+package source
+
+import (
+	"time"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+)
+
+// Fault is why a cluster cannot be read. The zero Fault means that it can.
+//
+// Its Cause is always this program's own wording. The text of a library's error or of a response
+// may hold a credential, and changes from one try to the next.
+type Fault struct {
+	// Reason is a reason of the Synced condition.
+	Reason string
+	Cause  string
+}
+
+func (f Fault) Error() string { return f.Cause }
+
+// NoAnswerYet is the state of a cluster that has not been tried to the end.
+var NoAnswerYet = Fault{v1alpha1.ReasonPending, "no answer yet"}
+
+// State is how far the objects of a Query can be trusted.
+type State struct {
+	// Fault is zero while a healthy watch covers the Query.
+	Fault Fault
+	// APIVersion is what the objects were read at. It is empty if they never were.
+	APIVersion string
+	// DeniedSince is the time of the first Forbidden or KindNotServed after the last successful read.
+	DeniedSince time.Time
+	// Overdue is set if the first answer has taken so long that what was known before no longer counts as live.
+	Overdue bool
+}
+
+// Live reports whether the objects are current.
+func (s State) Live() bool { return s.Fault == Fault{} }
+
+// EverListed reports whether the objects, current or not, are those of a complete list.
+func (s State) EverListed() bool { return s.APIVersion != "" }
+
+// Complete reports whether it is known which objects there are.
+func (s State) Complete() bool {
+	return s.Live() || s.Fault.Reason == v1alpha1.ReasonKindNotServed || s.Fault.Reason == v1alpha1.ReasonScopeMismatch
+}
+
+// Health is whether a cluster answers at all, whatever is read from it.
+type Health struct {
+	Fault Fault
+	// Version is the Kubernetes version that the cluster last gave.
+	Version string
+}
+
+// Usage is what the server is doing on a cluster, and holding from it.
+type Usage struct {
+	Watches, CachedBytes int64
+	// Relists counts the lists that replaced a watch.
+	Relists int64
+	// LastContact is the time of any answer, and LastProgress of one that brought a Query closer to being live.
+	LastContact, LastProgress time.Time
+}
