@@ -24,6 +24,7 @@ type bench struct {
 	chart    string
 	duration time.Duration
 	profiles string
+	baseline string
 
 	binaries testbed.Binaries
 	remote   *testbed.Cluster
@@ -41,6 +42,7 @@ func main() {
 	flag.StringVar(&b.chart, "chart", "", "where to write a chart of the peers part, as SVG")
 	flag.DurationVar(&b.duration, "duration", 30*time.Minute, "how long the steady part lasts")
 	flag.StringVar(&b.profiles, "profiles", "", "a directory for profiles of the server, its host and the client, which distort the figures")
+	flag.StringVar(&b.baseline, "baseline", "", "another build of mirror-apiserver, to measure beside this one in the peers part")
 	flag.Parse()
 	if err := b.run(strings.Split(*parts, ",")); err != nil {
 		log.Fatal(err)

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-const ours, stored, limit = "InputMirror", "Stored CRD", "Limit"
+const ours, stored, limit, baseline = "InputMirror", "Stored CRD", "Limit", "Baseline"
 
 // peers measures the three designs on equal sets of 10,000 objects. Each round has new hosts.
 func (b *bench) peers(ctx context.Context) {
@@ -15,7 +15,12 @@ func (b *bench) peers(ctx context.Context) {
 	for range b.rounds {
 		b.peersOnce(ctx, &results)
 	}
-	results.print([]string{ours, stored, limit}, ratio{"Times better than stored", ours, stored}, ratio{"Share of the limit", ours, limit})
+	designs := []string{ours, stored, limit}
+	ratios := []ratio{{"Times better than stored", ours, stored}, {"Share of the limit", ours, limit}}
+	if b.baseline != "" {
+		designs, ratios = append(designs, baseline), append(ratios, ratio{"Times better than the baseline", ours, baseline})
+	}
+	results.print(designs, ratios...)
 	if b.chart != "" {
 		check(os.WriteFile(b.chart, drawChart(&results), 0o600))
 	}
@@ -29,10 +34,24 @@ func (b *bench) peersOnce(ctx context.Context, results *table) {
 	bare := b.newSubject(ctx, limit, thirdCopy)
 	defer bare.stop()
 
-	mirror.registerMirrorServer(ctx)
+	builds := []*subject{mirror}
+	if b.baseline != "" {
+		b.create(ctx, fourthCopy)
+		other := b.newSubject(ctx, baseline, fourthCopy)
+		defer other.stop()
+		builds = append(builds, other)
+	}
+
+	for _, s := range builds {
+		s.registerMirrorServer(ctx)
+	}
 	copier.installCRD(ctx)
 	writes := map[*subject]float64{mirror: mirror.etcdWrites(ctx), copier: copier.etcdWrites(ctx)}
-	mirror.recordStart(results, mirror.start(ctx, selectorEntry("", mirror.set), mirror.set.objects))
+	for turn := range 2 * len(builds) {
+		for _, s := range (contest{subjects: builds}).order(turn) {
+			s.recordStart(results, s.start(ctx, selectorEntry("", s.set), s.set.objects))
+		}
+	}
 	mirror.profileHeap(ctx)
 	copier.recordStart(results, copier.startStored(ctx))
 	check(os.WriteFile(bare.path("list.json"), mirror.user.text(ctx, allMirrors), 0o600))
@@ -40,7 +59,7 @@ func (b *bench) peersOnce(ctx context.Context, results *table) {
 		"--sources=/api/v1/namespaces/"+bare.set.name+"/configmaps")
 	bare.recordMemory(results)
 
-	contest{[]*subject{mirror, copier, bare}, results}.measureServing(ctx)
+	contest{append(builds, copier, bare), results}.measureServing(ctx)
 	recordWritesSince(ctx, results, writes)
 }
 

@@ -26,6 +26,7 @@ var (
 	// The copies differ from standard only in their name, which is as long.
 	secondCopy = sources{"replica2", 10000, 1, 2 << 10}
 	thirdCopy  = sources{"replica3", 10000, 1, 2 << 10}
+	fourthCopy = sources{"replica4", 10000, 1, 2 << 10}
 
 	spread = sources{"spread", 10000, 1000, 2 << 10}
 	bulk   = sources{"bulk", 80000, 8, 2 << 10}

@@ -66,8 +66,12 @@ func (s *subject) stop() {
 }
 
 func (s *subject) serve(ctx context.Context, program string, args ...string) {
+	binary := filepath.Join(s.programs, program)
+	if s.design == baseline {
+		binary = s.baseline
+	}
 	s.server = must(testbed.NewMirrorServer(ctx, testbed.MirrorServerOptions{
-		Binary: filepath.Join(s.programs, program), Dir: s.path("server"), Host: s.host, Args: args,
+		Binary: binary, Dir: s.path("server"), Host: s.host, Args: args,
 	}))
 	check(s.server.Start(ctx))
 	s.process = s.server.Process
