@@ -8,9 +8,11 @@ linters:
     - durationcheck
     - errcheck
     - errorlint
+    - gocognit
     - gocritic
     - ineffassign
     - intrange
+    - lll
     - misspell
     - nilnesserr
     - nolintlint
@@ -21,6 +23,10 @@ linters:
     - unused
     - usestdlibvars
   settings:
+    gocognit:
+      min-complexity: 20
+    lll:
+      line-length: 120
     nolintlint:
       require-explanation: true
       require-specific: true
