@@ -62,7 +62,8 @@ func aggregatorCheck(headers *authenticatorfactory.RequestHeaderConfig) func(*ht
 			return true
 		}
 		_, ok, err := verifier.AuthenticateRequest(request)
-		if ok = ok && err == nil; ok {
+		ok = ok && err == nil
+		if ok {
 			passed.Add(certificate, struct{}{}, min(remembered, time.Until(certificate.NotAfter)))
 		}
 		return ok

@@ -38,7 +38,7 @@ func (o *Options) checkElection() error {
 // newElection needs the server's port, so it comes after the serving options have been applied.
 func (o *Options) newElection(self *replica.Replica, config *genericserver.Config) (*replica.Election, error) {
 	if o.run.AdvertiseAddress == nil && !o.serving.BindAddress.IsUnspecified() {
-		o.run.AdvertiseAddress = o.serving.BindAddress // The stock default passes over a loopback address.
+		o.run.AdvertiseAddress = o.serving.BindAddress // The stock default skips a loopback address.
 	}
 	if err := o.run.DefaultAdvertiseAddress(o.serving.SecureServingOptions); err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func (o *Options) newElection(self *replica.Replica, config *genericserver.Confi
 	return election, nil
 }
 
-// campaign returns what ends the campaign, if ctx has not, and waits for the Lease to be handed over.
+// campaign runs the election in the background. finish stops it, and waits for the Lease to be released.
 func campaign(ctx, lifetime context.Context, election *replica.Election) (finish func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	handedOver := make(chan struct{})

@@ -29,7 +29,7 @@ func isWatch(request *http.Request) bool {
 }
 
 // withWatchTimeoutLimit caps timeoutSeconds at an hour, or at the longest default timeout if that is more.
-// Only a new request shows the aggregator's caller to the host again.
+// The host authenticates a caller that comes through the aggregator only when a request starts.
 func withWatchTimeoutLimit(next http.Handler, minRequestTimeoutSeconds int) http.Handler {
 	limit := int64(max(3600, 2*minRequestTimeoutSeconds))
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
@@ -74,21 +74,22 @@ type stream struct {
 	// calls is odd while a call that can block on the client is in progress.
 	calls atomic.Uint64
 
-	mu        sync.Mutex
-	check     *time.Timer // nil once the handler has returned, after which the ResponseWriter is out of bounds
-	seenCalls uint64
-	sameFor   int
+	// mu guards the fields below.
+	mu            sync.Mutex
+	check         *time.Timer // nil once the handler has returned, after which the ResponseWriter must not be used
+	seenCalls     uint64
+	stalledChecks int
 }
 
 func (s *stream) Unwrap() http.ResponseWriter { return s.ResponseWriter }
 
 func (s *stream) Write(p []byte) (int, error) {
 	if !s.flushed {
-		return client{s}.Write(p)
+		return chunkedWriter{s}.Write(p)
 	}
 	if s.buffer == nil {
 		s.buffer = streamBuffers.Get().(*bufio.Writer)
-		s.buffer.Reset(client{s})
+		s.buffer.Reset(chunkedWriter{s})
 	}
 	return s.buffer.Write(p)
 }
@@ -127,18 +128,21 @@ func (s *stream) closeIfStalled() {
 		return
 	}
 	if calls := s.calls.Load(); calls%2 == 0 || calls != s.seenCalls {
-		s.seenCalls, s.sameFor = calls, 0
-	} else if s.sameFor++; s.sameFor == 2 {
+		s.seenCalls, s.stalledChecks = calls, 0
+	} else {
+		s.stalledChecks++
+	}
+	if s.stalledChecks == 2 {
 		_ = http.NewResponseController(s.ResponseWriter).SetWriteDeadline(time.Now())
 		return
 	}
 	s.check.Reset(s.stallTimeout / 2)
 }
 
-// client writes to the client in pieces, so that a slow one can be told from one that has stopped.
-type client struct{ *stream }
+// chunkedWriter writes to the client in pieces, so that a slow one can be told from one that has stopped.
+type chunkedWriter struct{ *stream }
 
-func (c client) Write(p []byte) (written int, err error) {
+func (c chunkedWriter) Write(p []byte) (written int, err error) {
 	const piece = 512 << 10
 	for n := 0; written < len(p) && err == nil; written += n {
 		c.calls.Add(1)

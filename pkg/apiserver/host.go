@@ -11,7 +11,7 @@ import (
 	"example.io/inputmirror/pkg/internal/cluster"
 )
 
-// hostAccess returns what resolves the host's current credentials, for reading objects from it.
+// hostAccess returns a function that resolves the host's current credentials, for reading objects from it.
 func hostAccess(kubeconfig string) func() cluster.Access {
 	if kubeconfig == "" {
 		return cluster.InCluster().Resolve

@@ -17,7 +17,8 @@ const (
 // splitMemoryBudget returns the bytes for mirrors and for the history.
 func (o *Options) splitMemoryBudget() (mirrors, history int64) {
 	budget := o.memoryBudget.Value()
-	if limit := debug.SetMemoryLimit(-1); budget == 0 && limit != math.MaxInt64 {
+	limit := debug.SetMemoryLimit(-1) // A negative value only reads the limit.
+	if budget == 0 && limit != math.MaxInt64 {
 		budget = limit / 100 * budgetPercent
 	}
 	if budget == 0 {
@@ -27,10 +28,10 @@ func (o *Options) splitMemoryBudget() (mirrors, history int64) {
 	return budget - history, history
 }
 
-// paceCollector lets the heap grow by 8% between collections, or by a floor that keeps a small one
+// tuneGC lets the heap grow by 8% between collections, or by a floor that keeps a small one
 // from being collected all the time. Go's default is to let it double. But this heap is mostly text that
 // lives long and holds no pointers, so collecting it more often costs little. GOGC overrides this.
-func paceCollector() {
+func tuneGC() {
 	if os.Getenv("GOGC") == "" {
 		setGCPercent(struct{}{})
 	}

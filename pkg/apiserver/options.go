@@ -65,7 +65,7 @@ func NewOptions() *Options {
 	// Without these, open watches hold the exit for a minute.
 	o.run.ShutdownDelayDuration, o.run.ShutdownWatchTerminationGracePeriod = time.Second, 3*time.Second
 	o.run.ShutdownSendRetryAfter = true
-	o.serving.ServerCert.CertDirectory = "" // A certificate that is made up stays in memory.
+	o.serving.ServerCert.CertDirectory = "" // A self-signed certificate stays in memory.
 	return o
 }
 

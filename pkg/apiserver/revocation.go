@@ -32,12 +32,13 @@ type watchReviewer struct {
 	// Each watch is checked once in an interval, against answers that are at most half an interval old.
 	interval  time.Duration
 	exactOnly bool
-	// privileged allows those about whom the host is never asked.
+	// privileged allows the groups that need no review by the host.
 	privileged authorizer.Authorizer
 	host       authorizer.Authorizer
 	tokens     authenticationclient.TokenReviewInterface
 
-	mu      sync.Mutex // makes finding or adding an answer one step
+	// mu guards answers, so that finding or adding one is a single step.
+	mu      sync.Mutex
 	answers *cache.Expiring
 }
 
@@ -121,7 +122,7 @@ func bearerTokens(in *http.Request) (tokens []string) {
 	return tokens
 }
 
-// withReviews belongs behind authorization, and before forwarding: only a follower knows its caller.
+// withReviews must run after authorization and before forwarding: only a follower knows its caller.
 func (r *watchReviewer) withReviews(next http.Handler, config *genericserver.Config) http.Handler {
 	mayImpersonate := r.impersonationCheck(config)
 	return http.HandlerFunc(func(w http.ResponseWriter, in *http.Request) {
@@ -130,7 +131,7 @@ func (r *watchReviewer) withReviews(next http.Handler, config *genericserver.Con
 			return
 		}
 		c := in.Context().Value(callerKey{}).(*caller)
-		attributes, _ := filters.GetAuthorizerAttributes(in.Context()) // Authorization has just got the same.
+		attributes, _ := filters.GetAuthorizerAttributes(in.Context()) // This has just succeeded in the authorization filter.
 		ctx, cancel := context.WithCancel(in.Context())
 		go func() {
 			defer cancel()
@@ -154,7 +155,7 @@ func (r *watchReviewer) withReviews(next http.Handler, config *genericserver.Con
 
 func (r *watchReviewer) authenticated(c *caller) bool {
 	for _, token := range c.tokens {
-		valid, err := r.share("token "+token, func(ctx context.Context) (bool, error) {
+		valid, err := r.cachedReview("token "+token, func(ctx context.Context) (bool, error) {
 			review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
 			review, err := r.tokens.Create(ctx, review, metav1.CreateOptions{})
 			return err == nil && review.Status.Authenticated, err
@@ -220,7 +221,7 @@ func (r *watchReviewer) hostAllows(a authorizer.Attributes) bool {
 		u.GetName(), u.GetUID(), a.GetVerb(), a.GetAPIGroup(), a.GetAPIVersion(),
 		a.GetResource(), a.GetSubresource(), a.GetNamespace(), a.GetName(),
 	}, u.GetGroups(), u.GetExtra(), fields, labels)
-	allowed, err := r.share(key, func(ctx context.Context) (bool, error) {
+	allowed, err := r.cachedReview(key, func(ctx context.Context) (bool, error) {
 		// A "no" with an evaluation error is no error here, and must count: RBAC says that of a deleted Role.
 		decision, _, err := r.host.Authorize(ctx, a)
 		return decision == authorizer.DecisionAllow, err
@@ -235,8 +236,8 @@ type answer struct {
 	err     error
 }
 
-// share runs one review for all who ask the same. A failure is shared too, which spares a host that is in trouble.
-func (r *watchReviewer) share(key string, review func(context.Context) (bool, error)) (bool, error) {
+// cachedReview runs one review for all callers with the same key. It caches errors too, to protect a failing host.
+func (r *watchReviewer) cachedReview(key string, review func(context.Context) (bool, error)) (bool, error) {
 	r.mu.Lock()
 	entry, found := r.answers.Get(key)
 	if !found {

@@ -26,7 +26,7 @@ const serverName = "mirror-apiserver"
 
 // Run serves until ctx ends and the requests in flight have drained.
 func Run(ctx context.Context, o *Options) error {
-	paceCollector()
+	tuneGC()
 	// Mirrors must stay live for as long as requests are answered, which is a while after ctx ends.
 	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopBackground()

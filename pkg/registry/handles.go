@@ -86,7 +86,8 @@ func (l *list) writeJSON(w io.Writer) error {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		if out = l.Items[i].appendJSON(out); len(out) >= writeChunk {
+		out = l.Items[i].appendJSON(out)
+		if len(out) >= writeChunk {
 			if _, err := w.Write(out); err != nil {
 				return err
 			}

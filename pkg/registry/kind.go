@@ -54,7 +54,7 @@ func (k *Kind) typeMeta(kindSuffix string) *metav1.TypeMeta {
 	return &metav1.TypeMeta{APIVersion: k.gvk.GroupVersion().String(), Kind: k.gvk.Kind + kindSuffix}
 }
 
-// appendOpening opens a JSON object and writes its type.
+// appendOpening opens a JSON object and writes its type. See pkg/internal/store/layout.go for what follows.
 func (k *Kind) appendOpening(dst []byte, kindSuffix string) []byte {
 	for _, part := range [...]string{`{"kind":"`, k.gvk.Kind, kindSuffix, `","apiVersion":"`, k.gvk.Group, "/", k.gvk.Version, `",`} {
 		dst = append(dst, part...)

@@ -37,7 +37,7 @@ func (r *REST) List(ctx context.Context, options *internalversion.ListOptions) (
 	if _, err := r.enterCollection(ctx, selection); err != nil {
 		return nil, err
 	}
-	if err := r.reach(ctx, atLeast); err != nil {
+	if err := r.waitForVersion(ctx, atLeast); err != nil {
 		return nil, err
 	}
 
@@ -70,7 +70,8 @@ func (r *REST) List(ctx context.Context, options *internalversion.ListOptions) (
 
 func readPage(snapshot *store.Snapshot, selection store.Selection, from string, limit int64) (page []*store.Object, more bool) {
 	for object := range snapshot.Objects(selection, from) {
-		if page = append(page, object); int64(len(page)) == limit {
+		page = append(page, object)
+		if int64(len(page)) == limit {
 			// Whether any of the rest is selected is left for the next page to find out.
 			for range snapshot.Objects(selection.Scope(), object.Key()+"\x00") {
 				return page, true
@@ -81,7 +82,7 @@ func readPage(snapshot *store.Snapshot, selection store.Selection, from string, 
 	return page, false
 }
 
-// expiredContinue carries a token with which the client can go on in the current state.
+// expiredContinue carries a token with which the client can continue at the latest version.
 func expiredContinue(continueKey, prefix string) error {
 	const latestVersion = -1
 	token, err := storage.EncodeContinue(continueKey, prefix, latestVersion)

@@ -57,7 +57,8 @@ func (s *scenario) edit(times int) {
 	for range times {
 		next := maps.Clone(s.states[s.version()])
 		key := pick(s.random, "a", "a-b", "ab") + "/m" + strconv.Itoa(s.random.IntN(4))
-		switch roll := s.random.IntN(20); {
+		roll := s.random.IntN(20)
+		switch {
 		case roll == 0:
 			s.store.Advance(s.store.Version() + 100)
 		case roll < 5:
@@ -115,7 +116,8 @@ func (s *scenario) pagedList(ctx context.Context, t *testing.T) (held model, ver
 		if remaining := page.RemainingItemCount; remaining != nil {
 			require.EqualValues(t, len(s.selected(page.ResourceVersion))-len(held), *remaining)
 		}
-		if options.Continue = page.Continue; page.Continue == "" {
+		options.Continue = page.Continue
+		if page.Continue == "" {
 			return held, page.ResourceVersion
 		}
 		s.edit(s.random.IntN(10))
@@ -138,7 +140,8 @@ func (s *scenario) follow(t *testing.T, events <-chan watch.Event, limit int, he
 		key, object := keyAndModel(mirror)
 		_, had := held[key]
 		require.Equal(t, event.Type != watch.Added, had, "%s of %s", event.Type, key)
-		if held[key] = object; event.Type == watch.Deleted {
+		held[key] = object
+		if event.Type == watch.Deleted {
 			delete(held, key)
 		}
 		before, _ := parseVersion(version)

@@ -2,6 +2,7 @@
 //
 // Responses are made of small handles on the stored objects, which Serializer writes out as they are.
 // Only a table or a metadata view decodes anything, and neither decodes status.data.
+// pkg/internal/store/layout.go describes the stored bytes, and the part that this package adds.
 package registry
 
 import (
@@ -29,7 +30,7 @@ type Gate interface {
 	Enter(ctx context.Context) (Writer, error)
 }
 
-// Writer is what keeps the stores current. It knows what they cannot show.
+// Writer is what keeps the stores current. It also knows why an object is missing from them.
 type Writer interface {
 	// Stopped is closed after the Writer's last change.
 	Stopped() <-chan struct{}
@@ -93,7 +94,7 @@ func (r *REST) Get(ctx context.Context, name string, options *metav1.GetOptions)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.reach(ctx, version); err != nil {
+	if err := r.waitForVersion(ctx, version); err != nil {
 		return nil, err
 	}
 	namespace := request.NamespaceValue(ctx)
@@ -120,7 +121,7 @@ func (r *REST) Get(ctx context.Context, name string, options *metav1.GetOptions)
 	return &item{kind: r.kind, object: object, version: object.Version()}, nil
 }
 
-// enterCollection passes the gate for a list or watch, and warns the client of what it may miss.
+// enterCollection calls Gate.Enter for a list or watch, and warns the client if the result may be incomplete.
 func (r *REST) enterCollection(ctx context.Context, selection store.Selection) (Writer, error) {
 	writer, err := r.gate.Enter(ctx)
 	if err != nil {
@@ -133,8 +134,8 @@ func (r *REST) enterCollection(ctx context.Context, selection store.Selection) (
 	return writer, nil
 }
 
-// reach waits for the store to be at least as new as version.
-func (r *REST) reach(ctx context.Context, version uint64) error {
+// waitForVersion waits for the store to be at least as new as version.
+func (r *REST) waitForVersion(ctx context.Context, version uint64) error {
 	if version == 0 {
 		return nil
 	}

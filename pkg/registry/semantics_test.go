@@ -48,7 +48,8 @@ func TestReadOfAFutureVersionWaitsThreeSeconds(t *testing.T) {
 				return err
 			}
 			defer w.Stop()
-			if event := <-w.ResultChan(); event.Type == watch.Error {
+			event := <-w.ResultChan()
+			if event.Type == watch.Error {
 				return apierrors.FromObject(event.Object)
 			}
 			return nil

@@ -65,7 +65,7 @@ func (e *encoder) Encode(object runtime.Object, w io.Writer) error {
 	return e.Encoder.Encode(object, w)
 }
 
-// writeWatchEvent spares the stock encoder's second scan of the object.
+// writeWatchEvent writes the event directly, since the stock encoder would scan the object's JSON again.
 func writeWatchEvent(event *metav1.WatchEvent, w io.Writer) error {
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)

@@ -29,7 +29,7 @@ import (
 type podStorage struct {
 	storage.Interface // The suites that are run call nothing else.
 	rest              *REST
-	writing           sync.Mutex
+	writing           sync.Mutex // guards writes to the store, which allows one writer
 }
 
 // podSpec gives the internal PodSpec the member name that a field selector uses.

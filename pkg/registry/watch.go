@@ -41,7 +41,7 @@ func (r *REST) Watch(ctx context.Context, options *internalversion.ListOptions) 
 	var cursor *store.Cursor
 	switch {
 	case ptr.Deref(options.SendInitialEvents, version == 0):
-		if err := r.reach(ctx, version); err != nil {
+		if err := r.waitForVersion(ctx, version); err != nil {
 			return failedWatch(err), nil
 		}
 		initial = r.store.Current()
@@ -115,7 +115,7 @@ func (w *watcher) follow(ctx context.Context, writerStopped <-chan struct{}) {
 		case <-ctx.Done():
 			return
 		case <-w.cursor.Ready():
-			if _, ok := w.relay(ctx); !ok {
+			if _, ok := w.sendBatch(ctx); !ok {
 				return
 			}
 		case <-bookmarkDue.C:
@@ -143,7 +143,7 @@ func untilBookmark(ctx context.Context) time.Duration {
 // catchUp sends every unread event and then, where the client allows it, a bookmark.
 func (w *watcher) catchUp(ctx context.Context) bool {
 	for {
-		version, ok := w.relay(ctx)
+		version, ok := w.sendBatch(ctx)
 		if !ok {
 			return false
 		}
@@ -155,8 +155,8 @@ func (w *watcher) catchUp(ctx context.Context) bool {
 	}
 }
 
-// relay sends one batch of events, and returns the version up to which the client has them all.
-func (w *watcher) relay(ctx context.Context) (version uint64, ok bool) {
+// sendBatch sends one batch of events, and returns the version up to which the client has them all.
+func (w *watcher) sendBatch(ctx context.Context) (version uint64, ok bool) {
 	var err error
 	w.events, version, err = w.cursor.Read(w.events[:0])
 	defer clear(w.events)
@@ -179,7 +179,7 @@ func (w *watcher) sendBookmark(ctx context.Context, version uint64, annotations 
 	return w.send(ctx, watch.Event{Type: watch.Bookmark, Object: bookmark})
 }
 
-// send fails for good once the context has ended, so that no event can follow one that was dropped.
+// send always fails once the context has ended, so that no event can follow one that was dropped.
 func (w *watcher) send(ctx context.Context, event watch.Event) bool {
 	if ctx.Err() != nil {
 		return false

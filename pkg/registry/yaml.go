@@ -12,14 +12,15 @@ import (
 	"example.io/inputmirror/pkg/internal/payload"
 )
 
-// writeYAML respells a handle's JSON as block YAML while it is being written. The stock encoder decodes
+// writeYAML converts a handle's JSON to block YAML while it is being written. The stock encoder decodes
 // the whole response first, which for a large list takes many seconds, and many times its size in memory.
 func writeYAML(w io.Writer, h handle) error {
 	text, writer := io.Pipe()
 	defer text.Close()
 	go func() { writer.CloseWithError(h.writeJSON(writer)) }()
 	y := &yamlWriter{in: jsontext.NewDecoder(text, payload.Lenient), out: bufio.NewWriterSize(w, writeChunk)}
-	if y.value(0, true); y.err != nil {
+	y.value(0, true)
+	if y.err != nil {
 		return y.err
 	}
 	return y.out.Flush()
@@ -49,7 +50,8 @@ func (y *yamlWriter) value(depth int, sameLine bool) {
 		if !sameLine {
 			y.indent(depth)
 		}
-		if sameLine = false; kind == '[' {
+		sameLine = false
+		if kind == '[' {
 			y.write("- ")
 		} else {
 			y.key(depth)
@@ -73,8 +75,8 @@ func (y *yamlWriter) key(depth int) {
 	y.write(":")
 }
 
-// notText are the words that YAML 1.1 reads as something else.
-var notText = []string{"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
+// reservedWords are the words that YAML 1.1 reads as a boolean or null.
+var reservedWords = []string{"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 
 // scalar returns bytes that are valid until the next read.
 func (y *yamlWriter) scalar() []byte {
@@ -95,7 +97,7 @@ func (y *yamlWriter) scalar() []byte {
 		}
 		plain = plain && (isLetter(c) || '-' <= c && c <= '9' || c == '_')
 	}
-	if plain && (len(inner) > len("false") || !slices.Contains(notText, strings.ToLower(string(inner)))) {
+	if plain && (len(inner) > len("false") || !slices.Contains(reservedWords, strings.ToLower(string(inner)))) {
 		return inner
 	}
 	return text
@@ -123,7 +125,7 @@ func (y *yamlWriter) skipToken() {
 	}
 }
 
-func (y *yamlWriter) write(text string) { y.writeBytes(payload.View(text)) }
+func (y *yamlWriter) write(text string) { y.writeBytes(payload.Bytes(text)) }
 
 func (y *yamlWriter) writeBytes(text []byte) {
 	if _, err := y.out.Write(text); err != nil {

@@ -29,7 +29,8 @@ func randomString(random *rand.Rand) string {
 }
 
 func randomValue(random *rand.Rand, depth int) any {
-	switch kind := random.IntN(4); {
+	kind := random.IntN(4)
+	switch {
 	case depth > 0 && kind == 0:
 		object := map[string]any{}
 		for range random.IntN(4) {

@@ -123,7 +123,8 @@ func (a *Access) tlsConfig() (*tls.Config, error) {
 		if config.InsecureSkipVerify {
 			return nil, Misconfigured("a certificate authority and insecure-skip-tls-verify cannot both be set")
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authority) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(authority) {
 			return nil, Misconfigured("the certificate authority is not a PEM certificate")
 		}
 	}
@@ -132,7 +133,7 @@ func (a *Access) tlsConfig() (*tls.Config, error) {
 		if err != nil {
 			return nil, Misconfigured("the client certificate and key are not a matching PEM pair")
 		}
-		// Certificates would hold it back from a server that names other authorities, hiding the 401.
+		// With config.Certificates, Go would not send it to a server that names other CAs, which would hide the 401.
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil }
 	}
 	return config, nil

@@ -29,8 +29,8 @@ func (a Access) FromSecret(namespace, name string) Access {
 	return a
 }
 
-// Validity returns that of the token or the client certificate, whichever expires first.
-// What a plugin prints has none, since the plugin is run again when that expires.
+// Validity returns the validity of the token or the client certificate, whichever expires first.
+// An exec plugin's credential has none, since the plugin is run again when it expires.
 func (a *Access) Validity() Validity {
 	token, certificate := tokenValidity(a.user.Token), certificateValidity(a.user.ClientCertificateData)
 	if a.user.TokenFile != "" {

@@ -15,7 +15,7 @@ import (
 // Fault is why a cluster cannot be read.
 type Fault = source.Fault
 
-// NoAnswer covers timeouts and broken connections, which take turns in one outage.
+// NoAnswer covers both timeouts and broken connections, so the message does not flap during one outage.
 var NoAnswer = Unreachable("the connection timed out or was cut")
 
 // Unreachable returns a ClusterUnreachable fault.

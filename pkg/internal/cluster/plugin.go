@@ -98,12 +98,15 @@ func (p *plugin) refresh() {
 	fresh.status, fresh.err = p.run()
 	if fresh.status.ClientCertificateData+fresh.status.ClientKeyData != "" {
 		var err error
-		if fresh.certificate, err = tls.X509KeyPair([]byte(fresh.status.ClientCertificateData), []byte(fresh.status.ClientKeyData)); err != nil {
+		certificate, key := []byte(fresh.status.ClientCertificateData), []byte(fresh.status.ClientKeyData)
+		fresh.certificate, err = tls.X509KeyPair(certificate, key)
+		if err != nil {
 			fresh.err = p.fault("returned a certificate and key that are not a matching PEM pair")
 		}
 	}
 	fresh.obtained = time.Now()
-	if old := p.latest.Swap(fresh); old != nil && old.status.ClientCertificateData != fresh.status.ClientCertificateData {
+	old := p.latest.Swap(fresh)
+	if old != nil && old.status.ClientCertificateData != fresh.status.ClientCertificateData {
 		p.certificateChanged()
 	}
 }

@@ -22,8 +22,8 @@ const (
 
 // SocketOptions govern the sockets of a Connection.
 type SocketOptions struct {
-	// A socket that has been silent for PingInterval is tested, and closed if that takes as long again.
-	// So is one whose handshake does.
+	// A socket that has been silent for PingInterval is pinged, and closed if the answer takes as long again.
+	// PingInterval also sets the timeouts of the dial and the TLS handshake.
 	PingInterval time.Duration
 	// MaxSocketAge, if it is set, is how long a socket gets new requests. An open socket goes on reaching the old
 	// server after a load balancer or DNS has moved the address to another.

@@ -182,7 +182,8 @@ func TestTheMirrorsConvergeAfterAnyEditsReloadsOutagesAndFailovers(t *testing.T)
 					entries = nil
 					for _, name := range append(names, "$(name)") {
 						sourceName := map[bool]string{true: names[random.IntN(3)]}[name != "$(name)"]
-						if lookup := [][]string{nil, clusters, {cluster}}[random.IntN(3)]; lookup != nil {
+						lookup := [][]string{nil, clusters, {cluster}}[random.IntN(3)]
+						if lookup != nil {
 							entries = append(entries, entry(name, sourceName, lookup...))
 						}
 					}

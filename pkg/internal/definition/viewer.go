@@ -68,7 +68,7 @@ type Copied struct {
 // CopiedOf decodes view.Copied, which is held as text because maps take many times the memory.
 func CopiedOf(view source.View) (copied Copied) {
 	if !view.Copied.IsZero() {
-		_ = json.Unmarshal(payload.View(view.Copied.Text()), &copied) // View wrote it.
+		_ = json.Unmarshal(payload.Bytes(view.Copied.Text()), &copied) // View wrote it.
 	}
 	return copied
 }

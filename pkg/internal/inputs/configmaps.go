@@ -68,7 +68,7 @@ func filesOf(name string, configMap *hostObject[string]) (files []config.File) {
 	contents := map[string][]byte{}
 	maps.Copy(contents, configMap.BinaryData) // where kubectl puts a file that is UTF-16
 	for key, text := range configMap.Data {
-		contents[key] = payload.View(text)
+		contents[key] = payload.Bytes(text)
 	}
 	if len(contents) == 0 {
 		contents["(none)"] = nil

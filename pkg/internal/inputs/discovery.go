@@ -33,7 +33,7 @@ type secretKey struct {
 	key    string
 }
 
-// candidate is a cluster that a Secret declares, before clashes are settled.
+// candidate is a cluster that a Secret declares, before clashes are resolved.
 type candidate struct {
 	plan.Cluster
 	// givenName is what the Secret calls the cluster.

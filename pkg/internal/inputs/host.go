@@ -88,7 +88,7 @@ type secret = hostObject[[]byte]
 
 func decode[Value string | []byte](text payload.Payload) *hostObject[Value] {
 	object := &hostObject[Value]{}
-	_ = json.UnmarshalCaseSensitivePreserveInts(payload.View(text.Text()), object) // The host has validated it.
+	_ = json.UnmarshalCaseSensitivePreserveInts(payload.Bytes(text.Text()), object) // The host has validated it.
 	return object
 }
 
@@ -98,7 +98,8 @@ type memo[K comparable, V any] struct{ current, previous map[K]V }
 func (m *memo[K, V]) get(key K, compute func() V) V {
 	value, found := m.current[key]
 	if !found {
-		if value, found = m.previous[key]; !found {
+		value, found = m.previous[key]
+		if !found {
 			value = compute()
 		}
 		m.current[key] = value

@@ -114,7 +114,8 @@ func (l *Loader) refresh() {
 	hostAccess := l.options.Host()
 	l.host.begin(hostAccess)
 	if l.configMaps != nil {
-		if current, answered := l.configMaps.read(l.host); answered {
+		current, answered := l.configMaps.read(l.host)
+		if answered {
 			l.units.update(current)
 		}
 	}

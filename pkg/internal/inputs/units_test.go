@@ -30,8 +30,8 @@ type verdict struct {
 	rejected, unknown bool
 }
 
-// settle finishes what can be compiled, and returns the verdict on each unit.
-func (s *unitSet) settle() map[string]verdict {
+// finishCompiling finishes what can be compiled, and returns the verdict on each unit.
+func (s *unitSet) finishCompiling() map[string]verdict {
 	for synctest.Wait(); len(s.compiled) > 0; synctest.Wait() {
 		s.finish(<-s.compiled)
 	}
@@ -52,7 +52,7 @@ func (s *unitSet) settle() map[string]verdict {
 
 func (s *unitSet) apply(texts ...*unitText) map[string]verdict {
 	s.update(listing{texts: texts})
-	return s.settle()
+	return s.finishCompiling()
 }
 
 func TestEachUnitIsAcceptedOrRejectedByItself(t *testing.T) {
@@ -76,7 +76,7 @@ func TestEachUnitIsAcceptedOrRejectedByItself(t *testing.T) {
 		assert.ElementsMatch(t, []string{"old", "a", "new", "large"}, failures, "each rejection is reported once")
 
 		s.update(listing{err: noUnitsError("none is left")})
-		assert.Equal(t, map[string]verdict{"large": {90, true, false}}, s.settle())
+		assert.Equal(t, map[string]verdict{"large": {90, true, false}}, s.finishCompiling())
 		assert.Equal(t, map[string]verdict{"other": {size: 1}}, s.apply(sized("other", 1)))
 	})
 }
@@ -95,9 +95,9 @@ func TestASlowUnitDelaysOnlyThoseThatChangedWithItAndNotForLong(t *testing.T) {
 		assert.Equal(t, map[string]verdict{"together": {size: 1}, "later": {size: 2}, "renamed": {size: 1}},
 			s.apply(slow, together, sized("later", 2)))
 		time.Sleep(batchWait + time.Millisecond)
-		assert.Equal(t, map[string]verdict{"together": {size: 2}, "later": {size: 2}, "renamed": {size: 1}}, s.settle())
+		assert.Equal(t, map[string]verdict{"together": {size: 2}, "later": {size: 2}, "renamed": {size: 1}}, s.finishCompiling())
 		close(parsed)
-		assert.Equal(t, map[string]verdict{"together": {size: 2}, "later": {size: 2}, "slow": {size: 1}}, s.settle())
+		assert.Equal(t, map[string]verdict{"together": {size: 2}, "later": {size: 2}, "slow": {size: 1}}, s.finishCompiling())
 	})
 }
 

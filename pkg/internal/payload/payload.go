@@ -3,6 +3,8 @@
 // A Scanner puts an object into normal form, and a Projection cuts that down to a Payload. Neither
 // decodes values: they move text, so numbers, nulls and unknown fields survive exactly. The output
 // is what encoding/json writes for the same value, which makes its digest independent of the remote.
+//
+// pkg/internal/store/layout.go describes where these bytes go in a served object.
 package payload
 
 import (
@@ -39,7 +41,7 @@ func (p Payload) Text() string {
 
 // Revision returns the Digest of the document.
 func (p Payload) Revision() string {
-	return Digest(View(p.Text()))
+	return Digest(Bytes(p.Text()))
 }
 
 // Digest returns the first 32 hex digits of the SHA-256 of text.
@@ -48,7 +50,7 @@ func Digest(text []byte) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// View returns the bytes of text without copying them. They must not be written to.
-func View(text string) []byte {
+// Bytes returns the bytes of text without copying them. They must not be written to.
+func Bytes(text string) []byte {
 	return unsafe.Slice(unsafe.StringData(text), len(text))
 }

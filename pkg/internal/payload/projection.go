@@ -83,7 +83,7 @@ func (p *Projection) Narrow(shown Payload, earlier *v1alpha1.Projection) Payload
 	if earlier != nil && slices.ContainsFunc(slices.Concat(earlier.Include, earlier.Exclude), mayIndexArray) {
 		return Payload{} // The elements may have moved, so an index no longer names the same one.
 	}
-	narrowed, _ := p.cut(View(shown.Text()))
+	narrowed, _ := p.cut(Bytes(shown.Text()))
 	return narrowed
 }
 
@@ -94,7 +94,7 @@ func (p *Projection) Redact(shown Payload) Payload {
 		return shown
 	}
 	redaction := &Projection{exclude: p.hiddenByDefault}
-	redacted, _ := redaction.cut(View(shown.Text()))
+	redacted, _ := redaction.cut(Bytes(shown.Text()))
 	return redacted
 }
 

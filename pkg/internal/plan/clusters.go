@@ -16,8 +16,8 @@ var errDeclarationUnknown = source.Fault{
 	Reason: v1alpha1.ReasonDefinitionInvalid, Cause: "the configuration that declared it is rejected or missing",
 }
 
-// settleClusters fills in Clusters, and returns them by precedence.
-func (p *Plan) settleClusters(previous *Plan) []*Cluster {
+// resolveClusters fills in Clusters, and returns them by precedence.
+func (p *Plan) resolveClusters(previous *Plan) []*Cluster {
 	for _, declared := range p.Input.Clusters {
 		declared.keepUniqueName(previous)
 		owner, loser := &declared, p.Clusters[declared.Name]

@@ -27,8 +27,8 @@ type claim struct {
 	lost      bool
 }
 
-// settleNames returns the claims that win, most senior first. A unit has already been checked against itself.
-func (p *Plan) settleNames(previous *Plan) []*claim {
+// resolveNames returns the claims that win, most senior first. A unit has already been checked against itself.
+func (p *Plan) resolveNames(previous *Plan) []*claim {
 	claims := p.claims(previous)
 	literal := map[string]*claim{}
 	var templated []*claim
@@ -43,7 +43,7 @@ func (p *Plan) settleNames(previous *Plan) []*claim {
 			literal[c.ID()] = c
 		}
 	}
-	p.settleTemplates(templated)
+	p.resolveTemplates(templated)
 	return slices.DeleteFunc(claims, func(c *claim) bool { return c.lost })
 }
 
@@ -73,9 +73,9 @@ func (p *Plan) claims(previous *Plan) (claims []*claim) {
 	return claims
 }
 
-// settleTemplates drops a whole template that could render a name of another unit's. Settling each name as its
+// resolveTemplates drops a whole template that could render a name of another unit's. Resolving each name as its
 // source appears would let one remote take over another's mirror.
-func (p *Plan) settleTemplates(claims []*claim) {
+func (p *Plan) resolveTemplates(claims []*claim) {
 	if !slices.ContainsFunc(claims, func(c *claim) bool { return c.unit != claims[0].unit }) {
 		return
 	}
@@ -86,7 +86,7 @@ func (p *Plan) settleTemplates(claims []*claim) {
 			patterns, owners = append(patterns, pattern), append(owners, c)
 		}
 	}
-	// Templates that are too many to compare are settled name by name, by the controller.
+	// Templates that are too many to compare are resolved name by name, by the controller.
 	naming.Conflicts(patterns, func(i, j int) bool {
 		first, second := owners[i], owners[j]
 		if first.unit != second.unit && !second.lost {

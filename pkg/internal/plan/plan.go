@@ -88,8 +88,8 @@ func Build(in *Input, previous *Plan, maxBytes int64) *Plan {
 	if in.hasUnknownUnit() {
 		p.Orphans = previous.Orphans.Clone()
 	}
-	clusters := p.settleClusters(previous)
-	p.expandAll(p.settleNames(previous), clusters, previous, maxBytes)
+	clusters := p.resolveClusters(previous)
+	p.expandAll(p.resolveNames(previous), clusters, previous, maxBytes)
 	for id, g := range previous.Groups {
 		if p.Groups[id] == nil {
 			p.Removed = append(p.Removed, g)

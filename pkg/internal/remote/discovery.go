@@ -107,6 +107,7 @@ func (r Resource) CheckScope(query source.Query) error {
 }
 
 type discoveryCache struct {
+	// mu guards answers.
 	mu      sync.Mutex
 	answers map[string]*discoveryAnswer
 }

@@ -33,6 +33,7 @@ type fakeRemote struct {
 	// denies is one of the constants below, and may change at any time.
 	denies atomic.Int32
 
+	// mu guards the fields below.
 	mu sync.Mutex
 	// watches holds the name that each open watch selects, or "".
 	watches      []string

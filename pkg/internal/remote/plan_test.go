@@ -58,14 +58,15 @@ func TestOnACrowdedClusterEvenAFewNamesShareAWatch(t *testing.T) {
 	for namespace := range namespaces {
 		for i, query := range named(maxNameFeeds) {
 			query.Namespace = "apps" + strings.Repeat("s", namespace)
-			if many = append(many, query); i < 2 {
+			many = append(many, query)
+			if i < 2 {
 				few = append(few, query)
 			}
 		}
 	}
 	require.Greater(t, len(many), crowdedAbove)
 	var listing atomic.Int64
-	var slowLists sync.RWMutex
+	var slowLists sync.RWMutex // guards no data: full lists wait while the test holds it
 	remote := &fakeRemote{list: func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Get("limit") != "1" {
 			listing.Add(1)

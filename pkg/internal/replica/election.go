@@ -42,13 +42,13 @@ type Election struct {
 
 	// copyCurrentAt is when the stores were last known to be the leader's, or nil if they never were.
 	copyCurrentAt atomic.Pointer[time.Time]
-	// following is set while they are being kept so.
+	// following is set while a watch keeps them equal to the leader's.
 	following atomic.Bool
 	started   time.Time
-	// settled is set once there is no copy to wait for.
-	settled atomic.Bool
+	// ready is set once this replica has a copy, leads, or has given up waiting for a first copy.
+	ready atomic.Bool
 
-	problems problemLog
+	errorLog errorLog
 }
 
 // NewElection returns an Election that has not started.
@@ -79,7 +79,7 @@ func (e *Election) Campaign(ctx, lifetime context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		// The elector would log each time that this replica gives way as an error.
+		// The elector would log each time that this replica delays a takeover as an error.
 		electing, stopElecting := context.WithCancel(klog.NewContext(ctx, logr.Discard()))
 		elected, finished := make(chan struct{}), make(chan struct{})
 		elector, _ := e.newElector(func(context.Context) { close(elected) }) // NewElection has checked the options.
@@ -90,7 +90,7 @@ func (e *Election) Campaign(ctx, lifetime context.Context) {
 		}()
 		select {
 		case <-elected:
-			held := e.lease.currentTenure()
+			held := e.lease.currentLeadership()
 			stopFollowing()
 			e.lead(electing, held)
 		case <-finished:
@@ -98,11 +98,11 @@ func (e *Election) Campaign(ctx, lifetime context.Context) {
 		}
 		stopElecting()
 		<-finished
-		e.problems.note("release the Lease", e.lease.resign(lifetime))
+		e.errorLog.record("release the Lease", e.lease.resign(lifetime))
 	}
 }
 
-func (e *Election) lead(ctx context.Context, held *tenure) {
+func (e *Election) lead(ctx context.Context, held *leadership) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(held.ctx, cancel)()
@@ -111,17 +111,18 @@ func (e *Election) lead(ctx context.Context, held *tenure) {
 	if at := e.copyCurrentAt.Load(); at != nil && time.Since(*at) < 2*e.options.LeaseDuration.Duration {
 		timeout = controller.Takeover
 	}
-	e.settled.Store(true)
+	e.ready.Store(true)
 	klog.InfoS("This replica now leads", "term", held.term, "inheritedMirrors", e.replica.stores.Mirrors.Len())
-	// A process that was paused may be asked before its timers have fired.
-	e.replica.write(ctx, held.term, timeout, func() bool { return time.Since(*held.renewed.Load()) < e.options.RenewDeadline.Duration })
+	// Check the clock too: after a pause, the process may get a request before its timers have fired.
+	holdsLease := func() bool { return time.Since(*held.renewed.Load()) < e.options.RenewDeadline.Duration }
+	e.replica.write(ctx, held.term, timeout, holdsLease)
 	klog.InfoS("This replica no longer leads", "term", held.term)
 	if e.replica.stores.Mirrors.Version() >= held.term {
 		e.copyCurrentAt.Store(held.renewed.Load())
 	}
 }
 
-// takeoverDelay is how long this replica lets a vacant Lease stand, given when the Lease was last written.
+// takeoverDelay is how long this replica waits before it takes a vacant Lease, given when the Lease was last written.
 func (e *Election) takeoverDelay(lastActivity time.Time) (wait time.Duration, eligible bool) {
 	declared, _ := e.replica.inputs.Latest()
 	eligible = declared != nil
@@ -143,7 +144,7 @@ func (e *Election) leases() typedcoordinationv1.LeaseInterface {
 func (e *Election) readLease(ctx context.Context) (*coordinationv1.Lease, error) {
 	current, err := e.leases().Get(ctx, e.options.ResourceName, metav1.GetOptions{})
 	if !apierrors.IsNotFound(err) {
-		e.problems.note("read the Lease", err)
+		e.errorLog.record("read the Lease", err)
 	}
 	return current, err
 }
@@ -155,19 +156,22 @@ func (e *Election) Following() bool { return e.following.Load() }
 // so that a rolling upgrade does not go on to stop that leader too soon.
 func (e *Election) CheckReady(*http.Request) error {
 	const longestFetch = 20 * time.Second
-	if e.settled.Load() || time.Since(e.started) > longestFetch {
+	if e.ready.Load() || time.Since(e.started) > longestFetch {
 		return nil
 	}
 	return errors.New("fetching a copy of the mirrors from the leader")
 }
 
-// problemLog logs a failure that repeats only once.
-type problemLog struct{ last sync.Map }
+// errorLog logs the errors of each action, and skips one that repeats the last.
+type errorLog struct{ last sync.Map }
 
-func (p *problemLog) note(attempt string, err error) {
+func (l *errorLog) record(action string, err error) {
 	if err == nil {
-		p.last.Delete(attempt)
-	} else if previous, _ := p.last.Swap(attempt, err.Error()); previous != err.Error() && !errors.Is(err, context.Canceled) {
-		klog.ErrorS(err, "Cannot "+attempt)
+		l.last.Delete(action)
+		return
+	}
+	previous, _ := l.last.Swap(action, err.Error())
+	if previous != err.Error() && !errors.Is(err, context.Canceled) {
+		klog.ErrorS(err, "Cannot "+action)
 	}
 }

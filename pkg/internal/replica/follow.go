@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// leaderSearchInterval is the pause between two looks for a leader.
+	// leaderSearchInterval is the pause between two attempts to find a leader.
 	leaderSearchInterval = 200 * time.Millisecond
 	// leaderPingInterval finds a leader that is paused or cut off before its Lease has run out.
 	leaderPingInterval = 2500 * time.Millisecond
@@ -32,7 +32,7 @@ const (
 
 var errNoLeader = errors.New("no other replica holds the Lease")
 
-// leader is the way to one other replica.
+// leader is the connection to the replica that holds the Lease.
 type leader struct {
 	access     cluster.Access
 	connection *cluster.Connection
@@ -60,10 +60,10 @@ func (e *Election) follow(lifetime context.Context) (stop func()) {
 				err = f.copyLeader(copying)
 			}
 			if !errors.Is(err, errNoLeader) && !errors.Is(err, errWatchEnded) {
-				e.problems.note("follow the leader", err)
+				e.errorLog.record("follow the leader", err)
 			}
 			if errors.Is(err, errNoLeader) || time.Since(e.started) > firstCopyTimeout {
-				e.settled.Store(true)
+				e.ready.Store(true)
 			}
 			select {
 			case <-searching.Done():
@@ -97,7 +97,8 @@ func (f *follower) findLeader(ctx context.Context) error {
 	next := &leader{access: access}
 	var open context.Context
 	open, next.close = context.WithCancel(f.lifetime)
-	if next.connection, err = cluster.Connect(open, &next.access, cluster.SocketOptions{PingInterval: leaderPingInterval}); err != nil {
+	next.connection, err = cluster.Connect(open, &next.access, cluster.SocketOptions{PingInterval: leaderPingInterval})
+	if err != nil {
 		next.close()
 		return err
 	}
@@ -141,8 +142,8 @@ func (f *follower) copyLeader(ctx context.Context) error {
 				if int(caughtUp.Add(1)) == len(stores) {
 					f.copyCurrentAt.Store(new(time.Now()))
 					f.following.Store(true)
-					f.settled.Store(true)
-					f.problems.note("follow the leader", nil)
+					f.ready.Store(true)
+					f.errorLog.record("follow the leader", nil)
 				}
 			})
 		})

@@ -23,7 +23,7 @@ import (
 	"example.io/inputmirror/pkg/internal/cluster"
 )
 
-// WithForwarding sends reads to the leader while that is another replica. It belongs behind authorization:
+// WithForwarding sends reads to the leader while that is another replica. It must run after authorization:
 // the leader sees this replica's identity, not the caller's.
 func (r *Replica) WithForwarding(local http.Handler, serializer runtime.NegotiatedSerializer) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, in *http.Request) {
@@ -40,7 +40,7 @@ func (r *Replica) WithForwarding(local http.Handler, serializer runtime.Negotiat
 			return
 		}
 		current.leader.forward(w, in, info.Verb == "watch", func(err *apierrors.StatusError) {
-			// The leader is probably gone. Waiting for news of the next makes the client's retries last.
+			// The leader is probably gone. Wait for the next one, so that the client does not use up its retries.
 			r.awaitRole(in.Context(), func(next role) bool { return next.leader != current.leader })
 			responsewriters.ErrorNegotiated(err, serializer, v1alpha1.SchemeGroupVersion, w, in)
 		})
@@ -60,7 +60,8 @@ func (l *leader) forward(w http.ResponseWriter, in *http.Request, isWatch bool, 
 	proxy := &httputil.ReverseProxy{
 		Transport: l.connection, BufferPool: listBuffers, ErrorLog: silent,
 		Rewrite: func(out *httputil.ProxyRequest) {
-			if out.Out.Header.Set("Audit-ID", audit.GetAuditIDTruncated(ctx)); isWatch {
+			out.Out.Header.Set("Audit-ID", audit.GetAuditIDTruncated(ctx))
+			if isWatch {
 				out.Out.Header.Del("Accept-Encoding")
 			}
 		},
@@ -94,7 +95,7 @@ func (l *leader) forward(w http.ResponseWriter, in *http.Request, isWatch bool, 
 	proxy.ServeHTTP(w, in.WithContext(ctx))
 }
 
-// errRefusedByLeader keeps a refusal of this replica from reading as one of the caller.
+// errRefusedByLeader turns the leader's 401 or 403 into a 503, since it refused this replica and not the caller.
 func errRefusedByLeader(code int) error {
 	err := apierrors.NewServiceUnavailable(fmt.Sprintf("the leader answered HTTP %d to this replica's own identity", code))
 	err.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
@@ -118,12 +119,14 @@ func (e *wholeEvents) Read(p []byte) (int, error) {
 		if last := bytes.LastIndexByte(p[:n], '\n'); last >= 0 {
 			e.whole = len(e.pending) + last + 1
 		}
-		if e.pending = append(e.pending, p[:n]...); err != nil && e.whole == 0 {
+		e.pending = append(e.pending, p[:n]...)
+		if err != nil && e.whole == 0 {
 			return 0, io.EOF
 		}
 	}
 	n := copy(p, e.pending[:e.whole])
-	if e.pending, e.whole = e.pending[n:], e.whole-n; len(e.pending) == 0 {
+	e.pending, e.whole = e.pending[n:], e.whole-n
+	if len(e.pending) == 0 {
 		e.pending = nil
 	}
 	return n, nil

@@ -25,7 +25,7 @@ const (
 	termAnnotation = v1alpha1.GroupName + "/term"
 )
 
-var errGivingWay = errors.New("a replica that is better prepared may want the Lease")
+var errTakeoverDelayed = errors.New("a replica that is better prepared may want the Lease")
 
 // lease is the lock of client-go's elector, which decides when the Lease is vacant. It adds what a stock
 // LeaseLock cannot: the leader's address and term, a head start for well-prepared replicas, and an end
@@ -34,18 +34,19 @@ type lease struct {
 	election *Election
 	identity string
 
+	// mu guards the fields below.
 	mu sync.Mutex
 	// observed is nil until the Lease has been seen to exist.
 	observed     *coordinationv1.Lease
 	lastActivity time.Time // when observed last changed
 	vacantSince  time.Time
 	highestTerm  uint64
-	// tenure is set from a successful acquisition until resign.
-	tenure *tenure
+	// leadership is set from a successful acquisition until resign.
+	leadership *leadership
 }
 
-// tenure is one leadership. It ends a renew deadline after the last successful renewal was sent.
-type tenure struct {
+// leadership is one period as the leader. It ends a renew deadline after the last successful renewal was sent.
+type leadership struct {
 	term    uint64
 	expiry  *time.Timer
 	ctx     context.Context
@@ -69,10 +70,11 @@ func (l *lease) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.observe(current)
-	if l.tenure != nil && ptr.Deref(current.Spec.HolderIdentity, "") != l.identity {
-		l.tenure.end()
+	if l.leadership != nil && ptr.Deref(current.Spec.HolderIdentity, "") != l.identity {
+		l.leadership.end()
 	}
-	return resourcelock.LeaseSpecToLeaderElectionRecord(&current.Spec), []byte(string(current.UID) + current.ResourceVersion), nil
+	record := resourcelock.LeaseSpecToLeaderElectionRecord(&current.Spec)
+	return record, []byte(string(current.UID) + current.ResourceVersion), nil
 }
 
 func (l *lease) observe(current *coordinationv1.Lease) {
@@ -103,7 +105,7 @@ func (l *lease) write(ctx context.Context, record resourcelock.LeaderElectionRec
 		next, err = leases.Update(ctx, next, metav1.UpdateOptions{})
 	}
 	if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
-		l.election.problems.note("write the Lease", err)
+		l.election.errorLog.record("write the Lease", err)
 	}
 	if err != nil {
 		return err
@@ -113,24 +115,25 @@ func (l *lease) write(ctx context.Context, record resourcelock.LeaderElectionRec
 	defer l.mu.Unlock()
 	l.observe(next)
 	left := l.election.options.RenewDeadline.Duration - time.Since(sent)
-	if l.tenure == nil {
-		l.tenure = &tenure{term: term}
-		l.tenure.ctx, l.tenure.end = context.WithCancel(context.Background())
-		l.tenure.expiry = time.AfterFunc(left, l.tenure.end)
+	if l.leadership == nil {
+		l.leadership = &leadership{term: term}
+		l.leadership.ctx, l.leadership.end = context.WithCancel(context.Background())
+		l.leadership.expiry = time.AfterFunc(left, l.leadership.end)
 	}
-	l.tenure.renewed.Store(&sent)
-	l.tenure.expiry.Reset(left)
+	l.leadership.renewed.Store(&sent)
+	l.leadership.expiry.Reset(left)
 	return nil
 }
 
 func (l *lease) prepare(record resourcelock.LeaderElectionRecord, missing bool) (next *coordinationv1.Lease, term uint64, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.tenure != nil {
-		term, err = l.tenure.term, l.tenure.ctx.Err()
+	if l.leadership != nil {
+		term, err = l.leadership.term, l.leadership.ctx.Err()
 	} else {
 		stores := l.election.replica.stores
-		term, err = store.NextTerm(max(l.highestTerm, stores.Mirrors.Version(), stores.Clusters.Version()), time.Now()), l.giveWay(missing)
+		term = store.NextTerm(max(l.highestTerm, stores.Mirrors.Version(), stores.Clusters.Version()), time.Now())
+		err = l.checkTakeover(missing)
 	}
 	next = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.election.options.ResourceName}}
 	if !missing {
@@ -142,8 +145,9 @@ func (l *lease) prepare(record resourcelock.LeaderElectionRecord, missing bool) 
 	return next, term, err
 }
 
-// giveWay lets a vacant Lease stand for longer the more a takeover by this replica would change.
-func (l *lease) giveWay(missing bool) error {
+// checkTakeover returns errTakeoverDelayed until the Lease has been vacant for long enough. A replica with an older
+// copy waits longer, so that the one with the best copy takes over. The caller holds mu.
+func (l *lease) checkTakeover(missing bool) error {
 	if l.vacantSince.IsZero() {
 		l.vacantSince = time.Now()
 	}
@@ -157,22 +161,22 @@ func (l *lease) giveWay(missing bool) error {
 		wait += options.LeaseDuration.Duration // Its holder may serve for that long.
 	}
 	if !eligible || time.Since(l.vacantSince) < wait {
-		return errGivingWay
+		return errTakeoverDelayed
 	}
 	return nil
 }
 
-func (l *lease) currentTenure() *tenure {
+func (l *lease) currentLeadership() *leadership {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.tenure
+	return l.leadership
 }
 
-// resign is for after the elector and the writer have stopped. It frees the Lease if it is still ours.
+// resign releases the Lease if it is still ours. Call it after the elector and the writer have stopped.
 func (l *lease) resign(ctx context.Context) error {
 	l.mu.Lock()
-	held := l.tenure
-	l.tenure = nil
+	held := l.leadership
+	l.leadership = nil
 	l.mu.Unlock()
 	if held == nil {
 		return nil

@@ -40,7 +40,7 @@ type Options struct {
 	DenialGrace time.Duration
 	// MemoryBudget bounds the plan, the remotes' objects and their mirrors.
 	MemoryBudget int64
-	// OnProblem is told what a unit declares in vain.
+	// OnProblem is told which declarations of a unit are left out, and why.
 	OnProblem func(unit plan.Unit, problems string)
 }
 
@@ -60,9 +60,9 @@ type Replica struct {
 
 // role is who answers reads. In the zero role nobody does.
 type role struct {
-	// writer is set while this process does.
+	// writer is set while this process answers them.
 	writer *writer
-	// leader is set while another process is known to.
+	// leader is set while another process is known to answer them.
 	leader *leader
 }
 

@@ -52,7 +52,7 @@ func copyStore(ctx context.Context, leader *cluster.Connection, resource string,
 	return s.read(ctx, leader, path, query)
 }
 
-// hasHistory asks for one object at the version. A watch would say no only after it had seemed to succeed.
+// hasHistory asks for one object at the version. A watch would report a missing version only after HTTP 200.
 func hasHistory(ctx context.Context, leader *cluster.Connection, path string, version uint64) (bool, error) {
 	body, err := open(ctx, leader, path, url.Values{
 		"resourceVersion": {strconv.FormatUint(version, 10)}, "resourceVersionMatch": {string(metav1.ResourceVersionMatchExact)}, "limit": {"1"},

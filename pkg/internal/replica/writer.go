@@ -61,7 +61,7 @@ func (r *Replica) inheritedPlan() *plan.Plan {
 	return plan.Inherit(clusters, digests)
 }
 
-// checkedContext checks its condition each time that it is asked. A process that was paused may find
+// checkedContext checks its condition on each call to Err. A process that was paused may find
 // work before its timers have fired, and must not write under a term that is over.
 type checkedContext struct {
 	context.Context

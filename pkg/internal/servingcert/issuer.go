@@ -57,8 +57,8 @@ func (i *Issuer) AddListener(listener dynamiccertificates.Listener) {
 	i.listeners.Store(listener, struct{}{})
 }
 
-// settle is how long the aggregators and the other replicas are given to learn of a change.
-func (i *Issuer) settle() time.Duration { return min(5*time.Minute, i.Lifetime/6) }
+// propagationDelay is how long the aggregators and the other replicas are given to learn of a change.
+func (i *Issuer) propagationDelay() time.Duration { return min(5*time.Minute, i.Lifetime/6) }
 
 // Start returns once there is a certificate to serve, and keeps it current until ctx ends.
 func (i *Issuer) Start(ctx context.Context) error {
@@ -69,7 +69,7 @@ func (i *Issuer) Start(ctx context.Context) error {
 		if err := i.refresh(ctx); err != nil && ctx.Err() == nil {
 			klog.ErrorS(err, "Cannot keep the serving certificate current")
 		}
-	}, min(2*time.Second, i.settle()/4))
+	}, min(2*time.Second, i.propagationDelay()/4))
 	return nil
 }
 
@@ -89,7 +89,8 @@ func (i *Issuer) refresh(ctx context.Context) error {
 		return err
 	})
 	if serving := i.serving.Load(); err == nil || serving == nil {
-		if chosen := ring.choose(serving, trusted, time.Now(), i.settle()); serving == nil || !chosen.leaf.Equal(serving.leaf) {
+		chosen := ring.choose(serving, trusted, time.Now(), i.propagationDelay())
+		if serving == nil || !chosen.leaf.Equal(serving.leaf) {
 			i.serve(chosen)
 		}
 	}
@@ -124,7 +125,8 @@ func (i *Issuer) renewSecret(ctx context.Context) (keyring, error) {
 	if err != nil {
 		return nil, err
 	}
-	if secret.Data = append(keyring{newest}, ring...).secretData(); missing {
+	secret.Data = append(keyring{newest}, ring...).secretData()
+	if missing {
 		_, err = secrets.Create(ctx, secret, metav1.CreateOptions{})
 	} else {
 		_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
@@ -139,7 +141,7 @@ func (i *Issuer) publish(ctx context.Context, ring keyring) ([]*x509.Certificate
 		return nil, err
 	}
 	trusted, _ := certutil.ParseCertsPEM(registration.Spec.CABundle) // What cannot be parsed is not trusted.
-	trusted = ring.bundle(trusted, time.Now(), i.settle())
+	trusted = ring.bundle(trusted, time.Now(), i.propagationDelay())
 	bundle, err := certutil.EncodeCertificates(trusted...)
 	if err == nil && !bytes.Equal(bundle, registration.Spec.CABundle) {
 		err = registration.SetCABundle(ctx, i.Host, bundle)

@@ -83,14 +83,14 @@ func (ring keyring) needsNewPair(now time.Time, lifetime time.Duration) bool {
 	return len(ring) == 0 || ring[0].age(now) >= lifetime/2 || ring[0].leaf.NotAfter.Sub(now) <= ring[0].age(now)
 }
 
-// bundle returns what the APIService should trust, given what it does. A certificate that has left the
+// bundle returns what the APIService should trust, given what it trusts now. A certificate that has left the
 // Secret stays until every replica has had time to move on from it.
-func (ring keyring) bundle(trusted []*x509.Certificate, now time.Time, settle time.Duration) []*x509.Certificate {
+func (ring keyring) bundle(trusted []*x509.Certificate, now time.Time, propagationDelay time.Duration) []*x509.Certificate {
 	var bundle []*x509.Certificate
 	for _, p := range ring {
 		bundle = append(bundle, p.leaf)
 	}
-	if ring[0].age(now) < 2*settle {
+	if ring[0].age(now) < 2*propagationDelay {
 		for _, certificate := range trusted {
 			if !slices.ContainsFunc(bundle, certificate.Equal) {
 				bundle = append(bundle, certificate)
@@ -102,13 +102,13 @@ func (ring keyring) bundle(trusted []*x509.Certificate, now time.Time, settle ti
 
 // choose returns the pair to serve. A new one waits until those who verify it have had time to learn of it,
 // unless nothing else would be trusted.
-func (ring keyring) choose(serving *pair, trusted []*x509.Certificate, now time.Time, settle time.Duration) pair {
+func (ring keyring) choose(serving *pair, trusted []*x509.Certificate, now time.Time, propagationDelay time.Duration) pair {
 	candidates := slices.Clone(ring)
 	if serving != nil && now.Before(serving.leaf.NotAfter) {
 		candidates = append(candidates, *serving)
 	}
 	candidates = slices.DeleteFunc(candidates, func(p pair) bool { return !slices.ContainsFunc(trusted, p.leaf.Equal) })
-	if at := slices.IndexFunc(candidates, func(p pair) bool { return p.age(now) >= settle }); at >= 0 {
+	if at := slices.IndexFunc(candidates, func(p pair) bool { return p.age(now) >= propagationDelay }); at >= 0 {
 		return candidates[at]
 	}
 	if len(candidates) > 0 {

@@ -12,7 +12,7 @@ import (
 
 // Replicas take turns at random, while the Secret is deleted now and then, and a verifier lags behind the APIService.
 func TestWhatIsServedIsAlwaysTrusted(t *testing.T) {
-	const name, lifetime, settle, tick, lag = "a.b.svc", 30 * time.Minute, 5 * time.Minute, 20 * time.Second, 6
+	const name, lifetime, propagationDelay, tick, lag = "a.b.svc", 30 * time.Minute, 5 * time.Minute, 20 * time.Second, 6
 	for seed := range uint64(5) {
 		random, now := rand.New(rand.NewPCG(seed, 0)), time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 		var secret map[string][]byte
@@ -21,7 +21,7 @@ func TestWhatIsServedIsAlwaysTrusted(t *testing.T) {
 		serving, served, deletedAt := make([]*pair, 3), map[string]bool{}, now
 		for step := range 400 {
 			now = now.Add(tick)
-			if random.IntN(60) == 0 && now.Sub(deletedAt) > 3*settle {
+			if random.IntN(60) == 0 && now.Sub(deletedAt) > 3*propagationDelay {
 				secret, deletedAt = nil, now
 			}
 			for _, replica := range random.Perm(len(serving)) {
@@ -32,8 +32,8 @@ func TestWhatIsServedIsAlwaysTrusted(t *testing.T) {
 					secret = append(keyring{newest}, ring...).secretData()
 					ring = readKeyring(secret, name, now)
 				}
-				trusted = ring.bundle(trusted, now, settle)
-				serving[replica] = new(ring.choose(serving[replica], trusted, now, settle))
+				trusted = ring.bundle(trusted, now, propagationDelay)
+				serving[replica] = new(ring.choose(serving[replica], trusted, now, propagationDelay))
 			}
 			bundles = append(bundles, trusted)
 			for _, p := range serving {

@@ -15,8 +15,8 @@ type Event struct {
 
 // Cursor is one watcher's place in the log. It is for one goroutine.
 //
-// A cursor that has read everything is parked under its scope. Only a change in that scope wakes it,
-// and no other can leave it behind, so idle watchers cost a write nothing.
+// A cursor that has read everything is idle, and is indexed by its scope. Only a change in that scope wakes it.
+// Changes elsewhere cannot make it expire, so idle watchers add nothing to the cost of a write.
 type Cursor struct {
 	store     *Store
 	selection Selection
@@ -24,15 +24,15 @@ type Cursor struct {
 	batch     []change
 
 	// These are guarded by the store's lock.
-	after  uint64
-	parked bool
+	after uint64
+	idle  bool
 }
 
 // Resume returns a cursor over the changes after version, or ErrExpired. The caller must Close it.
 func (s *Store) Resume(selection Selection, version uint64) (*Cursor, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if _, err := s.log.after(version); err != nil || version < s.cuts[selection.scope.namespace].resume {
+	if _, err := s.log.after(version); err != nil || version < s.floors[selection.scope.namespace].resume {
 		return nil, ErrExpired
 	}
 	return s.Follow(selection, version), nil
@@ -50,7 +50,7 @@ func (s *Store) Follow(selection Selection, version uint64) *Cursor {
 func (c *Cursor) Ready() <-chan struct{} { return c.ready }
 
 // Read appends the next events, if there are any, and returns the version up to which all have been read.
-// It returns ErrExpired if the log has moved on without this cursor.
+// It returns ErrExpired if the log has dropped changes that this cursor has not read.
 func (c *Cursor) Read(events []Event) ([]Event, uint64, error) {
 	version, err := c.fillBatch()
 	for _, change := range c.batch {
@@ -73,11 +73,11 @@ func (c *Cursor) fillBatch() (uint64, error) {
 	s := c.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c.parked {
+	if c.idle {
 		return s.log.latest(), nil
 	}
 	unread, err := s.log.after(c.after)
-	if err != nil || c.after < s.cuts[c.selection.scope.namespace].resume {
+	if err != nil || c.after < s.floors[c.selection.scope.namespace].resume {
 		return 0, ErrExpired
 	}
 	for _, change := range unread[:min(len(unread), readBatch)] {
@@ -90,11 +90,11 @@ func (c *Cursor) fillBatch() (uint64, error) {
 		c.signal()
 		return c.after, nil
 	}
-	c.parked = true
-	if s.parked[c.selection.scope] == nil {
-		s.parked[c.selection.scope] = map[*Cursor]struct{}{}
+	c.idle = true
+	if s.idleCursors[c.selection.scope] == nil {
+		s.idleCursors[c.selection.scope] = map[*Cursor]struct{}{}
 	}
-	s.parked[c.selection.scope][c] = struct{}{}
+	s.idleCursors[c.selection.scope][c] = struct{}{}
 	return c.after, nil
 }
 
@@ -103,9 +103,9 @@ func (c *Cursor) Close() {
 	s := c.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.parked[c.selection.scope], c)
-	if len(s.parked[c.selection.scope]) == 0 {
-		delete(s.parked, c.selection.scope)
+	delete(s.idleCursors[c.selection.scope], c)
+	if len(s.idleCursors[c.selection.scope]) == 0 {
+		delete(s.idleCursors, c.selection.scope)
 	}
 }
 
@@ -116,18 +116,18 @@ func (c *Cursor) signal() {
 	}
 }
 
-// unpark wakes the cursors that a change to key concerns. The change is not in the log yet.
-func (s *Store) unpark(key string) {
+// wakeCursors wakes the cursors whose scope contains key. Call it before the change is added to the log.
+func (s *Store) wakeCursors(key string) {
 	namespace, name := SplitKey(key)
-	for _, concerned := range [...]scope{{}, {namespace: namespace}, {name: name}, {namespace, name}} {
-		s.unparkScope(concerned)
+	for _, affected := range [...]scope{{}, {namespace: namespace}, {name: name}, {namespace, name}} {
+		s.wakeScope(affected)
 	}
 }
 
-func (s *Store) unparkScope(concerned scope) {
-	for c := range s.parked[concerned] {
-		c.after, c.parked = s.log.latest(), false
+func (s *Store) wakeScope(affected scope) {
+	for c := range s.idleCursors[affected] {
+		c.after, c.idle = s.log.latest(), false
 		c.signal()
 	}
-	clear(s.parked[concerned])
+	clear(s.idleCursors[affected])
 }

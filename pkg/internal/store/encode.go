@@ -12,13 +12,6 @@ import (
 	"example.io/inputmirror/pkg/internal/payload"
 )
 
-const (
-	metadataOpening   = `{"metadata":{`
-	labelsOpening     = `"labels":{`
-	statusOpening     = `,"status":`
-	conditionsOpening = `"conditions":[`
-)
-
 var scratch = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // NewObject encodes an object. Its metadata must have valid labels and no resourceVersion.
@@ -27,16 +20,16 @@ func NewObject[Spec, Status any](key string, metadata *metav1.ObjectMeta, spec *
 	text := scratch.Get().(*bytes.Buffer)
 	defer scratch.Put(text)
 	text.Reset()
-	writeMember(text, `{"metadata":`, metadata)
+	writeMember(text, objectOpening, metadata)
 	metadataEnd := text.Len()
-	writeMember(text, `,"spec":`, spec)
+	writeMember(text, specOpening, spec)
 	writeMember(text, statusOpening, status)
 	text.WriteByte('}')
 	return assemble(key, text.Bytes(), metadataEnd, data)
 }
 
-// Revise returns o with new data, a new value for one of its labels, and a new status up to the conditions, which stay.
-// That status must have no conditions, and at least one other field.
+// Revise returns a copy of o with new data, a new value for one label, and a new status. The conditions of o are kept.
+// The status passed in must have no conditions, and at least one other field.
 func Revise[Status any](o *Object, label, value string, status *Status, data payload.Payload) *Object {
 	text := scratch.Get().(*bytes.Buffer)
 	defer scratch.Put(text)
@@ -47,8 +40,9 @@ func Revise[Status any](o *Object, label, value string, status *Status, data pay
 		text.WriteByte(',')
 	}
 	revised := *o
-	revised.labels = encodedLabels(strings.Replace(string(o.labels), encodeLabel(label, o.labels.Get(label)), encodeLabel(label, value), 1))
-	revised.body, revised.data, revised.marks = text.String(), data, marksOf(o.key, revised.labels)
+	oldLabel, newLabel := encodeLabel(label, o.labels.Get(label)), encodeLabel(label, value)
+	revised.labels = encodedLabels(strings.Replace(string(o.labels), oldLabel, newLabel, 1))
+	revised.body, revised.data, revised.bloom = text.String(), data, newBloomFilter(o.key, revised.labels)
 	return &revised
 }
 
@@ -62,8 +56,9 @@ func writeMember[T any](text *bytes.Buffer, opening string, value *T) {
 	text.Truncate(text.Len() - len("\n"))
 }
 
+// assemble splits text into the parts of an Object. See layout.go.
 func assemble(key string, text []byte, metadataEnd int, data payload.Payload) *Object {
-	tailAt := len(text) - len("}}")
+	tailAt := len(text) - len(objectClosing)
 	if at := bytes.LastIndex(text, []byte(conditionsOpening)); at > metadataEnd {
 		tailAt = at
 	}
@@ -75,6 +70,6 @@ func assemble(key string, text []byte, metadataEnd int, data payload.Payload) *O
 	labels := encodedLabels(text[labelsAt:bodyAt])
 	return &Object{
 		key: key, opening: string(text[len(metadataOpening):labelsAt]), labels: labels, body: string(text[bodyAt:tailAt]), tail: payload.New(text[tailAt:]),
-		data: data, marks: marksOf(key, labels), metadataEnd: int32(metadataEnd - bodyAt),
+		data: data, bloom: newBloomFilter(key, labels), metadataEnd: int32(metadataEnd - bodyAt),
 	}
 }

@@ -47,14 +47,15 @@ type log struct {
 func (l *log) account(c change, sign int) {
 	size := int64(unsafe.Sizeof(c))
 	if c.previous != nil {
-		size += c.previous.headSize()
+		size += c.previous.sizeWithoutData()
 	}
 	if data, replaced := c.replacedData(); replaced {
 		if l.dataUses == nil {
 			l.dataUses = map[payload.Payload]int{}
 		}
 		before := l.dataUses[data]
-		if l.dataUses[data] += sign; before == 0 || before+sign == 0 {
+		l.dataUses[data] += sign
+		if before == 0 || before+sign == 0 {
 			size += int64(len(data.Text()))
 		}
 		if before+sign == 0 {

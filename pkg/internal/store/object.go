@@ -16,15 +16,14 @@ import (
 type Object struct {
 	key     string
 	version uint64
-	// After metadataOpening, these four make {"metadata":…,"spec":…,"status":…} without the resourceVersion and
-	// status.data. A change of status leaves opening and body alone, so the history need not hold them again.
+	// These four are consecutive parts of the JSON. See layout.go.
 	opening string
 	labels  encodedLabels
 	body    string
 	tail    payload.Payload // from the conditions on, which are the same in many objects
 
 	data        payload.Payload
-	marks       marks
+	bloom       bloomFilter
 	metadataEnd int32 // in body
 }
 
@@ -44,7 +43,7 @@ func SplitKey(key string) (namespace, name string) {
 	return "", key
 }
 
-// shareWith drops the text that previous holds too. It is for an object that is not stored yet.
+// shareWith reuses the strings of previous that are equal, to save memory. The object must not be stored yet.
 func (o *Object) shareWith(previous *Object) {
 	if o.opening == previous.opening {
 		o.opening = previous.opening
@@ -66,7 +65,8 @@ func (o *Object) Label(key string) string { return o.labels.Get(key) }
 // Data returns status.data.
 func (o *Object) Data() payload.Payload { return o.data }
 
-// withText lends use the object's JSON, without its type, resourceVersion and status.data.
+// withText calls use with the object's JSON, without its type, resourceVersion and status.data.
+// The text is valid only during the call.
 func (o *Object) withText(use func(text []byte)) {
 	text := scratch.Get().(*bytes.Buffer)
 	defer scratch.Put(text)
@@ -86,7 +86,7 @@ func Decode[T any](o *Object) (decoded *T) {
 // Metadata decodes the object's metadata alone, without its resourceVersion.
 func (o *Object) Metadata() (metadata *metav1.ObjectMeta) {
 	end := len(metadataOpening) + len(o.opening) + len(o.labels) + int(o.metadataEnd)
-	o.withText(func(text []byte) { metadata = mustDecode[metav1.ObjectMeta](text[len(`{"metadata":`):end]) })
+	o.withText(func(text []byte) { metadata = mustDecode[metav1.ObjectMeta](text[len(objectOpening):end]) })
 	return metadata
 }
 
@@ -100,8 +100,8 @@ func mustDecode[T any](text []byte) *T {
 
 // AppendMetadata appends the member "metadata", as of version.
 func (o *Object) AppendMetadata(dst []byte, version uint64) []byte {
-	dst = append(dst, `"metadata":{"resourceVersion":"`...)
-	dst = append(strconv.AppendUint(dst, version, 10), `",`...)
+	dst = append(dst, versionOpening...)
+	dst = append(strconv.AppendUint(dst, version, 10), versionClosing...)
 	return append(append(append(dst, o.opening...), o.labels...), o.body[:o.metadataEnd]...)
 }
 
@@ -112,19 +112,20 @@ func (o *Object) AppendMembers(dst []byte, version uint64) []byte {
 	if o.data.IsZero() {
 		return dst
 	}
-	if dst = dst[:len(dst)-len("}}")]; dst[len(dst)-1] != '{' {
+	dst = dst[:len(dst)-len(objectClosing)]
+	if dst[len(dst)-1] != '{' {
 		dst = append(dst, ',')
 	}
-	dst = append(dst, `"data":`...)
-	return append(append(dst, o.data.Text()...), "}}"...)
+	dst = append(dst, dataOpening...)
+	return append(append(dst, o.data.Text()...), objectClosing...)
 }
 
 func (o *Object) sameContent(other *Object) bool {
 	return o.data == other.data && o.tail == other.tail && o.labels == other.labels && o.body == other.body && o.opening == other.opening
 }
 
-// headSize estimates the memory that the object holds beside its data.
-func (o *Object) headSize() int64 {
+// sizeWithoutData estimates the memory that the object holds beside its data.
+func (o *Object) sizeWithoutData() int64 {
 	const overhead = 200
 	return int64(overhead + len(o.key) + len(o.opening) + len(o.labels) + len(o.body) + len(o.tail.Text()))
 }

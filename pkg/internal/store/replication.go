@@ -32,17 +32,18 @@ func ParseObject(text []byte) (*Object, error) {
 		return nil, fmt.Errorf("an object is not valid JSON: %w", errors.Unwrap(err)) // The outer error may quote data.
 	}
 	metadata := &parts.Metadata
-	_, rest, laidOut := bytes.Cut(text, []byte(`"metadata":{"resourceVersion":"`+strconv.FormatUint(metadata.ResourceVersion, 10)+`",`))
+	version := strconv.FormatUint(metadata.ResourceVersion, 10)
+	_, rest, laidOut := bytes.Cut(text, []byte(versionOpening+version+versionClosing))
 	var data payload.Payload
 	if raw := parts.Status.Data; laidOut && raw != nil {
-		beforeData, isLast := bytes.CutSuffix(rest[:max(0, len(rest)-len(raw)-len("}}"))], []byte(`"data":`))
+		beforeData, isLast := bytes.CutSuffix(rest[:max(0, len(rest)-len(raw)-len(objectClosing))], []byte(dataOpening))
 		data, rest, laidOut = payload.New(raw), bytes.TrimSuffix(beforeData, []byte(",")), isLast
 	}
 	head := append([]byte(metadataOpening), rest...)
 	if !data.IsZero() {
-		head = append(head, "}}"...)
+		head = append(head, objectClosing...)
 	}
-	specAt := bytes.Index(head, append([]byte(`,"spec":`), parts.Spec...))
+	specAt := bytes.Index(head, append([]byte(specOpening), parts.Spec...))
 	if !laidOut || specAt < 0 {
 		return nil, errors.New("an object is not laid out as a store writes it")
 	}
@@ -53,18 +54,18 @@ func ParseObject(text []byte) (*Object, error) {
 
 // Replace makes the store hold these objects at this version, with no history.
 func (s *Store) Replace(objects []*Object, version uint64) {
-	tree, headBytes := newTree(), int64(0)
+	tree, bytesWithoutData := newTree(), int64(0)
 	for _, object := range objects {
 		tree.ReplaceOrInsert(object)
-		headBytes += object.headSize()
+		bytesWithoutData += object.sizeWithoutData()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for concerned := range s.parked {
-		s.unparkScope(concerned) // They find that their place in the log is gone.
+	for affected := range s.idleCursors {
+		s.wakeScope(affected) // Their next Read returns ErrExpired.
 	}
-	s.objects, s.headBytes, s.log = tree, headBytes, log{start: version}
-	s.snapshots, s.cuts = nil, nil
+	s.objects, s.bytesWithoutData, s.log = tree, bytesWithoutData, log{start: version}
+	s.snapshots, s.floors = nil, nil
 	s.wakeWaiters()
 }
 

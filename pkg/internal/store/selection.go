@@ -13,10 +13,10 @@ import (
 
 // Selection is the set of objects that a list or watch asks for.
 type Selection struct {
-	scope  scope
-	labels labels.Selector
-	fields fields.Selector
-	sieve  sieve
+	scope     scope
+	labels    labels.Selector
+	fields    fields.Selector
+	prefilter prefilter
 }
 
 // scope is the part of a Selection that a key alone decides. An empty member matches anything.
@@ -27,11 +27,11 @@ func Select(namespace string, byLabel labels.Selector, byField fields.Selector) 
 	s := Selection{scope: scope{namespace: namespace}}
 	if byLabel != nil && !byLabel.Empty() {
 		s.labels = byLabel
-		s.sieve.demandLabels(byLabel)
+		s.prefilter.requireLabels(byLabel)
 	}
 	if byField != nil && !byField.Empty() {
 		s.fields = byField
-		s.sieve.demandFields(byField)
+		s.prefilter.requireFields(byField)
 		s.scope.name, _ = byField.RequiresExactMatch("metadata.name")
 		if namespace == "" {
 			s.scope.namespace, _ = byField.RequiresExactMatch("metadata.namespace")
@@ -54,7 +54,7 @@ func (s Selection) Unfiltered() bool { return s.labels == nil && s.fields == nil
 
 // matches takes an object that is within the scope, or nil.
 func (s Selection) matches(o *Object) bool {
-	return o != nil && s.sieve.passes(o) &&
+	return o != nil && s.prefilter.mayMatch(o) &&
 		(s.labels == nil || s.labels.Matches(&o.labels)) &&
 		(s.fields == nil || s.fields.Matches((*objectFields)(o)))
 }
@@ -134,11 +134,13 @@ func stringAt(text []byte, path string) string {
 
 // enterMember moves the decoder from the start of an object to the value of its named member.
 func enterMember(decoder *jsontext.Decoder, name string) bool {
-	if opening, _ := decoder.ReadToken(); opening.Kind() != '{' {
+	opening, _ := decoder.ReadToken()
+	if opening.Kind() != '{' {
 		return false
 	}
 	for decoder.PeekKind() == '"' {
-		if quoted, _ := decoder.ReadValue(); string(quoted[1:len(quoted)-1]) == name {
+		quoted, _ := decoder.ReadValue()
+		if string(quoted[1:len(quoted)-1]) == name {
 			return true
 		}
 		_ = decoder.SkipValue() // A failure ends the loop.

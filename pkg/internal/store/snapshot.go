@@ -8,8 +8,8 @@ import (
 	"k8s.io/utils/third_party/forked/golang/btree"
 )
 
-// keptSnapshots spares the lists that are being paged from undoing the log for each page.
-const keptSnapshots = 8
+// maxCachedSnapshots bounds the cache that saves a paginated list from rebuilding its snapshot for each page.
+const maxCachedSnapshots = 8
 
 // Snapshot is the collection at one version.
 type Snapshot struct {
@@ -24,11 +24,11 @@ type Snapshot struct {
 func (s *Store) Current() *Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if kept := s.keptSnapshot(s.log.latest()); kept != nil {
-		return kept
+	if cached := s.cachedSnapshot(s.log.latest()); cached != nil {
+		return cached
 	}
 	snapshot := &Snapshot{version: s.log.latest(), objects: s.objects.Clone()}
-	s.keep(snapshot)
+	s.cacheSnapshot(snapshot)
 	return snapshot
 }
 
@@ -36,13 +36,13 @@ func (s *Store) Current() *Snapshot {
 // or all if that is empty.
 func (s *Store) At(version uint64, namespace string) (*Snapshot, error) {
 	s.mu.Lock()
-	if version < s.cuts[namespace].snapshot {
+	if version < s.floors[namespace].snapshot {
 		s.mu.Unlock()
 		return nil, ErrExpired
 	}
-	if kept := s.keptSnapshot(version); kept != nil {
+	if cached := s.cachedSnapshot(version); cached != nil {
 		s.mu.Unlock()
-		return kept, nil
+		return cached, nil
 	}
 	later, err := s.log.after(version)
 	if err != nil {
@@ -59,27 +59,27 @@ func (s *Store) At(version uint64, namespace string) (*Snapshot, error) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.keep(snapshot)
+	s.cacheSnapshot(snapshot)
 	s.dropExpiredSnapshots()
 	return snapshot, nil
 }
 
-func (s *Store) keptSnapshot(version uint64) *Snapshot {
-	if i := slices.IndexFunc(s.snapshots, func(kept *Snapshot) bool { return kept.version == version }); i >= 0 {
+func (s *Store) cachedSnapshot(version uint64) *Snapshot {
+	if i := slices.IndexFunc(s.snapshots, func(cached *Snapshot) bool { return cached.version == version }); i >= 0 {
 		return s.snapshots[i]
 	}
 	return nil
 }
 
-func (s *Store) keep(snapshot *Snapshot) {
-	if len(s.snapshots) == keptSnapshots {
+func (s *Store) cacheSnapshot(snapshot *Snapshot) {
+	if len(s.snapshots) == maxCachedSnapshots {
 		s.snapshots = slices.Delete(s.snapshots, 0, 1)
 	}
 	s.snapshots = append(s.snapshots, snapshot)
 }
 
 func (s *Store) dropExpiredSnapshots() {
-	s.snapshots = slices.DeleteFunc(s.snapshots, func(kept *Snapshot) bool { return kept.version < s.log.start })
+	s.snapshots = slices.DeleteFunc(s.snapshots, func(cached *Snapshot) bool { return cached.version < s.log.start })
 }
 
 // Version returns the version of the collection that the snapshot shows.
@@ -89,7 +89,7 @@ func (s *Snapshot) Version() uint64 { return s.version }
 func (s *Snapshot) Objects(selection Selection, from string) iter.Seq[*Object] {
 	first, end := selection.scope.keyRange()
 	return func(yield func(*Object) bool) {
-		// Finding the end first spares the scan from reading each key.
+		// Find the end first, so that the scan compares pointers instead of keys.
 		var beyond *Object
 		s.objects.AscendGreaterOrEqual(&Object{key: max(end, from)}, func(o *Object) bool {
 			beyond = o

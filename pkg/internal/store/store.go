@@ -24,26 +24,27 @@ var ErrExpired = errors.New("the version is not in the store's history")
 
 // Store is safe for one writer and any number of readers.
 type Store struct {
+	// mu guards the fields below, and the position and idle flag of every Cursor.
 	mu      sync.RWMutex
 	objects *btree.BTree[*Object]
 	log     log
-	// headBytes is the room that the log needs to hold one change of status of every object.
-	headBytes    int64
-	historyBytes int64
+	// bytesWithoutData is the total over all objects. The log needs that much to hold one status change of each.
+	bytesWithoutData int64
+	historyBytes     int64
 
 	// hidden is the writer's rule for what the history may not show, or nil.
 	hidden func(*Object) bool
-	// cuts is by namespace, with "" for requests that span all.
-	cuts map[string]cut
+	// floors is by namespace, with "" for requests that span all.
+	floors map[string]versionFloor
 
-	snapshots []*Snapshot
-	parked    map[scope]map[*Cursor]struct{}
-	advanced  chan struct{} // closed at the next change, if anyone waits
+	snapshots   []*Snapshot
+	idleCursors map[scope]map[*Cursor]struct{}
+	advanced    chan struct{} // closed at the next change, if anyone waits
 }
 
 // New returns an empty store at version 0. Its log keeps historyBytes, plus one change of status of every object.
 func New(historyBytes int64) *Store {
-	return &Store{objects: newTree(), historyBytes: historyBytes, parked: map[scope]map[*Cursor]struct{}{}}
+	return &Store{objects: newTree(), historyBytes: historyBytes, idleCursors: map[scope]map[*Cursor]struct{}{}}
 }
 
 func newTree() *btree.BTree[*Object] {
@@ -110,11 +111,12 @@ func (s *Store) Advance(version uint64) {
 }
 
 // Set makes next the object with the key, or deletes that object if next is nil.
-// It does nothing if the content is the same. The store takes next over.
+// It does nothing if the content is the same. The store takes ownership of next.
 func (s *Store) Set(key string, next *Object) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c, changed := s.changeTo(key, next, s.log.latest()+1); changed {
+	c, changed := s.changeTo(key, next, s.log.latest()+1)
+	if changed {
 		s.commit(c)
 	}
 }
@@ -136,18 +138,18 @@ func (s *Store) commit(c change) {
 	}
 	apply(s.objects, c.previous, c.next)
 	if c.previous != nil {
-		s.headBytes -= c.previous.headSize()
+		s.bytesWithoutData -= c.previous.sizeWithoutData()
 	}
 	if c.next != nil {
-		s.headBytes += c.next.headSize()
+		s.bytesWithoutData += c.next.sizeWithoutData()
 	}
 	if key, ok := c.key(); ok {
-		s.unpark(key)
+		s.wakeCursors(key)
 	}
 	if s.isWithdrawn(c.previous, c.next) {
 		s.withdraw(&c)
 	}
-	s.log.append(c, s.historyBytes+s.headBytes+s.headBytes/4)
+	s.log.append(c, s.historyBytes+s.bytesWithoutData+s.bytesWithoutData/4)
 	s.dropExpiredSnapshots()
 	s.wakeWaiters()
 }
@@ -184,6 +186,6 @@ func (s *Store) forget(unwanted func(oldest change) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.log.dropWhile(unwanted)
-	maps.DeleteFunc(s.cuts, func(_ string, c cut) bool { return c.snapshot <= s.log.start })
+	maps.DeleteFunc(s.floors, func(_ string, floor versionFloor) bool { return floor.snapshot <= s.log.start })
 	s.dropExpiredSnapshots()
 }

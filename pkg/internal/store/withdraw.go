@@ -8,8 +8,8 @@ import (
 	"example.io/inputmirror/pkg/internal/payload"
 )
 
-// cut holds the oldest versions that a namespace may be read at. Older ones would show withdrawn data.
-type cut struct{ snapshot, resume uint64 }
+// versionFloor holds the oldest versions that a namespace may be read at. Older ones would show withdrawn data.
+type versionFloor struct{ snapshot, resume uint64 }
 
 // HideHistory sets the rule for which replaced objects may no longer be shown, and applies it to the history so far.
 // A request that would be shown such an object gets ErrExpired. The rule is called with the store locked.
@@ -42,7 +42,8 @@ func (s *Store) HideHistory(hidden func(*Object) bool) {
 	}
 }
 
-// isWithdrawn spares an object that shows no more than the current one does.
+// isWithdrawn reports whether a replaced object must be hidden from the history. It need not be if the current
+// object shows everything that it did.
 func (s *Store) isWithdrawn(replaced, current *Object) bool {
 	return replaced != nil && !replaced.data.IsZero() && s.hidden != nil && s.hidden(replaced) &&
 		(current == nil || !current.showsAllOf(replaced))
@@ -51,13 +52,13 @@ func (s *Store) isWithdrawn(replaced, current *Object) bool {
 // withdraw keeps requests from being shown what c replaces. A watcher that has seen that object may still read on,
 // and gets it without its data if the change is a deletion.
 func (s *Store) withdraw(c *change) {
-	if s.cuts == nil {
-		s.cuts = map[string]cut{}
+	if s.floors == nil {
+		s.floors = map[string]versionFloor{}
 	}
 	namespace, _ := SplitKey(c.previous.key)
 	for _, affected := range [...]string{namespace, ""} {
-		old := s.cuts[affected]
-		s.cuts[affected] = cut{max(old.snapshot, c.version), max(old.resume, c.previous.version)}
+		old := s.floors[affected]
+		s.floors[affected] = versionFloor{max(old.snapshot, c.version), max(old.resume, c.previous.version)}
 	}
 	c.previous, s.snapshots = c.previous.redacted(), nil
 }
@@ -70,7 +71,7 @@ func (o *Object) showsAllOf(other *Object) bool {
 	return hasAll(own.Labels, others.Labels) && hasAll(own.Annotations, others.Annotations)
 }
 
-// hasAll passes over the server's own keys, which show nothing of a source.
+// hasAll reports whether set contains subset. It ignores the server's own keys, which reveal nothing of a source.
 func hasAll(set, subset map[string]string) bool {
 	for key, value := range subset {
 		if set[key] != value && !strings.HasPrefix(key, v1alpha1.GroupName+"/") {
@@ -85,7 +86,7 @@ func (o *Object) redacted() *Object {
 	without := *o
 	without.data = payload.Payload{}
 	// Annotations follow the labels, and are the last member of the metadata.
-	if at := strings.Index(o.body[:o.metadataEnd], `,"annotations":{`); at >= 0 {
+	if at := strings.Index(o.body[:o.metadataEnd], annotationsOpening); at >= 0 {
 		without.body, without.metadataEnd = o.body[:at]+o.body[o.metadataEnd-1:], int32(at+1)
 	}
 	return &without

@@ -10,46 +10,47 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 )
 
-// marks is a Bloom filter of an object's name and labels. Reading it touches none of the object's text.
-type marks uint64
+// bloomFilter is a Bloom filter of an object's name and labels. Reading it touches none of the object's text.
+type bloomFilter uint64
 
-var markSeed = maphash.MakeSeed()
+var bloomSeed = maphash.MakeSeed()
 
-func markOf(text string) marks {
-	hash := maphash.String(markSeed, text)
+func bloomBits(text string) bloomFilter {
+	hash := maphash.String(bloomSeed, text)
 	return 1<<(hash%64) | 1<<(hash>>8%64) | 1<<(hash>>16%64)
 }
 
-func marksOf(key string, encoded encodedLabels) marks {
+func newBloomFilter(key string, encoded encodedLabels) bloomFilter {
 	_, name := SplitKey(key)
-	all := markOf(name)
+	all := bloomBits(name)
 	for label := range strings.SplitSeq(string(encoded), ",") {
-		all |= markOf(label)
+		all |= bloomBits(label)
 	}
 	return all
 }
 
-// sieve quickly rules out most objects that lack a value which a selector demands. It never rules out a match.
-type sieve struct {
-	marks marks
-	texts []string // in the body
+// prefilter quickly rules out most objects that lack a value which a selector requires.
+// It never rules out a match.
+type prefilter struct {
+	bloom bloomFilter // bits that the object's filter must have
+	texts []string    // substrings that the object's body must have
 }
 
-func (s *sieve) demandLabels(selector labels.Selector) {
+func (s *prefilter) requireLabels(selector labels.Selector) {
 	requirements, _ := selector.Requirements()
 	for _, r := range requirements {
 		if value, exact := labels.NewSelector().Add(r).RequiresExactMatch(r.Key()); exact {
-			s.marks |= markOf(encodeLabel(r.Key(), value))
+			s.bloom |= bloomBits(encodeLabel(r.Key(), value))
 		}
 	}
 }
 
-func (s *sieve) demandFields(selector fields.Selector) {
+func (s *prefilter) requireFields(selector fields.Selector) {
 	for _, r := range selector.Requirements() {
 		switch {
 		case r.Operator == selection.NotEquals || r.Value == "" || r.Field == "metadata.namespace":
 		case r.Field == "metadata.name":
-			s.marks |= markOf(r.Value)
+			s.bloom |= bloomBits(r.Value)
 		default:
 			quoted, _ := json.Marshal(r.Value) // A string cannot fail.
 			s.texts = append(s.texts, string(quoted[1:]))
@@ -57,8 +58,8 @@ func (s *sieve) demandFields(selector fields.Selector) {
 	}
 }
 
-func (s *sieve) passes(o *Object) bool {
-	if o.marks&s.marks != s.marks {
+func (s *prefilter) mayMatch(o *Object) bool {
+	if o.bloom&s.bloom != s.bloom {
 		return false
 	}
 	for _, text := range s.texts {

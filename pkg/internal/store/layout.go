@@ -1,0 +1,46 @@
+package store
+
+// Layout of an encoded object
+//
+// An object is encoded once, as compact JSON, and is then cut and joined as text. Three packages write parts of it.
+// In the order in which they are served:
+//
+//	Text                                        Held in          Written by
+//	{"kind":"…","apiVersion":"…",               not stored       registry, for each response
+//	"metadata":{"resourceVersion":"…",          Object.version   AppendMetadata, for each response
+//	"name":"…",…,"labels":{                     Object.opening   NewObject
+//	"key":"value",…                             Object.labels    NewObject, Revise
+//	},"annotations":{…}},"spec":…,"status":{…,  Object.body      NewObject, Revise
+//	"conditions":[…]                            Object.tail      NewObject
+//	,"data":…                                   Object.data      payload
+//	}}                                          Object.tail      NewObject
+//
+// Object.metadataEnd is the offset in body just after the metadata's closing brace. Without labels, opening holds
+// all the metadata and metadataEnd is 0. Without conditions, tail is only objectClosing. Without data, that member
+// is left out. The split lets versions of one object share opening and body, and lets different objects share
+// tail and data.
+//
+// The code finds the parts by searching for the constants below, so it relies on these rules:
+//
+//   - There is no whitespace between tokens, and no raw newline. Followers read one watch event per line.
+//   - The members are metadata, spec and status, in that order.
+//   - The stored metadata has no resourceVersion. Annotations follow the labels, and are its last member.
+//   - Labels are valid, so they hold no comma, no brace and nothing that JSON escapes.
+//   - Conditions are the last stored member of the status, and data is served after them.
+//   - Data is in the normal form of package payload. It is copied as it is, and never searched.
+//
+// ParseObject splits the served text again, so the layout is also the format in which replicas copy each other,
+// including replicas of different releases.
+const (
+	objectOpening      = `{"metadata":`
+	metadataOpening    = objectOpening + `{`
+	versionOpening     = `"metadata":{"resourceVersion":"`
+	versionClosing     = `",`
+	labelsOpening      = `"labels":{`
+	annotationsOpening = `,"annotations":{`
+	specOpening        = `,"spec":`
+	statusOpening      = `,"status":`
+	conditionsOpening  = `"conditions":[`
+	dataOpening        = `"data":`
+	objectClosing      = `}}` // closes the status and the object
+)
