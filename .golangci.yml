@@ -37,6 +37,12 @@ linters:
     presets:
       - comments
       - std-error-handling
+    rules:
+      # Tests may reach 30: one that tries every combination reads best as nested loops.
+      - path: _test\.go$
+        linters:
+          - gocognit
+        text: cognitive complexity (2[1-9]|30) of
 
 formatters:
   enable:

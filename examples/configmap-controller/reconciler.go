@@ -60,7 +60,11 @@ func (r *reconciler) follow(ctx context.Context, mirror *v1alpha1.InputMirror) e
 		return nil
 	case err != nil:
 		return r.client.Create(ctx, &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: mirror.Namespace, Name: mirror.Name, Labels: map[string]string{labelManagedBy: controllerName}},
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: mirror.Namespace,
+				Name:      mirror.Name,
+				Labels:    map[string]string{labelManagedBy: controllerName},
+			},
 			Data:       source.Data,
 			BinaryData: source.BinaryData,
 		})
@@ -69,8 +73,11 @@ func (r *reconciler) follow(ctx context.Context, mirror *v1alpha1.InputMirror) e
 		return nil
 	case state == mirrorclient.Absent:
 		// The cache may lag, and the ConfigMap may have changed hands since.
-		return client.IgnoreNotFound(r.client.Delete(ctx, &current, client.Preconditions{ResourceVersion: &current.ResourceVersion}))
-	case equality.Semantic.DeepEqual(current.Data, source.Data) && equality.Semantic.DeepEqual(current.BinaryData, source.BinaryData):
+		return client.IgnoreNotFound(
+			r.client.Delete(ctx, &current, client.Preconditions{ResourceVersion: &current.ResourceVersion}),
+		)
+	case equality.Semantic.DeepEqual(current.Data, source.Data) &&
+		equality.Semantic.DeepEqual(current.BinaryData, source.BinaryData):
 		return nil
 	default:
 		current.Data, current.BinaryData = source.Data, source.BinaryData

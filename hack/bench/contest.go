@@ -16,7 +16,9 @@ type contest struct {
 }
 
 // samples returns all that measure gives in so many turns of each subject.
-func (c contest) samples(ctx context.Context, name string, turns int, measure func(*subject) []float64) map[*subject][]float64 {
+func (c contest) samples(
+	ctx context.Context, name string, turns int, measure func(*subject) []float64,
+) map[*subject][]float64 {
 	samples := map[*subject][]float64{}
 	for turn := range turns {
 		for _, s := range c.order(turn) {
@@ -54,11 +56,13 @@ func (c contest) median(ctx context.Context, row string, turns int, measure func
 func (c contest) measureServing(ctx context.Context) {
 	c.measureLists(ctx)
 	c.median(ctx, "gets of 20 names (per s)", everyOrder, func(s *subject) float64 { return s.getRate(ctx, 20) })
-	c.median(ctx, "gets of distinct names (per s)", everyOrder, func(s *subject) float64 { return s.getRate(ctx, s.set.objects) })
+	c.median(ctx,
+		"gets of distinct names (per s)", everyOrder, func(s *subject) float64 { return s.getRate(ctx, s.set.objects) })
 	delays := c.samples(ctx, "delay", 2*everyOrder, func(s *subject) []float64 { return s.addedDelays(ctx, s.set, 100) })
 	c.record("delay added to a watch, p50 (ms)", delays, 50)
 	c.record("delay added to a watch, p99 (ms)", delays, 99)
-	c.median(ctx, "1,000 edits reach 50 watchers (s)", everyOrder, func(s *subject) float64 { return s.fanOutToAll(ctx, asJSON) })
+	c.median(ctx,
+		"1,000 edits reach 50 watchers (s)", everyOrder, func(s *subject) float64 { return s.fanOutToAll(ctx, asJSON) })
 }
 
 func (c contest) measureLists(ctx context.Context) {

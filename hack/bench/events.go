@@ -22,7 +22,8 @@ func (s *subject) measureReloads(ctx context.Context, results *table) {
 	s.start(ctx, string(named), standard.objects)
 	for range s.rounds {
 		named = bytes.Replace(named, []byte("[remote], copyLabels"), []byte("[remote], optional: true, copyLabels"), 1)
-		results.add("reload that changes one of 10,000 named entries (s)", ours, s.untilSeen(ctx, 1, func() { s.configure(string(named)) }))
+		results.add("reload that changes one of 10,000 named entries (s)", ours,
+			s.untilSeen(ctx, 1, func() { s.configure(string(named)) }))
 	}
 	s.start(ctx, selectorEntry("", standard), standard.objects)
 	for round := range s.rounds {
@@ -50,7 +51,8 @@ func (s *subject) measureOutages(ctx context.Context, results *table, entries st
 		s.relay.Refuse()
 		check(<-flipped)
 		results.add("outage: from the first mirror's event to the last's (s)", s.design, time.Since(first).Seconds())
-		results.add("end of the outage, to the last mirror's event (s)", s.design, s.untilSeen(ctx, mirrors, func() { check(s.relay.Pass()) }))
+		results.add("end of the outage, to the last mirror's event (s)", s.design,
+			s.untilSeen(ctx, mirrors, func() { check(s.relay.Pass()) }))
 	}
 	results.add("peak memory through those outages (MiB)", s.design, s.memoryMiB("VmHWM"))
 }

@@ -41,8 +41,10 @@ func main() {
 	flag.IntVar(&b.rounds, "rounds", 3, "how often to repeat a part's measurements, of which the medians are shown")
 	flag.StringVar(&b.chart, "chart", "", "where to write a chart of the peers part, as SVG")
 	flag.DurationVar(&b.duration, "duration", 30*time.Minute, "how long the steady part lasts")
-	flag.StringVar(&b.profiles, "profiles", "", "a directory for profiles of the server, its host and the client, which distort the figures")
-	flag.StringVar(&b.baseline, "baseline", "", "another build of mirror-apiserver, to measure beside this one in the peers part")
+	flag.StringVar(&b.profiles, "profiles", "",
+		"a directory for profiles of the server, its host and the client, which distort the figures")
+	flag.StringVar(&b.baseline, "baseline", "",
+		"another build of mirror-apiserver, to measure beside this one in the peers part")
 	flag.Parse()
 	if err := b.run(strings.Split(*parts, ",")); err != nil {
 		log.Fatal(err)
@@ -92,7 +94,9 @@ func (b *bench) run(parts []string) (err error) {
 
 // withRemote gives a part a remote of its own, so that its figures do not depend on which parts ran before.
 func (b *bench) withRemote(ctx context.Context, part func(context.Context)) {
-	b.remote, b.created = must(testbed.StartCluster(ctx, b.binaries, must(os.MkdirTemp(b.dir, "remote-")))), map[string]bool{}
+	b.remote, b.created = must(
+		testbed.StartCluster(ctx, b.binaries, must(os.MkdirTemp(b.dir, "remote-"))),
+	), map[string]bool{}
 	defer b.remote.Stop()
 	b.relay = must(testbed.StartRelay(b.remote.Address()))
 	defer b.relay.Stop()

@@ -32,7 +32,8 @@ func (s *subject) getRate(ctx context.Context, names int) float64 {
 	const gets = 1500
 	s.gets += gets
 	return gets / timed(func() {
-		inParallel(gets, 16, func(i int) error { return s.user.read(ctx, mirrorsIn(s.set.name)+"/"+objectName((s.gets+i)%names)) })
+		inParallel(gets, 16,
+			func(i int) error { return s.user.read(ctx, mirrorsIn(s.set.name)+"/"+objectName((s.gets+i)%names)) })
 	}).Seconds()
 }
 
@@ -79,9 +80,12 @@ func (s *subject) addedDelays(ctx context.Context, set sources, edits int) []flo
 
 const fanOutEdits = 1000
 
-// fanOut returns the seconds until the watchers have seen all they should of 1,000 edits. The idle ones should see none.
+// fanOut returns the seconds until the watchers have seen all they should of 1,000 edits.
+// The idle ones should see none.
 // A dropped watcher is a failure.
-func (s *subject) fanOut(ctx context.Context, watchers, idle int, open func(ctx context.Context, watcher int) <-chan error) float64 {
+func (s *subject) fanOut(
+	ctx context.Context, watchers, idle int, open func(ctx context.Context, watcher int) <-chan error,
+) float64 {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	results := make([]<-chan error, watchers+idle)

@@ -14,7 +14,8 @@ import (
 
 const leading, following = "Leader", "Follower"
 
-// measureFollower compares two pairs of replicas. One host's aggregator reads from its leader, the other's from its follower.
+// measureFollower compares two pairs of replicas.
+// One host's aggregator reads from its leader, the other's from its follower.
 func (b *bench) measureFollower(ctx context.Context, results *table) {
 	b.with(ctx, leading, standard, func(direct *subject) {
 		leader, _ := direct.startPair(ctx, selectorEntry("", direct.set))
@@ -48,7 +49,8 @@ func (s *subject) measureHandovers(ctx context.Context, results *table, entries 
 
 		metrics := newClient(follower.Direct(s.host.Admin))
 		await(ctx, 100*time.Millisecond, func() error {
-			if !bytes.Contains(metrics.text(ctx, "/metrics"), fmt.Appendf(nil, "{reason=%q} %d\n", v1alpha1.ReasonSynced, mirrors)) {
+			allSynced := fmt.Appendf(nil, "{reason=%q} %d\n", v1alpha1.ReasonSynced, mirrors)
+			if !bytes.Contains(metrics.text(ctx, "/metrics"), allSynced) {
 				return errors.New("the next leader has not read every source")
 			}
 			return nil
@@ -67,7 +69,10 @@ func (s *subject) startPair(ctx context.Context, entries string) (leader, follow
 	s.configure(entries)
 	s.pair = must(testbed.NewReplicaSet(ctx, testbed.ReplicaSetOptions{
 		MirrorServerOptions: testbed.MirrorServerOptions{
-			Binary: filepath.Join(s.programs, "mirror-apiserver"), Dir: s.path("replicas"), Host: s.host, Args: []string{"--config=" + s.path("config.yaml")},
+			Binary: filepath.Join(s.programs, "mirror-apiserver"),
+			Dir:    s.path("replicas"),
+			Host:   s.host,
+			Args:   []string{"--config=" + s.path("config.yaml")},
 		},
 		Replicas: 2,
 	}))

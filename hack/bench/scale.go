@@ -21,11 +21,13 @@ func (b *bench) scale(ctx context.Context) {
 				results.add("list all (ms)", column, s.user.readTime(ctx, 3, allMirrors, asJSON))
 				results.add("get (ms)", column, s.user.readTime(ctx, 499, mirrorsIn(spread.namespace(7))+"/"+objectName(7), asJSON))
 				s.user.expect(ctx, mirrorsIn(spread.namespace(7)), asJSON, 10)
-				results.add("list of one namespace out of 1,000 (ms)", column, s.user.readTime(ctx, 499, mirrorsIn(spread.namespace(7)), asJSON))
+				results.add("list of one namespace out of 1,000 (ms)", column,
+					s.user.readTime(ctx, 499, mirrorsIn(spread.namespace(7)), asJSON))
 				const edits = 300
 				before := s.cpuSeconds()[serverParty]
 				results.add("delay added to one edit, p50 (ms)", column, percentile(s.addedDelays(ctx, spread, edits), 50))
-				results.add("processor time of the server for one edit (ms)", column, 1000*(s.cpuSeconds()[serverParty]-before)/edits)
+				results.add("processor time of the server for one edit (ms)", column,
+					1000*(s.cpuSeconds()[serverParty]-before)/edits)
 				results.add("resident memory after all that (MiB)", column, s.residentMiB())
 			}
 			s.measureOutages(ctx, &results, entries, mirrors)
@@ -54,7 +56,8 @@ func (b *bench) steady(ctx context.Context) {
 		s.start(ctx, selectorEntry("", standard), standard.objects)
 		var watchers []<-chan error
 		for range 10 {
-			watchers = append(watchers, s.user.watch(ctx, allMirrors+fromNow+timeoutAfter(2*b.duration), asJSON, func([]byte) bool { return true }))
+			watchers = append(watchers,
+				s.user.watch(ctx, allMirrors+fromNow+timeoutAfter(2*b.duration), asJSON, func([]byte) bool { return true }))
 		}
 		pace, started, server := time.NewTicker(time.Second/editsPerSecond), time.Now(), s.direct()
 		defer pace.Stop()

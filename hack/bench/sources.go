@@ -65,8 +65,11 @@ func (b *bench) create(ctx context.Context, sets ...sources) {
 			random := make([]byte, s.bytes/2)
 			_, _ = rand.NewChaCha8([32]byte{byte(i), byte(i >> 8), byte(i >> 16)}).Read(random) // It cannot fail.
 			_, err := b.remote.Client.CoreV1().ConfigMaps(s.namespace(i)).Create(ctx, &corev1.ConfigMap{
-				ObjectMeta: metav1.ObjectMeta{Name: objectName(i), Labels: map[string]string{"set": s.name, "shard": strconv.Itoa(i % 1000)}},
-				Data:       map[string]string{"value": hex.EncodeToString(random)},
+				ObjectMeta: metav1.ObjectMeta{
+					Name:   objectName(i),
+					Labels: map[string]string{"set": s.name, "shard": strconv.Itoa(i % 1000)},
+				},
+				Data: map[string]string{"value": hex.EncodeToString(random)},
 			}, metav1.CreateOptions{})
 			return err
 		})
@@ -83,8 +86,15 @@ func (b *bench) reserveEdits(count int) int {
 }
 
 func (b *bench) edit(ctx context.Context, s sources, object, number int) error {
-	return b.remote.Client.CoreV1().RESTClient().Patch(types.MergePatchType).Namespace(s.namespace(object)).Resource("configmaps").
-		Name(objectName(object)).Body(fmt.Appendf(nil, `{"data":{%s%d"}}`, editMark, number)).Do(ctx).Error()
+	return b.remote.Client.CoreV1().
+		RESTClient().
+		Patch(types.MergePatchType).
+		Namespace(s.namespace(object)).
+		Resource("configmaps").
+		Name(objectName(object)).
+		Body(fmt.Appendf(nil, `{"data":{%s%d"}}`, editMark, number)).
+		Do(ctx).
+		Error()
 }
 
 // selectorEntry mirrors whole sets under their own names. more is further fields of the entry.
@@ -97,7 +107,8 @@ func selectorEntry(more string, sets ...sources) string {
 		names += ", " + s.name
 	}
 	return fmt.Sprintf("- {name: $(name), namespace: %s, clusters: [remote], copyLabels: [shard], %s sourceResource: "+
-		"{apiVersion: v1, kind: ConfigMap, namespace: %s, selector: {matchExpressions: [{key: set, operator: In, values: [%s]}]}}}\n",
+		"{apiVersion: v1, kind: ConfigMap, namespace: %s, "+
+		"selector: {matchExpressions: [{key: set, operator: In, values: [%s]}]}}}\n",
 		namespace, more, source, names)
 }
 

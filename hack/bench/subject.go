@@ -81,12 +81,14 @@ func (s *subject) serve(ctx context.Context, program string, args ...string) {
 // registerMirrorServer leaves an APIService in place for start, as it is before any restart.
 func (s *subject) registerMirrorServer(ctx context.Context) {
 	s.configure("")
-	s.serve(ctx, "mirror-apiserver", "--config="+s.path("config.yaml"), "--profiling="+strconv.FormatBool(s.profiles != ""))
+	s.serve(ctx, "mirror-apiserver", "--config="+s.path("config.yaml"),
+		"--profiling="+strconv.FormatBool(s.profiles != ""))
 }
 
 func (s *subject) configure(entries string) {
-	check(os.WriteFile(s.path("config.new"), []byte("apiVersion: config.mirror.example.io/v1alpha1\nkind: MirrorConfiguration\n"+
-		"clusters: [{name: remote, kubeconfig: remote.kubeconfig}]\nmirrors:\n"+entries), 0o600))
+	config := "apiVersion: config.mirror.example.io/v1alpha1\nkind: MirrorConfiguration\n" +
+		"clusters: [{name: remote, kubeconfig: remote.kubeconfig}]\nmirrors:\n" + entries
+	check(os.WriteFile(s.path("config.new"), []byte(config), 0o600))
 	check(os.Rename(s.path("config.new"), s.path("config.yaml")))
 }
 
@@ -99,15 +101,18 @@ func (s *subject) start(ctx context.Context, entries string, mirrors int) time.D
 		s.process = s.server.Process
 		s.awaitCount(ctx, mirrors, 10*time.Millisecond)
 	})
-	if unsynced := s.user.text(ctx, allMirrors+"?limit=1&labelSelector="+v1alpha1.LabelSynced+"!=true"); !bytes.Contains(unsynced, []byte(`"items":[]`)) {
+	unsynced := s.user.text(ctx, allMirrors+"?limit=1&labelSelector="+v1alpha1.LabelSynced+"!=true")
+	if !bytes.Contains(unsynced, []byte(`"items":[]`)) {
 		check(fmt.Errorf("a mirror is not synced: %s", unsynced))
 	}
 	return took
 }
 
-const storedCRD = `{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","metadata":{"name":"inputmirrors.mirror.example.io"},
-"spec":{"group":"mirror.example.io","scope":"Namespaced","names":{"kind":"InputMirror","plural":"inputmirrors"},"versions":[
-{"name":"v1alpha1","served":true,"storage":true,"schema":{"openAPIV3Schema":{"type":"object","x-kubernetes-preserve-unknown-fields":true}}}]}}`
+const storedCRD = `{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition",
+  "metadata":{"name":"inputmirrors.mirror.example.io"},
+  "spec":{"group":"mirror.example.io","scope":"Namespaced","names":{"kind":"InputMirror","plural":"inputmirrors"},
+  "versions":[{"name":"v1alpha1","served":true,"storage":true,
+    "schema":{"openAPIV3Schema":{"type":"object","x-kubernetes-preserve-unknown-fields":true}}}]}}`
 
 func (s *subject) installCRD(ctx context.Context) {
 	check(s.host.EnsureNamespace(ctx, s.set.name))

@@ -55,7 +55,8 @@ func (c contest) measureReads(ctx context.Context, turns int) {
 	resource := v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.ResourceInputMirrors)
 	for _, chunk := range []string{"--chunk-size=500", "--chunk-size=0"} {
 		timeOf("kubectl get -A "+chunk, func(s *subject) {
-			check(exec.CommandContext(ctx, s.binaries.Kubectl, "--kubeconfig="+s.path("reader.kubeconfig"), "--cache-dir="+s.path("cache"), "get", "inputmirrors", "-A", chunk).Run())
+			check(exec.CommandContext(ctx, s.binaries.Kubectl, "--kubeconfig="+s.path("reader.kubeconfig"),
+				"--cache-dir="+s.path("cache"), "get", "inputmirrors", "-A", chunk).Run())
 		})
 	}
 	timeOf("typed client, list", func(s *subject) {
@@ -71,9 +72,12 @@ func (c contest) measureReads(ctx context.Context, turns int) {
 	bodyOf("metadata list", allMirrors, asMetadataList, standard.objects, 3)
 	bodyOf("YAML list", allMirrors, "application/yaml", standard.objects, 1)
 	bodyOf("label selector that matches 10", allMirrors+"?labelSelector=shard=7", asJSON, 10, 49)
-	timeOf("streaming list", func(s *subject) { check(<-s.user.watchFor(ctx, allMirrors+streamingList, asJSON, s.set.objects+1)) })
-	timeOf("streaming list of metadata", func(s *subject) { check(<-s.user.watchFor(ctx, allMirrors+streamingList, asMetadata, s.set.objects+1)) })
-	c.median(ctx, "1,000 edits reach 50 watchers of metadata (s)", turns, func(s *subject) float64 { return s.fanOutToAll(ctx, asMetadata) })
+	timeOf("streaming list",
+		func(s *subject) { check(<-s.user.watchFor(ctx, allMirrors+streamingList, asJSON, s.set.objects+1)) })
+	timeOf("streaming list of metadata",
+		func(s *subject) { check(<-s.user.watchFor(ctx, allMirrors+streamingList, asMetadata, s.set.objects+1)) })
+	c.median(ctx, "1,000 edits reach 50 watchers of metadata (s)", turns,
+		func(s *subject) float64 { return s.fanOutToAll(ctx, asMetadata) })
 	c.median(ctx, "1,000 edits among 5,000 watchers of one name each (s)", turns, func(s *subject) float64 {
 		return s.fanOut(ctx, fanOutEdits, 5000-fanOutEdits, func(ctx context.Context, i int) <-chan error {
 			return s.user.watchFor(ctx, mirrorsIn(s.set.name)+fromNow+"&fieldSelector=metadata.name="+objectName(i), asJSON, 1)
@@ -81,7 +85,12 @@ func (c contest) measureReads(ctx context.Context, turns int) {
 	})
 }
 
-const syncColumn, memoryColumn, listColumn, delayColumn = "Start to synced (s)", "Resident (MiB)", "List all (ms)", "Added delay, p50 (ms)"
+const (
+	syncColumn   = "Start to synced (s)"
+	memoryColumn = "Resident (MiB)"
+	listColumn   = "List all (ms)"
+	delayColumn  = "Added delay, p50 (ms)"
+)
 
 func (s *subject) measureConfigurations(ctx context.Context, results *table) {
 	for _, c := range []struct {

@@ -72,7 +72,8 @@ func (d *demo) startServer(ctx context.Context) (err error) {
 // writeKubeconfig lets the server read the two sources and nothing else.
 func (d *demo) writeKubeconfig(ctx context.Context, name string, remote *testbed.Cluster) error {
 	const user = "mirror-reader"
-	if err := remote.Grant(ctx, user, metav1.NamespaceDefault, testbed.ReadRule("", "configmaps", "settings", "flags")); err != nil {
+	rule := testbed.ReadRule("", "configmaps", "settings", "flags")
+	if err := remote.Grant(ctx, user, metav1.NamespaceDefault, rule); err != nil {
 		return err
 	}
 	config, err := remote.UserConfig(user)

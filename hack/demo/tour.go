@@ -31,8 +31,14 @@ func (d *demo) createSources(ctx context.Context) error {
 
 func (d *demo) showEdits(ctx context.Context) error {
 	showData := on("host", "get", "inputmirror", "settings.east", "-o", "jsonpath={.status.data.data}")
-	if err := d.play(ctx, "Fan-out: one entry gives a mirror of settings for each cluster",
-		on("host", "get", "apiservice", testbed.APIServiceName), waitFor("settings.east", "condition=Synced"), showMirrors, showData); err != nil {
+	if err := d.play(
+		ctx,
+		"Fan-out: one entry gives a mirror of settings for each cluster",
+		on("host", "get", "apiservice", testbed.APIServiceName),
+		waitFor("settings.east", "condition=Synced"),
+		showMirrors,
+		showData,
+	); err != nil {
 		return err
 	}
 	if err := d.play(ctx, "A mirror follows its source",
@@ -47,15 +53,21 @@ func (d *demo) showEdits(ctx context.Context) error {
 
 func (d *demo) showOutage(ctx context.Context) error {
 	d.west.KillAPIServer()
-	if err := d.play(ctx, "Outage: west's API server has been killed, so its mirror keeps its data and says that it is stale",
-		waitFor("settings.west", "condition=Synced=false"), on("host", "wait", "mirrorcluster/west", "--for=condition=Connected=false"),
-		showMirrors, on("host", "get", "mirrorclusters")); err != nil {
+	if err := d.play(
+		ctx,
+		"Outage: west's API server has been killed, so its mirror keeps its data and says that it is stale",
+		waitFor("settings.west", "condition=Synced=false"),
+		on("host", "wait", "mirrorcluster/west", "--for=condition=Connected=false"),
+		showMirrors,
+		on("host", "get", "mirrorclusters"),
+	); err != nil {
 		return err
 	}
 	if err := d.west.StartAPIServer(ctx); err != nil {
 		return err
 	}
-	return d.play(ctx, "West is back, and its mirror recovers alone", waitFor("settings.west", "condition=Synced"), showMirrors)
+	return d.play(ctx,
+		"West is back, and its mirror recovers alone", waitFor("settings.west", "condition=Synced"), showMirrors)
 }
 
 func (d *demo) play(ctx context.Context, title string, steps ...step) error {

@@ -33,7 +33,8 @@ func (o options) buildIndex(ctx context.Context, architectures []string, out io.
 		if err != nil {
 			return nil, err
 		}
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &platform}})
+		index = mutate.AppendManifests(index,
+			mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &platform}})
 	}
 	return index, nil
 }
@@ -65,7 +66,10 @@ func (o options) assemble(platform v1.Platform, binary []byte) (v1.Image, error)
 		Config: v1.Config{
 			User:       user,
 			Entrypoint: []string{"/" + program},
-			Labels:     map[string]string{"org.opencontainers.image.title": program, "org.opencontainers.image.version": o.version},
+			Labels: map[string]string{
+				"org.opencontainers.image.title":   program,
+				"org.opencontainers.image.version": o.version,
+			},
 		},
 	})
 	if err != nil {

@@ -108,7 +108,8 @@ func startRegistry(t *testing.T) string {
 	}))
 	t.Cleanup(server.Close)
 	address, dir := server.Listener.Addr().String(), t.TempDir()
-	config := fmt.Appendf(nil, `{"auths": {%q: {"username": %q, "password": %q}}}`, address, login.Username, login.Password)
+	config := fmt.Appendf(nil, `{"auths": {%q: {"username": %q, "password": %q}}}`, address, login.Username,
+		login.Password)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "config.json"), config, 0o600))
 	t.Setenv("DOCKER_CONFIG", dir)
 	return address

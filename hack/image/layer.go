@@ -32,7 +32,8 @@ func newLayer(binary []byte) (v1.Layer, error) {
 		{"tmp/", 0o1777, nil},
 	} {
 		// The writer takes a name that ends in a slash for a directory.
-		if err := writer.WriteHeader(&tar.Header{Name: entry.name, Mode: entry.mode, Size: int64(len(entry.content))}); err != nil {
+		header := &tar.Header{Name: entry.name, Mode: entry.mode, Size: int64(len(entry.content))}
+		if err := writer.WriteHeader(header); err != nil {
 			return nil, err
 		}
 		if _, err := writer.Write(entry.content); err != nil {

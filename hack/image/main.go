@@ -56,7 +56,8 @@ func (o options) run(ctx context.Context, out io.Writer) (err error) {
 		_, _ = fmt.Fprintf(out, "Wrote %s (%s)\n", o.archive, digest)
 	}
 	if o.push != "" {
-		if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
+		credentials := remote.WithAuthFromKeychain(authn.DefaultKeychain)
+		if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), credentials); err != nil {
 			return fmt.Errorf("pushing %s: %w", tag, err)
 		}
 		_, _ = fmt.Fprintf(out, "Pushed %s@%s\n", tag, digest)

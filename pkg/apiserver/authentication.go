@@ -33,7 +33,7 @@ func (o *Options) applyAuthentication(ctx context.Context, config *genericserver
 	isAggregator := aggregatorCheck(headers)
 	named := group.NewAuthenticatedGroupAdder(headerrequest.NewDynamic(
 		headers.UsernameHeaders, headers.UIDHeaders, headers.GroupHeaders, headers.ExtraHeaderPrefixes))
-	config.Authentication.Authenticator = authenticator.RequestFunc(func(request *http.Request) (*authenticator.Response, bool, error) {
+	authenticate := func(request *http.Request) (*authenticator.Response, bool, error) {
 		if isAggregator(request) {
 			if response, ok, err := named.AuthenticateRequest(request); ok && err == nil {
 				response.User = proxiedUser{response.User}
@@ -41,7 +41,8 @@ func (o *Options) applyAuthentication(ctx context.Context, config *genericserver
 			}
 		}
 		return stock.AuthenticateRequest(request)
-	})
+	}
+	config.Authentication.Authenticator = authenticator.RequestFunc(authenticate)
 	return nil
 }
 
@@ -51,8 +52,9 @@ func (o *Options) applyAuthentication(ctx context.Context, config *genericserver
 func aggregatorCheck(headers *authenticatorfactory.RequestHeaderConfig) func(*http.Request) bool {
 	const connections, remembered = 256, 10 * time.Second
 	passed := cache.NewLRUExpireCache(connections)
-	verifier := x509.NewDynamicCAVerifier(headers.CAContentProvider.VerifyOptions,
-		authenticator.RequestFunc(func(*http.Request) (*authenticator.Response, bool, error) { return nil, true, nil }), headers.AllowedClientNames)
+	accept := func(*http.Request) (*authenticator.Response, bool, error) { return nil, true, nil }
+	verifier := x509.NewDynamicCAVerifier(
+		headers.CAContentProvider.VerifyOptions, authenticator.RequestFunc(accept), headers.AllowedClientNames)
 	return func(request *http.Request) bool {
 		if request.TLS == nil || len(request.TLS.PeerCertificates) == 0 {
 			return false

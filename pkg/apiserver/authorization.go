@@ -41,7 +41,10 @@ func (o *Options) applyAuthorization(ctx context.Context, config *genericserver.
 		return err
 	}
 	config.Authorization.Authorizer, err = union.New(
-		union.NamedAuthorizer{AuthorizerName: "kubernetes.io/always-allow-groups", Authorizer: authorizerfactory.NewPrivilegedGroups(options.AlwaysAllowGroups...)},
+		union.NamedAuthorizer{
+			AuthorizerName: "kubernetes.io/always-allow-groups",
+			Authorizer:     authorizerfactory.NewPrivilegedGroups(options.AlwaysAllowGroups...),
+		},
 		union.NamedAuthorizer{AuthorizerName: "kubernetes.io/always-allow-paths", Authorizer: paths},
 		union.NamedAuthorizer{AuthorizerName: "kubernetes.io/webhook", Authorizer: host},
 	)
@@ -53,7 +56,9 @@ func (o *Options) ownUsername(ctx context.Context, host kubernetes.Interface) st
 	if !o.election.LeaderElect || o.authorization.RemoteKubeConfigFile != o.kubeconfig {
 		return ""
 	}
-	review, err := host.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	review, err := host.AuthenticationV1().
+		SelfSubjectReviews().
+		Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {
 		klog.ErrorS(err, "Cannot learn this replica's identity, so forwarded gets of many names will be slower")
 		return ""
@@ -65,7 +70,7 @@ func (o *Options) ownUsername(ctx context.Context, host kubernetes.Interface) st
 // cached for all names. It does so only for reads that the host has itself authorized, exactly, and proxied,
 // and for those of another replica, which has authorized its own caller.
 func broadFirst(host authorizer.Authorizer, replicaUsername string) authorizer.Authorizer {
-	return authorizer.AuthorizerFunc(func(ctx context.Context, exact authorizer.Attributes) (authorizer.Decision, string, error) {
+	authorize := func(ctx context.Context, exact authorizer.Attributes) (authorizer.Decision, string, error) {
 		_, proxied := exact.GetUser().(proxiedUser)
 		forwarded := replicaUsername != "" && exact.GetUser().GetName() == replicaUsername
 		if (proxied || forwarded) && readsOurResource(exact) {
@@ -75,7 +80,8 @@ func broadFirst(host authorizer.Authorizer, replicaUsername string) authorizer.A
 			}
 		}
 		return host.Authorize(ctx, exact)
-	})
+	}
+	return authorizer.AuthorizerFunc(authorize)
 }
 
 func readsOurResource(a authorizer.Attributes) bool {

@@ -31,14 +31,19 @@ func (o *Options) loadClientAuthorities(ctx context.Context, serving *genericser
 	if err != nil {
 		return err
 	}
-	published, err := host.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "extension-apiserver-authentication", metav1.GetOptions{})
+	published, err := host.CoreV1().
+		ConfigMaps(metav1.NamespaceSystem).
+		Get(ctx, "extension-apiserver-authentication", metav1.GetOptions{})
 	if err == nil {
-		err = wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, 30*time.Second, true, func(context.Context) (bool, error) {
-			loaded := func(key, overridingFile string) bool {
-				return overridingFile != "" || bytes.Contains(authorities.CurrentCABundleContent(), bytes.TrimSpace([]byte(published.Data[key])))
-			}
-			return loaded("client-ca-file", options.ClientCert.ClientCA) && loaded("requestheader-client-ca-file", options.RequestHeader.ClientCAFile), nil
-		})
+		loaded := func(key, overridingFile string) bool {
+			bundle := bytes.TrimSpace([]byte(published.Data[key]))
+			return overridingFile != "" || bytes.Contains(authorities.CurrentCABundleContent(), bundle)
+		}
+		bothLoaded := func(context.Context) (bool, error) {
+			return loaded("client-ca-file", options.ClientCert.ClientCA) &&
+				loaded("requestheader-client-ca-file", options.RequestHeader.ClientCAFile), nil
+		}
+		err = wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, 30*time.Second, true, bothLoaded)
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("loading the host's client CAs: %w", err)

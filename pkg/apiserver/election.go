@@ -30,7 +30,10 @@ func (o *Options) checkElection() error {
 		return errors.New("--leader-elect-resource-lock can only be leases")
 	}
 	if o.election.LeaseDuration.Truncate(time.Second) <= o.election.RenewDeadline.Duration {
-		return errors.New("--leader-elect-lease-duration, in the whole seconds that a Lease holds, must be longer than --leader-elect-renew-deadline")
+		return errors.New(
+			"--leader-elect-lease-duration, in the whole seconds that a Lease holds, " +
+				"must be longer than --leader-elect-renew-deadline",
+		)
 	}
 	return nil
 }

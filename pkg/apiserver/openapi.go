@@ -13,7 +13,8 @@ import (
 
 func openAPIConfigs(scheme *runtime.Scheme) (*common.Config, *common.OpenAPIV3Config) {
 	namer := endpointsopenapi.NewDefinitionNamer(scheme)
-	v2, v3 := genericserver.DefaultOpenAPIConfig(definitions, namer), genericserver.DefaultOpenAPIV3Config(definitions, namer)
+	v2 := genericserver.DefaultOpenAPIConfig(definitions, namer)
+	v3 := genericserver.DefaultOpenAPIV3Config(definitions, namer)
 	v2.Info.Title, v3.Info.Title = serverName, serverName
 	return v2, v3
 }
@@ -22,7 +23,9 @@ func openAPIConfigs(scheme *runtime.Scheme) (*common.Config, *common.OpenAPIV3Co
 func definitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	all := openapi.GetOpenAPIDefinitions(ref)
 	properties := all[v1alpha1.InputMirrorStatus{}.OpenAPIModelName()].Schema.Properties
-	data := spec.Schema{SchemaProps: spec.SchemaProps{Type: []string{"object"}, Description: properties["data"].Description}}
+	data := spec.Schema{
+		SchemaProps: spec.SchemaProps{Type: []string{"object"}, Description: properties["data"].Description},
+	}
 	data.AddExtension("x-kubernetes-preserve-unknown-fields", true)
 	properties["data"] = data
 	return all

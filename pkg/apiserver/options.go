@@ -73,28 +73,38 @@ func NewOptions() *Options {
 func (o *Options) Flags() cliflag.NamedFlagSets {
 	var sections cliflag.NamedFlagSets
 	flags := sections.FlagSet("mirror")
-	flags.StringVar(&o.configPath, "config", "", "The configuration: a file, or a directory of *.yaml, *.yml and *.json files.")
+	flags.StringVar(&o.configPath, "config", "",
+		"The configuration: a file, or a directory of *.yaml, *.yml and *.json files.")
 	flags.StringVar(&o.configNamespace, "config-namespace", "",
-		"Read the configuration instead from the host's ConfigMaps in this namespace that are labelled mirror.example.io/config=true.")
+		"Read the configuration instead from the host's ConfigMaps in this namespace "+
+			"that are labelled mirror.example.io/config=true.")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "",
-		"The kubeconfig of the host, and the default of the two delegation kubeconfigs. In a Pod, the ServiceAccount is the default.")
+		"The kubeconfig of the host, and the default of the two delegation kubeconfigs. "+
+			"In a Pod, the ServiceAccount is the default.")
 	flags.DurationVar(&o.remote.WatchTimeout, "remote-watch-timeout", o.remote.WatchTimeout,
-		"How often each watch of a remote is renewed. This bounds the time to notice a frozen watch, revoked access or a dead token.")
+		"How often each watch of a remote is renewed. "+
+			"This bounds the time to notice a frozen watch, revoked access or a dead token.")
 	flags.DurationVar(&o.remote.PingInterval, "remote-ping-interval", o.remote.PingInterval,
 		"How long a connection to a remote may be silent before it is tested, and how long the test may take.")
 	flags.DurationVar(&o.denialGrace, "denial-grace-period", o.denialGrace,
-		"How long data is kept once its cluster answers Forbidden or KindNotServed, which a starting API server does wrongly.")
+		"How long data is kept once its cluster answers Forbidden or KindNotServed, "+
+			"which a starting API server does wrongly.")
 
 	flags = sections.FlagSet("limits")
 	flags.Var(&o.memoryBudget, "memory-budget",
 		"The most that mirrors, their sources and the history may take, in bytes or as in 600Mi. "+
 			"The default is 60% of GOMEMLIMIT, and no limit if that is not set.")
-	flags.Int64Var(&o.maxConfigBytes, "max-config-bytes", o.maxConfigBytes, "The most that all configuration files may hold.")
-	flags.Int64Var(&o.remote.MaxObjectBytes, "max-object-bytes", o.remote.MaxObjectBytes, "The most that the JSON of a source object may hold.")
-	flags.Int64Var(&o.remote.MaxCacheBytes, "max-cluster-cache-bytes", o.remote.MaxCacheBytes, "The most that is held from one cluster.")
+	flags.Int64Var(&o.maxConfigBytes, "max-config-bytes", o.maxConfigBytes,
+		"The most that all configuration files may hold.")
+	flags.Int64Var(&o.remote.MaxObjectBytes, "max-object-bytes", o.remote.MaxObjectBytes,
+		"The most that the JSON of a source object may hold.")
+	flags.Int64Var(&o.remote.MaxCacheBytes, "max-cluster-cache-bytes", o.remote.MaxCacheBytes,
+		"The most that is held from one cluster.")
 	flags.Int64Var(&o.historyBytes, "watch-history-bytes", o.historyBytes,
-		"The room for replaced objects, from which watches resume and lists are paged, beside one change of status of every mirror.")
-	flags.DurationVar(&o.stallTimeout, "client-stall-timeout", o.stallTimeout, "How long a client may take in nothing before its request is closed.")
+		"The room for replaced objects, from which watches resume and lists are paged, "+
+			"beside one change of status of every mirror.")
+	flags.DurationVar(&o.stallTimeout, "client-stall-timeout", o.stallTimeout,
+		"How long a client may take in nothing before its request is closed.")
 
 	componentoptions.BindLeaderElectionFlags(&o.election, sections.FlagSet("replicas"))
 
@@ -102,19 +112,22 @@ func (o *Options) Flags() cliflag.NamedFlagSets {
 	o.run.AddUniversalFlags(flags)
 	o.serving.AddFlags(flags)
 	flags.StringVar(&o.certificateSecret, "serving-cert-secret", "",
-		"Issue and rotate the serving certificate in this Secret, given as NAMESPACE/NAME, and keep the APIService's caBundle right. "+
+		"Issue and rotate the serving certificate in this Secret, given as NAMESPACE/NAME, "+
+			"and keep the APIService's caBundle right. "+
 			"The certificate is for the Service "+serverName+" in that namespace.")
 	flags.DurationVar(&o.certificateLifetime, "serving-cert-lifetime", o.certificateLifetime,
 		"How long a certificate in --serving-cert-secret is valid. It is replaced after half of that.")
 	flags.BoolVar(&o.compressResponses, "compress-responses", false,
-		"Compress large lists for clients that accept it. This is slower on a cluster network, and faster for a distant kubectl.")
+		"Compress large lists for clients that accept it. "+
+			"This is slower on a cluster network, and faster for a distant kubectl.")
 	flags.BoolVar(&o.profiling, "profiling", false, "Serve /debug/pprof to those whom the host's RBAC allows.")
 
 	o.authentication.AddFlags(sections.FlagSet("authentication"))
 	flags = sections.FlagSet("authorization")
 	o.authorization.AddFlags(flags)
 	flags.BoolVar(&o.exactAuthorization, "authorization-exact-only", false,
-		"Ask the host about exactly each request, even one that it has just authorized and proxied. This is slower for gets of many names.")
+		"Ask the host about exactly each request, even one that it has just authorized and proxied. "+
+			"This is slower for gets of many names.")
 	o.audit.AddFlags(sections.FlagSet("audit"))
 	return sections
 }

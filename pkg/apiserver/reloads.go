@@ -50,7 +50,8 @@ func (r *reloadReporter) report(reload inputs.Reload) {
 		klog.InfoS("There is no configuration yet", "cause", reload.Err)
 	default:
 		r.total.WithLabelValues("failure").Inc()
-		klog.ErrorS(reload.Err, "The configuration is rejected; its last good version, if any, stays in use", "unit", reload.Unit)
+		klog.ErrorS(reload.Err,
+			"The configuration is rejected; its last good version, if any, stays in use", "unit", reload.Unit)
 		r.sendEvent(&reload.Object, reload.Err.Error())
 	}
 }

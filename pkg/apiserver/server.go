@@ -103,7 +103,9 @@ func newScheme() *runtime.Scheme {
 	return scheme
 }
 
-func (o *Options) serverConfig(ctx context.Context, scheme *runtime.Scheme, codecs serializer.CodecFactory, self *replica.Replica) (*genericserver.Config, error) {
+func (o *Options) serverConfig(
+	ctx context.Context, scheme *runtime.Scheme, codecs serializer.CodecFactory, self *replica.Replica,
+) (*genericserver.Config, error) {
 	config := genericserver.NewConfig(codecs)
 	config.EnableProfiling = false // It comes with a way to raise the log level to where tokens are logged.
 	config.OpenAPIConfig, config.OpenAPIV3Config = openAPIConfigs(scheme)

@@ -33,7 +33,8 @@ func StateOf(mirror *v1alpha1.InputMirror) State {
 	ready := meta.FindStatusCondition(mirror.Status.Conditions, v1alpha1.ConditionReady)
 	switch {
 	case mirror.Status.Data == nil:
-		if synced != nil && synced.Reason == v1alpha1.ReasonSourceNotFound || ready != nil && ready.Reason == v1alpha1.ReasonOptionalAbsent {
+		if synced != nil && synced.Reason == v1alpha1.ReasonSourceNotFound ||
+			ready != nil && ready.Reason == v1alpha1.ReasonOptionalAbsent {
 			return Absent
 		}
 		return Unknown

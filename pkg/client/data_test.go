@@ -62,7 +62,8 @@ func TestDecodeTellsTheStatesApart(t *testing.T) {
 
 func TestAnOptionalMirrorOfAKindThatNoClusterServesIsAbsent(t *testing.T) {
 	m := mirrorOf("", "False", "KindNotServed")
-	m.Status.Conditions = append(m.Status.Conditions, metav1.Condition{Type: "Ready", Status: "True", Reason: "OptionalAbsent"})
+	m.Status.Conditions = append(m.Status.Conditions,
+		metav1.Condition{Type: "Ready", Status: "True", Reason: "OptionalAbsent"})
 	assert.Equal(t, client.Absent, client.StateOf(m))
 }
 
@@ -74,7 +75,9 @@ func TestDecodeKeepsLargeIntegers(t *testing.T) {
 
 func TestDecodeReadsAnEmbeddedObject(t *testing.T) {
 	want := &corev1.ConfigMap{Data: map[string]string{"color": "blue"}}
-	got, _, err := client.Decode[corev1.ConfigMap](&v1alpha1.InputMirror{Status: v1alpha1.InputMirrorStatus{Data: &runtime.RawExtension{Object: want}}})
+	got, _, err := client.Decode[corev1.ConfigMap](
+		&v1alpha1.InputMirror{Status: v1alpha1.InputMirrorStatus{Data: &runtime.RawExtension{Object: want}}},
+	)
 	require.NoError(t, err)
 	assert.Equal(t, want, got)
 }

@@ -47,7 +47,8 @@ func TestAModuleOutsideTheCheckoutUsesTheClient(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
 	}
-	goOffline(t, dir, "mod", "edit", "-module=example.com/consumer", "-require="+module+"@v0.0.0", "-replace="+module+"="+checkout)
+	goOffline(t, dir, "mod", "edit", "-module=example.com/consumer", "-require="+module+"@v0.0.0",
+		"-replace="+module+"="+checkout)
 
 	assert.Equal(t, "Unchecked blue\n", goOffline(t, dir, "run", "."))
 }

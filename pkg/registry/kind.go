@@ -56,7 +56,8 @@ func (k *Kind) typeMeta(kindSuffix string) *metav1.TypeMeta {
 
 // appendOpening opens a JSON object and writes its type. See pkg/internal/store/layout.go for what follows.
 func (k *Kind) appendOpening(dst []byte, kindSuffix string) []byte {
-	for _, part := range [...]string{`{"kind":"`, k.gvk.Kind, kindSuffix, `","apiVersion":"`, k.gvk.Group, "/", k.gvk.Version, `",`} {
+	parts := [...]string{`{"kind":"`, k.gvk.Kind, kindSuffix, `","apiVersion":"`, k.gvk.Group, "/", k.gvk.Version, `",`}
+	for _, part := range parts {
 		dst = append(dst, part...)
 	}
 	return dst

@@ -68,7 +68,9 @@ func (r *REST) List(ctx context.Context, options *internalversion.ListOptions) (
 	return result, err
 }
 
-func readPage(snapshot *store.Snapshot, selection store.Selection, from string, limit int64) (page []*store.Object, more bool) {
+func readPage(
+	snapshot *store.Snapshot, selection store.Selection, from string, limit int64,
+) (page []*store.Object, more bool) {
 	for object := range snapshot.Objects(selection, from) {
 		page = append(page, object)
 		if int64(len(page)) == limit {
@@ -89,8 +91,10 @@ func expiredContinue(continueKey, prefix string) error {
 	if err != nil {
 		return err
 	}
-	expired := apierrors.NewResourceExpired("The provided continue parameter is too old to display a consistent list result. " +
-		"Start a new list, or use the token in this response to get the rest as it is now.")
+	expired := apierrors.NewResourceExpired(
+		"The provided continue parameter is too old to display a consistent list result. " +
+			"Start a new list, or use the token in this response to get the rest as it is now.",
+	)
 	expired.ErrStatus.Continue = token
 	return expired
 }

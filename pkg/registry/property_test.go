@@ -46,10 +46,14 @@ func newScenario(t *testing.T, seed uint64) *scenario {
 	s.states = map[string]model{s.version(): {}}
 	s.namespace = pick(random, "", "", "a", "a-b")
 	var err error
-	s.byLabel, err = labels.Parse(pick(random, "", "", "color=red", "color!=red", "color", "!color", "color in (red,blue),colo!=x"))
+	s.byLabel, err = labels.Parse(
+		pick(random, "", "", "color=red", "color!=red", "color", "!color", "color in (red,blue),colo!=x"),
+	)
 	require.NoError(t, err)
-	s.byField = fields.ParseSelectorOrDie(pick(random, "", "", "metadata.name=m1", "metadata.name!=m1", "metadata.namespace=a",
-		"spec.sourceResource.kind=Secret", "spec.sourceResource.namespace="))
+	s.byField = fields.ParseSelectorOrDie(
+		pick(random, "", "", "metadata.name=m1", "metadata.name!=m1", "metadata.namespace=a",
+			"spec.sourceResource.kind=Secret", "spec.sourceResource.namespace="),
+	)
 	return s
 }
 
@@ -65,7 +69,10 @@ func (s *scenario) edit(times int) {
 			s.store.Set(key, nil)
 			delete(next, key)
 		default:
-			object := modelObject{pick(s.random, "Secret", "ConfigMap"), pick(s.random, "", "red", "blue"), fmt.Sprintf(`{"n":%d}`, s.random.IntN(3))}
+			object := modelObject{
+				pick(s.random, "Secret", "ConfigMap"), pick(s.random, "", "red", "blue"),
+				fmt.Sprintf(`{"n":%d}`, s.random.IntN(3)),
+			}
 			s.put(key, object.kind, object.labels(), object.data)
 			next[key] = object
 		}
@@ -86,7 +93,9 @@ func (s *scenario) selected(version string) model {
 	for key, object := range s.states[version] {
 		namespace, name := store.SplitKey(key)
 		if (s.namespace == "" || s.namespace == namespace) && s.byLabel.Matches(object.labels()) &&
-			s.byField.Matches(fields.Set{"metadata.namespace": namespace, "metadata.name": name, "spec.sourceResource.kind": object.kind}) {
+			s.byField.Matches(
+				fields.Set{"metadata.namespace": namespace, "metadata.name": name, "spec.sourceResource.kind": object.kind},
+			) {
 			want[key] = object
 		}
 	}
@@ -94,13 +103,19 @@ func (s *scenario) selected(version string) model {
 }
 
 func keyAndModel(mirror *v1alpha1.InputMirror) (string, modelObject) {
-	return mirror.Namespace + "/" + mirror.Name, modelObject{mirror.Spec.SourceResource.Kind, mirror.Labels["color"], string(mirror.Status.Data.Raw)}
+	return mirror.Namespace + "/" + mirror.Name, modelObject{
+		mirror.Spec.SourceResource.Kind, mirror.Labels["color"], string(mirror.Status.Data.Raw),
+	}
 }
 
 // pagedList lists with edits between the pages. It returns no version if the list expired.
 func (s *scenario) pagedList(ctx context.Context, t *testing.T) (held model, version string) {
 	held = model{}
-	options := internalversion.ListOptions{LabelSelector: s.byLabel, FieldSelector: s.byField, Limit: int64(s.random.IntN(4))}
+	options := internalversion.ListOptions{
+		LabelSelector: s.byLabel,
+		FieldSelector: s.byField,
+		Limit:         int64(s.random.IntN(4)),
+	}
 	for {
 		response, err := s.List(ctx, &options)
 		if apierrors.IsResourceExpired(err) {
@@ -168,7 +183,8 @@ func TestListPlusWatchEqualsTheFinalStateOrEndsInGone(t *testing.T) {
 			for resumes := s.random.IntN(4); resumes >= 0 && version != ""; resumes-- {
 				s.edit(s.random.IntN(20))
 				watchCtx, stop := context.WithCancel(ctx)
-				events := s.watch(watchCtx, t, internalversion.ListOptions{LabelSelector: s.byLabel, FieldSelector: s.byField, ResourceVersion: version})
+				events := s.watch(watchCtx, t,
+					internalversion.ListOptions{LabelSelector: s.byLabel, FieldSelector: s.byField, ResourceVersion: version})
 				s.edit(s.random.IntN(20))
 				limit := s.random.IntN(20)
 				if resumes == 0 {

@@ -82,7 +82,8 @@ func TestAVersionThatTheStoreNeverHadIsGone(t *testing.T) {
 
 	for _, version := range []string{"999", "1002", "4999"} {
 		requireGone(t, f.watch(t.Context(), t, internalversion.ListOptions{ResourceVersion: version}))
-		_, err := f.List(t.Context(), &internalversion.ListOptions{ResourceVersion: version, ResourceVersionMatch: metav1.ResourceVersionMatchExact})
+		_, err := f.List(t.Context(),
+			&internalversion.ListOptions{ResourceVersion: version, ResourceVersionMatch: metav1.ResourceVersionMatchExact})
 		assert.True(t, apierrors.IsResourceExpired(err), "list at %s: %v", version, err)
 	}
 	requireGone(t, f.watch(t.Context(), t, internalversion.ListOptions{ResourceVersion: "6000"}))
@@ -128,7 +129,8 @@ func TestAWatcherThatFallsBehindIsClosedAndSlowsNobody(t *testing.T) {
 		}
 
 		for i := range watchBuffer + 1 {
-			require.Equal(t, strconv.Itoa(firstVersion+1+i), asClient[v1alpha1.InputMirror](t, (<-stalled).Object).ResourceVersion)
+			require.Equal(t, strconv.Itoa(firstVersion+1+i),
+				asClient[v1alpha1.InputMirror](t, (<-stalled).Object).ResourceVersion)
 		}
 		requireGone(t, stalled)
 
@@ -170,7 +172,10 @@ func TestAQuietStoreForgetsDeletedData(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(1 << 20)
 		go f.store.ExpireHistory(t.Context())
-		exact := &internalversion.ListOptions{ResourceVersion: f.put("ns/a", "Secret", nil, "{}"), ResourceVersionMatch: metav1.ResourceVersionMatchExact}
+		exact := &internalversion.ListOptions{
+			ResourceVersion:      f.put("ns/a", "Secret", nil, "{}"),
+			ResourceVersionMatch: metav1.ResourceVersionMatchExact,
+		}
 		f.store.Set("ns/a", nil)
 		time.Sleep(5 * time.Minute)
 		_, err := f.List(t.Context(), exact)
@@ -191,7 +196,8 @@ func TestWithdrawnDataLeavesTheHistory(t *testing.T) {
 	f.store.Set("ns/a", nil)
 
 	requireGone(t, f.watch(t.Context(), t, internalversion.ListOptions{ResourceVersion: beforeIt}))
-	_, err = f.List(t.Context(), &internalversion.ListOptions{ResourceVersion: withIt, ResourceVersionMatch: metav1.ResourceVersionMatchExact})
+	_, err = f.List(t.Context(),
+		&internalversion.ListOptions{ResourceVersion: withIt, ResourceVersionMatch: metav1.ResourceVersionMatchExact})
 	assert.True(t, apierrors.IsResourceExpired(err))
 	event := <-f.watch(t.Context(), t, internalversion.ListOptions{ResourceVersion: withIt})
 	assert.Equal(t, watch.Deleted, event.Type)
@@ -226,7 +232,11 @@ func TestAMissIsNotFoundOnlyIfTheWriterIsSure(t *testing.T) {
 func TestTablesAndMetadataNeverReadTheData(t *testing.T) {
 	f := newFixture(0)
 	metadata := metav1.ObjectMeta{Namespace: "ns", Name: "a"}
-	f.store.Set("ns/a", store.NewObject("ns/a", &metadata, &v1alpha1.InputMirrorSpec{}, &v1alpha1.InputMirrorStatus{}, payload.New([]byte("not JSON"))))
+	f.store.Set(
+		"ns/a",
+		store.NewObject("ns/a", &metadata, &v1alpha1.InputMirrorSpec{}, &v1alpha1.InputMirrorStatus{},
+			payload.New([]byte("not JSON"))),
+	)
 	response, err := f.List(t.Context(), &internalversion.ListOptions{})
 	require.NoError(t, err)
 	table, err := f.ConvertToTable(t.Context(), response, nil)

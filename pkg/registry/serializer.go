@@ -17,7 +17,12 @@ func Serializer(stock runtime.NegotiatedSerializer) runtime.NegotiatedSerializer
 	})
 	json, _ := runtime.SerializerInfoForMediaType(mediaTypes, runtime.ContentTypeJSON)
 	yaml, _ := runtime.SerializerInfoForMediaType(mediaTypes, runtime.ContentTypeYAML)
-	return &serializer{NegotiatedSerializer: stock, mediaTypes: mediaTypes, compactJSON: json.Serializer.Identifier(), yaml: yaml.Serializer.Identifier()}
+	return &serializer{
+		NegotiatedSerializer: stock,
+		mediaTypes:           mediaTypes,
+		compactJSON:          json.Serializer.Identifier(),
+		yaml:                 yaml.Serializer.Identifier(),
+	}
 }
 
 type serializer struct {

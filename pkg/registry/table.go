@@ -65,7 +65,12 @@ func tableRow(object runtime.Object, cells []string) metav1.TableRow {
 	return row
 }
 
-var nameColumn = metav1.TableColumnDefinition{Name: "Name", Type: "string", Format: "name", Description: "The object's name."}
+var nameColumn = metav1.TableColumnDefinition{
+	Name:        "Name",
+	Type:        "string",
+	Format:      "name",
+	Description: "The object's name.",
+}
 
 func column(name, description string) metav1.TableColumnDefinition {
 	return metav1.TableColumnDefinition{Name: name, Type: "string", Description: description}

@@ -68,7 +68,8 @@ func (s *podStorage) GetCurrentResourceVersion(context.Context) (uint64, error) 
 
 func (s *podStorage) Get(ctx context.Context, key string, options storage.GetOptions, out runtime.Object) error {
 	namespace, name := store.SplitKey(storeKey(key))
-	found, err := s.rest.Get(request.WithNamespace(ctx, namespace), name, &metav1.GetOptions{ResourceVersion: options.ResourceVersion})
+	found, err := s.rest.Get(request.WithNamespace(ctx, namespace), name,
+		&metav1.GetOptions{ResourceVersion: options.ResourceVersion})
 	switch {
 	case apierrors.IsNotFound(err) && options.IgnoreNotFound:
 		return runtime.SetZeroValue(out)
@@ -81,9 +82,10 @@ func (s *podStorage) Get(ctx context.Context, key string, options storage.GetOpt
 }
 
 func (s *podStorage) Create(ctx context.Context, key string, object, out runtime.Object, _ uint64) error {
-	return s.GuaranteedUpdate(ctx, key, out, true, nil, func(runtime.Object, storage.ResponseMeta) (runtime.Object, *uint64, error) {
+	replace := func(runtime.Object, storage.ResponseMeta) (runtime.Object, *uint64, error) {
 		return object, nil, nil
-	}, nil)
+	}
+	return s.GuaranteedUpdate(ctx, key, out, true, nil, replace, nil)
 }
 
 func (s *podStorage) GuaranteedUpdate(ctx context.Context, key string, out runtime.Object, ignoreNotFound bool,
@@ -101,7 +103,11 @@ func (s *podStorage) GuaranteedUpdate(ctx context.Context, key string, out runti
 	}
 	pod := updated.(*example.Pod).DeepCopy()
 	pod.ResourceVersion = ""
-	s.rest.store.Set(storeKey(key), store.NewObject(storeKey(key), &pod.ObjectMeta, &podSpec{pod.Spec, pod.Spec.NodeName}, &pod.Status, payload.Payload{}))
+	s.rest.store.Set(
+		storeKey(key),
+		store.NewObject(storeKey(key), &pod.ObjectMeta, &podSpec{pod.Spec, pod.Spec.NodeName}, &pod.Status,
+			payload.Payload{}),
+	)
 	if out == nil {
 		return nil
 	}
@@ -122,7 +128,9 @@ func (s *podStorage) Delete(ctx context.Context, key string, out runtime.Object,
 }
 
 // asRequest turns a key and options into what the generic server would pass for the same URL.
-func asRequest(ctx context.Context, key string, options storage.ListOptions) (context.Context, *internalversion.ListOptions) {
+func asRequest(
+	ctx context.Context, key string, options storage.ListOptions,
+) (context.Context, *internalversion.ListOptions) {
 	namespace, predicate := storeKey(key), options.Predicate
 	if !options.Recursive {
 		var name string

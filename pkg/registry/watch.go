@@ -50,7 +50,9 @@ func (r *REST) Watch(ctx context.Context, options *internalversion.ListOptions) 
 		cursor = r.store.Follow(selection, r.store.Version())
 	default:
 		if cursor, err = r.store.Resume(selection, version); err != nil {
-			return failedWatch(apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %d (%d)", version, r.store.Version()))), nil
+			return failedWatch(
+				apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %d (%d)", version, r.store.Version())),
+			), nil
 		}
 	}
 

@@ -22,8 +22,9 @@ func (h literalHandle) writeJSON(w io.Writer) error {
 func randomString(random *rand.Rand) string {
 	var text string
 	for range random.IntN(3) {
-		text += pick(random, "a", "No", "null", "~", "1", "0x1", "1e3", ".", "-", " ", ": ", " #", "\n", "\t", "\"", "'", "\\", "<<", "---", "/",
-			"2027-01-01", "\x00", "\x7f", "\u0085", "\u2028", "\ufeff", "é", "😀", "[", "{", "*", "&", "!", "|", "@", "`", strings.Repeat("k", 600))
+		text += pick(random, "a", "No", "null", "~", "1", "0x1", "1e3", ".", "-", " ", ": ", " #", "\n", "\t", "\"", "'",
+			"\\", "<<", "---", "/", "2027-01-01", "\x00", "\x7f", "\u0085", "\u2028", "\ufeff", "é", "😀", "[", "{", "*", "&",
+			"!", "|", "@", "`", strings.Repeat("k", 600))
 	}
 	return text
 }
@@ -44,7 +45,8 @@ func randomValue(random *rand.Rand, depth int) any {
 		}
 		return array
 	default:
-		return pick[any](random, nil, true, int64(9007199254740993), -1.5, randomString(random), randomString(random), randomString(random))
+		return pick[any](random, nil, true, int64(9007199254740993), -1.5, randomString(random), randomString(random),
+			randomString(random))
 	}
 }
 

@@ -87,7 +87,10 @@ func TestValuesReachTheirObjects(t *testing.T) {
 		{"resources: {limits: {memory: 2Gi}}", deployment, "memory: 2Gi"},
 		{"monitoring: {enabled: true, labels: {release: p}}", "ServiceMonitor/mirror-system/mirror-apiserver", "release: p"},
 		{"monitoring: {enabled: true, labels: {release: p}}", "PrometheusRule/mirror-system/mirror-apiserver", "release: p"},
-		{"networkPolicy: {enabled: true, from: [{ipBlock: {cidr: 192.0.2.0/24}}]}", "NetworkPolicy/mirror-system/mirror-apiserver", "192.0.2.0/24"},
+		{
+			"networkPolicy: {enabled: true, from: [{ipBlock: {cidr: 192.0.2.0/24}}]}",
+			"NetworkPolicy/mirror-system/mirror-apiserver", "192.0.2.0/24",
+		},
 	} {
 		rendered, err := helm(t, c.values)
 		require.NoError(t, err, c.values)

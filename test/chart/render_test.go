@@ -1,4 +1,5 @@
-// Package chart keeps the Helm chart and the kustomization alike. It is a module so that Helm stays out of the server's.
+// Package chart keeps the Helm chart and the kustomization alike.
+// It is a module so that Helm stays out of the server's.
 package chart
 
 import (

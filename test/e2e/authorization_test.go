@@ -62,7 +62,8 @@ func TestHostRBACDecidesAccess(t *testing.T) {
 		config, err := e.host.ServiceAccountConfig(t.Context(), e.namespace, "consumer")
 		require.NoError(t, err)
 		user := "system:serviceaccount:" + e.namespace + ":consumer"
-		require.NoError(t, e.host.Grant(t.Context(), user, e.namespace, testbed.ReadRule(v1alpha1.GroupName, "inputmirrors", "a")))
+		require.NoError(t,
+			e.host.Grant(t.Context(), user, e.namespace, testbed.ReadRule(v1alpha1.GroupName, "inputmirrors", "a")))
 		expectOnly(t, config, "get a", "list a", "watch a")
 	})
 }

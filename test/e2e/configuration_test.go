@@ -21,7 +21,8 @@ func TestValidateAcceptsAGoodConfigurationOffline(t *testing.T) {
 clusters:
 - {name: east, kubeconfig: absent.kubeconfig}
 mirrors:
-- {name: a, namespace: team, clusters: [east], sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: apps, name: a}}
+- {name: a, namespace: team, clusters: [east], `+
+		`sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: apps, name: a}}
 `)
 
 	output, code := validate(t, path)
@@ -65,11 +66,13 @@ func writeBadConfiguration(t *testing.T) string {
 - {name: east, kubeconfig: east.kubeconfig}
 mirrors:
 - {name: a, namespace: team, clusters: [east], sourceResource: {apiVersion: v1, namespace: apps, name: a}}
-- {name: b, namespace: team, clusters: [nowhere], sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: apps, name: b}}
+- {name: b, namespace: team, clusters: [nowhere], `+
+		`sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: apps, name: b}}
 `)
 	writeFile(t, filepath.Join(dir, "second.yaml"), configHeader+`mirrors:
 - {name: c, namespace: team, clusters: [east], sourceResource: {apiVersion: v1, kind: Secret, namespace: apps, name: c}}
-- {name: d, namespace: team, clusters: [east], sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: apps, name: d}, typo: 1}
+- {name: d, namespace: team, clusters: [east], `+
+		`sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: apps, name: d}, typo: 1}
 `)
 	return dir
 }

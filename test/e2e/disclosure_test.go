@@ -49,14 +49,18 @@ func TestNoCredentialOrSecretValueIsDisclosed(t *testing.T) {
 	add("token", v1alpha1.ReasonSynced).presentAs(clientcmdapi.AuthInfo{Token: token})
 	add("bad-token", v1alpha1.ReasonUnauthorized).presentAs(clientcmdapi.AuthInfo{Token: confidential})
 	add("token-as-path", v1alpha1.ReasonClusterMisconfigured).presentAs(clientcmdapi.AuthInfo{TokenFile: confidential})
-	add("key", v1alpha1.ReasonSynced).presentAs(clientcmdapi.AuthInfo{ClientCertificateData: pair.Cert, ClientKeyData: pair.Key})
+	add("key",
+		v1alpha1.ReasonSynced).presentAs(clientcmdapi.AuthInfo{ClientCertificateData: pair.Cert, ClientKeyData: pair.Key})
 	add("proxy", v1alpha1.ReasonSynced).allowAll().behindProxy(confidential, confidential)
 	add("bad-proxy", v1alpha1.ReasonClusterMisconfigured).behindProxy("another", confidential)
-	add("plugin", v1alpha1.ReasonSynced).presentPlugin("echo confidential >&2\n" + printCredential(t, authentication.ExecCredentialStatus{Token: token}))
-	add("bad-plugin", v1alpha1.ReasonClusterMisconfigured).presentPlugin("echo confidential; echo confidential >&2; exit 1")
-	add("userinfo", v1alpha1.ReasonSynced).allowAll().editKubeconfig(func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
-		cluster.Server = strings.Replace(cluster.Server, "://", "://user:"+confidential+"@", 1)
-	})
+	add("plugin", v1alpha1.ReasonSynced).
+		presentPlugin("echo confidential >&2\n" + printCredential(t, authentication.ExecCredentialStatus{Token: token}))
+	add("bad-plugin", v1alpha1.ReasonClusterMisconfigured).
+		presentPlugin("echo confidential; echo confidential >&2; exit 1")
+	add("userinfo", v1alpha1.ReasonSynced).allowAll().
+		editKubeconfig(func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
+			cluster.Server = strings.Replace(cluster.Server, "://", "://user:"+confidential+"@", 1)
+		})
 	writeFile(t, add("unparsable", v1alpha1.ReasonClusterMisconfigured).kubeconfig, "users: "+confidential)
 	e.start(mirrors...)
 	for name, reason := range reasons {
@@ -65,7 +69,11 @@ func TestNoCredentialOrSecretValueIsDisclosed(t *testing.T) {
 
 	reader, err := e.host.ServiceAccountConfig(t.Context(), e.namespace, "reader")
 	require.NoError(t, err)
-	require.NoError(t, e.host.Grant(t.Context(), "system:serviceaccount:"+e.namespace+":reader", "", testbed.ReadRule(v1alpha1.GroupName, "*")))
+	require.NoError(
+		t,
+		e.host.Grant(t.Context(), "system:serviceaccount:"+e.namespace+":reader", "",
+			testbed.ReadRule(v1alpha1.GroupName, "*")),
+	)
 	responses := readEveryForm(e, e.host.Admin) + readEveryForm(e, e.server.Direct(reader))
 	stranger := e.server.Direct(e.host.AnonymousConfig())
 	stranger.BearerToken = confidential
@@ -81,7 +89,8 @@ func TestNoCredentialOrSecretValueIsDisclosed(t *testing.T) {
 	require.Contains(t, e.server.Log(), e.mirrorsPath()+"/secret", "the log is not verbose")
 	credentials := []string{confidential, token, reader.BearerToken, strings.Split(string(pair.Key), "\n")[1]}
 	assertUndisclosed(t, "a response", responses, credentials)
-	for where, text := range map[string]string{"the metrics": metrics, "the log": e.server.Log(), "the audit log": string(audit)} {
+	outputs := map[string]string{"the metrics": metrics, "the log": e.server.Log(), "the audit log": string(audit)}
+	for where, text := range outputs {
 		assertUndisclosed(t, where, text, append(credentials, shownValue))
 	}
 }

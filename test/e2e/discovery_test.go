@@ -23,7 +23,8 @@ const (
 	capiLabel  = "cluster.x-k8s.io/cluster-name="
 	settingsOf = `sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, name: settings}`
 
-	capiClusterCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: clusters.cluster.x-k8s.io},
+	capiClusterCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+  metadata: {name: clusters.cluster.x-k8s.io},
 spec: {group: cluster.x-k8s.io, scope: Namespaced, names: {kind: Cluster, plural: clusters},
   versions: [{name: v1beta1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`
 )
@@ -33,9 +34,15 @@ func argoSecret(t *testing.T, name, kubeconfig string) map[string]string {
 	t.Helper()
 	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(kubeconfig))
 	require.NoError(t, err)
-	tls, err := json.Marshal(map[string][]byte{"caData": config.CAData, "certData": config.CertData, "keyData": config.KeyData})
+	tls, err := json.Marshal(
+		map[string][]byte{"caData": config.CAData, "certData": config.CertData, "keyData": config.KeyData},
+	)
 	require.NoError(t, err)
-	return map[string]string{"name": name, "server": config.Host, "config": `{"tlsClientConfig":{"insecure":false,` + string(tls[1:]) + `}`}
+	return map[string]string{
+		"name":   name,
+		"server": config.Host,
+		"config": `{"tlsClientConfig":{"insecure":false,` + string(tls[1:]) + `}`,
+	}
 }
 
 func TestClustersAreDiscoveredAndFollowed(t *testing.T) {
@@ -46,7 +53,9 @@ func TestClustersAreDiscoveredAndFollowed(t *testing.T) {
 	ofEast, ofWest := e.discoverable(east), e.discoverable(west)
 	host.apply("---\n" + capiClusterCRD)
 	host.kubectl("wait", "--for=condition=Established", "crd/clusters.cluster.x-k8s.io")
-	host.apply(`{"apiVersion":"cluster.x-k8s.io/v1beta1","kind":"Cluster","metadata":{"name":"capi","labels":{"env":"prod"}}}`)
+	host.apply(
+		`{"apiVersion":"cluster.x-k8s.io/v1beta1","kind":"Cluster","metadata":{"name":"capi","labels":{"env":"prod"}}}`,
+	)
 	e.grantServer(testbed.ReadRule("cluster.x-k8s.io", "clusters"))
 	e.applySecret(e.namespace, "capi-kubeconfig", capiLabel+"capi", map[string]string{"value": ofEast})
 	e.applySecret(e.namespace, "capi-user-kubeconfig", capiLabel+"capi", map[string]string{"value": ofWest})
@@ -68,7 +77,8 @@ func TestClustersAreDiscoveredAndFollowed(t *testing.T) {
 - {format: ClusterAPI, namespaces: [NAMESPACE]}
 - {format: ArgoCD, namespaces: [NAMESPACE]}
 - {format: Kubeconfig, namespaces: [NAMESPACE], selector: {matchLabels: {fleet: "true"}}}
-mirrors: [{name: $(cluster), namespace: $(clusterNamespace), clusterSelector: {matchLabels: {env: prod}}, ` + settingsOf + `}]`)
+mirrors: [{name: $(cluster), namespace: $(clusterNamespace), clusterSelector: {matchLabels: {env: prod}}, ` +
+		settingsOf + `}]`)
 
 	assert.Contains(t, e.listWarnings(), "may not list or watch secrets")
 	send(t, e.host.Admin, request{path: e.mirrorsPath() + "/capi"}).require(t, http.StatusServiceUnavailable)
@@ -90,7 +100,8 @@ mirrors: [{name: $(cluster), namespace: $(clusterNamespace), clusterSelector: {m
 	host.kubectl("delete", "secret", "cluster-example.com-123")
 	e.awaitNames()
 	eventually(t, func(c *assert.CollectT) {
-		assert.Equal(c, "mirrorcluster.mirror.example.io/capi."+e.namespace, strings.TrimSpace(e.kubectl("get", "mirrorclusters", "--output=name")))
+		assert.Equal(c, "mirrorcluster.mirror.example.io/capi."+e.namespace,
+			strings.TrimSpace(e.kubectl("get", "mirrorclusters", "--output=name")))
 		assert.Contains(c, e.listWarnings(), "no cluster matches the entry $(clusterNamespace)/$(cluster)")
 	})
 	e.awaitMetric("mirror_unmatched_entries", 1)
@@ -117,12 +128,15 @@ func TestADiscoveredKubeconfigRunsAndReadsNothing(t *testing.T) {
 	e.grantServer(testbed.ReadRule("", "secrets"))
 
 	kubeconfig := func(cluster, user string) map[string]string {
-		return map[string]string{"kubeconfig": fmt.Sprintf("current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\n"+
-			"clusters: [{name: c, cluster: {server: %q, %s}}]\nusers: [{name: u, user: {%s}}]", gateway.URL(), cluster, user)}
+		return map[string]string{
+			"kubeconfig": fmt.Sprintf("current-context: c\ncontexts: [{name: c, context: {cluster: c, user: u}}]\n"+
+				"clusters: [{name: c, cluster: {server: %q, %s}}]\nusers: [{name: u, user: {%s}}]", gateway.URL(), cluster, user),
+		}
 	}
 	const unverified = "insecure-skip-tls-verify: true"
 	refused := map[string]map[string]string{
-		"exec":                  kubeconfig(unverified, "exec: {apiVersion: client.authentication.k8s.io/v1, command: touch, args: ["+marker+"]}"),
+		"exec": kubeconfig(unverified,
+			"exec: {apiVersion: client.authentication.k8s.io/v1, command: touch, args: ["+marker+"]}"),
 		"auth-provider":         kubeconfig(unverified, "auth-provider: {name: oidc}"),
 		"tokenFile":             kubeconfig(unverified, "tokenFile: "+tokenFile),
 		"client-certificate":    kubeconfig(unverified, "client-certificate: "+tokenFile),
@@ -171,7 +185,8 @@ mirrors: [{name: $(cluster), namespace: NAMESPACE, clusterSelector: {}, ` + sett
 	e.awaitReason("prod", v1alpha1.ReasonSourceNotFound)
 	before := e.list(metav1.ListOptions{})
 
-	require.Eventually(t, func() bool { return time.Now().Unix() > older.Unix() }, patience, pollInterval, "ages are in whole seconds")
+	require.Eventually(t, func() bool { return time.Now().Unix() > older.Unix() }, patience, pollInterval,
+		"ages are in whole seconds")
 	for _, name := range []string{"prod", "east"} {
 		e.applySecret(tenant, name, argoLabel, argoSecret(t, name, ofWest))
 		e.awaitCluster(name+"."+tenant, func(c *assert.CollectT, namesake *v1alpha1.MirrorCluster) {

@@ -62,10 +62,11 @@ func TestAnEnoConsumerRebuildsOnceForEachChangeOfData(t *testing.T) {
 	witness := *e
 	witness.namespace += "-witness"
 	consumer := &enoConsumer{env: e}
-	_, err := e.startInformer(informerKind{name: "metadata", metadataOnly: true, streaming: true}).AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    consumer.observe,
-		UpdateFunc: func(_, object any) { consumer.observe(object) },
-	})
+	_, err := e.startInformer(informerKind{name: "metadata", metadataOnly: true, streaming: true}).
+		AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc:    consumer.observe,
+			UpdateFunc: func(_, object any) { consumer.observe(object) },
+		})
 	require.NoError(t, err)
 
 	witness.awaitReason("witness", v1alpha1.ReasonSourceNotFound)

@@ -37,7 +37,8 @@ func (e *env) startExample(binary string, rules ...rbacv1.PolicyRule) *testbed.P
 	}
 	kubeconfig := filepath.Join(e.dir, "example.kubeconfig")
 	require.NoError(e.t, testbed.WriteKubeconfig(kubeconfig, config))
-	program, err := testbed.StartProcess(filepath.Join(e.dir, "example.log"), binary, "--kubeconfig="+kubeconfig, "--namespace="+e.namespace)
+	program, err := testbed.StartProcess(filepath.Join(e.dir, "example.log"), binary, "--kubeconfig="+kubeconfig,
+		"--namespace="+e.namespace)
 	require.NoError(e.t, err)
 	e.t.Cleanup(func() {
 		program.Kill()
@@ -89,7 +90,11 @@ func TestTheControllerExampleKeepsAConfigMap(t *testing.T) {
 	others := []mirror{east.configMapMirror("taken").withLabels(wanted), east.configMapMirror("unlabelled"), secret}
 	e.start(append(others, settings)...)
 	program := e.startExample(binary, rbacv1.PolicyRule{
-		APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"list", "watch", "create", "update", "delete"},
+		APIGroups: []string{
+			"",
+		},
+		Resources: []string{"configmaps"},
+		Verbs:     []string{"list", "watch", "create", "update", "delete"},
 	})
 
 	read := func(c require.TestingT, name string) *corev1.ConfigMap {

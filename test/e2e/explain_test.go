@@ -25,7 +25,8 @@ func TestKubectlExplainsEveryField(t *testing.T) {
 	explained := append(
 		e.checkExplained("inputmirrors", reflect.TypeFor[v1alpha1.InputMirror]()),
 		e.checkExplained("mirrorclusters", reflect.TypeFor[v1alpha1.MirrorCluster]())...)
-	assert.Subset(t, explained, []string{"inputmirrors.kind", "inputmirrors.spec.projection.require", "mirrorclusters.status.conditions.reason"})
+	assert.Subset(t, explained,
+		[]string{"inputmirrors.kind", "inputmirrors.spec.projection.require", "mirrorclusters.status.conditions.reason"})
 }
 
 // checkExplained expects a description of each field at and below path, and returns their paths.

@@ -19,7 +19,8 @@ import (
 	"example.io/inputmirror/test/testbed"
 )
 
-var fullFleet = flag.Bool("full-fleet", false, "give the fleet test 30,000 distinct sources, and report its time and memory")
+var fullFleet = flag.Bool("full-fleet", false,
+	"give the fleet test 30,000 distinct sources, and report its time and memory")
 
 const (
 	fleetClusters = 300
@@ -45,7 +46,10 @@ func (f *fleet) createSources() {
 		for i := range f.objects {
 			group.Go(func() error {
 				_, err := f.healthy.Client.CoreV1().ConfigMaps(f.shard(shard)).Create(f.t.Context(), &corev1.ConfigMap{
-					ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("o", i)}, Data: map[string]string{"value": strings.Repeat("x", 2<<10)},
+					ObjectMeta: metav1.ObjectMeta{
+						Name: fmt.Sprint("o", i),
+					},
+					Data: map[string]string{"value": strings.Repeat("x", 2<<10)},
 				}, metav1.CreateOptions{})
 				return err
 			})
@@ -64,16 +68,24 @@ func (f *fleet) declareClusters() {
 		require.NoError(f.t, err)
 		identity.Host = "https://" + behind.relay.Address()
 		require.NoError(f.t, testbed.WriteKubeconfig(behind.kubeconfig, identity))
-		f.applySecret(f.namespace, fmt.Sprint("c", i), fmt.Sprint("fleet=true,shard=", i%f.shards), map[string]string{"kubeconfig": f.discoverable(behind)})
+		f.applySecret(f.namespace, fmt.Sprint("c", i), fmt.Sprint("fleet=true,shard=", i%f.shards),
+			map[string]string{"kubeconfig": f.discoverable(behind)})
 	}
 }
 
 // entries gives the first shard's entry these labels.
 func (f *fleet) entries(labels string) string {
-	text := `clusterDiscovery: [{format: Kubeconfig, namespaces: [NAMESPACE], selector: {matchLabels: {fleet: "true"}}}]` + "\nmirrors:\n"
+	text := `clusterDiscovery: [{format: Kubeconfig, namespaces: [NAMESPACE], selector: {matchLabels: {fleet: "true"}}}]` +
+		"\nmirrors:\n"
 	for shard := range f.shards {
-		text += fmt.Sprintf(`- {name: s%d.$(cluster).$(name), namespace: NAMESPACE, labels: {%s}, clusterSelector: {matchLabels: {shard: "%[1]d"}},
-  sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: %[3]s, selector: {}}}`+"\n", shard, labels, f.shard(shard))
+		text += fmt.Sprintf(
+			`- {name: s%d.$(cluster).$(name), namespace: NAMESPACE, labels: {%s}, `+
+				`clusterSelector: {matchLabels: {shard: "%[1]d"}},
+  sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: %[3]s, selector: {}}}`+"\n",
+			shard,
+			labels,
+			f.shard(shard),
+		)
 		labels = ""
 	}
 	return text
@@ -93,7 +105,8 @@ func TestALargeFleetWithHangingClusters(t *testing.T) {
 	timed := func(what string, work func()) {
 		started := time.Now()
 		work()
-		t.Logf("%s: %v, resident %d MiB", what, time.Since(started).Round(time.Millisecond), int(e.metricsOf(e.server)["process_resident_memory_bytes"])>>20)
+		t.Logf("%s: %v, resident %d MiB", what, time.Since(started).Round(time.Millisecond),
+			int(e.metricsOf(e.server)["process_resident_memory_bytes"])>>20)
 	}
 
 	timed(fmt.Sprintf("start to %d mirrors synced", total), func() {
@@ -134,7 +147,8 @@ func TestALargeFleetWithHangingClusters(t *testing.T) {
 	})
 }
 
-// busiestInterval takes so many connections at address, closes each, and returns the most that came within one interval.
+// busiestInterval takes so many connections at address, closes each, and returns the most
+// that came within one interval.
 func busiestInterval(t *testing.T, address string, connections int, interval time.Duration) (busiest int) {
 	listener, err := net.Listen("tcp", address)
 	require.NoError(t, err)

@@ -20,7 +20,12 @@ func TestUnrelatedObjectsCostNoMemory(t *testing.T) {
 	e.serverArgs = []string{"--profiling"}
 	east := e.startSynced("a")
 	t.Cleanup(func() { // The remote is shared, and would hold 50 MiB for the rest of the run.
-		assert.NoError(t, east.Client.CoreV1().ConfigMaps(e.namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+		assert.NoError(
+			t,
+			east.Client.CoreV1().
+				ConfigMaps(e.namespace).
+				DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}),
+		)
 	})
 	alone := e.footprintOf(e.server)
 	for i := range 200 {

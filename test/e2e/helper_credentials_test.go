@@ -78,7 +78,8 @@ func (r *remote) behindGateway() *testbed.Gateway {
 	return gateway
 }
 
-// behindProxy leaves the server only a proxy to reach the remote by. The proxy wants one password and is given the other.
+// behindProxy leaves the server only a proxy to reach the remote by.
+// The proxy wants one password and is given the other.
 func (r *remote) behindProxy(wanted, given string) {
 	r.t.Helper()
 	proxy := testbed.StartProxy(r.Address(), "mirror:"+wanted)

@@ -58,7 +58,9 @@ func (e *env) mirrorClusters() dynamic.ResourceInterface {
 	return dynamic.NewForConfigOrDie(e.host.Admin).Resource(v1alpha1.SchemeGroupVersion.WithResource("mirrorclusters"))
 }
 
-func (e *env) awaitCluster(name string, check func(c *assert.CollectT, cluster *v1alpha1.MirrorCluster)) (cluster *v1alpha1.MirrorCluster) {
+func (e *env) awaitCluster(
+	name string, check func(c *assert.CollectT, cluster *v1alpha1.MirrorCluster),
+) (cluster *v1alpha1.MirrorCluster) {
 	e.t.Helper()
 	eventually(e.t, func(c *assert.CollectT) {
 		object, err := e.mirrorClusters().Get(e.t.Context(), name, metav1.GetOptions{})

@@ -50,7 +50,9 @@ func (e *env) hostAsRemote(name string) *remote {
 func (e *env) grantConfigMaps() {
 	e.t.Helper()
 	e.grantServer(testbed.ReadRule("", "configmaps"))
-	e.grantServer(rbacv1.PolicyRule{Verbs: []string{"create", "patch"}, APIGroups: []string{""}, Resources: []string{"events"}})
+	e.grantServer(
+		rbacv1.PolicyRule{Verbs: []string{"create", "patch"}, APIGroups: []string{""}, Resources: []string{"events"}},
+	)
 }
 
 func (e *env) awaitEvent(configMap, text string) {

@@ -49,10 +49,12 @@ func (e *env) startInformer(kind informerKind) *informer {
 	choice := streamingChoice(kind.streaming)
 	if kind.metadataOnly {
 		client := metadataClient{metadata.NewForConfigOrDie(config), choice}
-		i.SharedIndexInformer = metadatainformer.NewFilteredMetadataInformer(client, inputMirrors, e.namespace, 0, nil, nil).Informer()
+		i.SharedIndexInformer = metadatainformer.NewFilteredMetadataInformer(client, inputMirrors, e.namespace, 0, nil, nil).
+			Informer()
 	} else {
 		client := dynamicClient{dynamic.NewForConfigOrDie(config), choice}
-		i.SharedIndexInformer = dynamicinformer.NewFilteredDynamicInformer(client, inputMirrors, e.namespace, 0, nil, nil).Informer()
+		i.SharedIndexInformer = dynamicinformer.NewFilteredDynamicInformer(client, inputMirrors, e.namespace, 0, nil, nil).
+			Informer()
 	}
 	go i.RunWithContext(e.t.Context())
 	require.Eventually(e.t, i.HasSynced, patience, pollInterval, "%s never synced", kind.name)

@@ -75,11 +75,18 @@ func (s *installation) writeOverlay(components ...string) {
 // startPods starts the Deployment's replicas together, and waits for their own probes.
 func (s *installation) startPods(args ...string) {
 	t := s.t
-	deployment, err := s.host.Client.AppsV1().Deployments(testbed.ServiceNamespace).Get(t.Context(), testbed.ServiceName, metav1.GetOptions{})
+	deployment, err := s.host.Client.AppsV1().
+		Deployments(testbed.ServiceNamespace).
+		Get(t.Context(), testbed.ServiceName, metav1.GetOptions{})
 	require.NoError(t, err)
 	spec := deployment.Spec.Template.Spec
 	for i := range *deployment.Spec.Replicas {
-		options := testbed.MirrorServerOptions{Binary: serverBinary, Dir: filepath.Join(s.dir, fmt.Sprint("pod-", i)), Host: s.host, Args: args}
+		options := testbed.MirrorServerOptions{
+			Binary: serverBinary,
+			Dir:    filepath.Join(s.dir, fmt.Sprint("pod-", i)),
+			Host:   s.host,
+			Args:   args,
+		}
 		pod, err := testbed.StartPod(t.Context(), options, deployment.Namespace, spec)
 		require.NoError(t, err)
 		s.pods = append(s.pods, pod)
@@ -94,7 +101,9 @@ func (s *installation) startPods(args ...string) {
 	container := spec.Containers[0]
 	eventually(t, func(c *assert.CollectT) {
 		for _, pod := range s.pods {
-			for _, path := range []string{container.StartupProbe.HTTPGet.Path, container.LivenessProbe.HTTPGet.Path, container.ReadinessProbe.HTTPGet.Path} {
+			for _, path := range []string{
+				container.StartupProbe.HTTPGet.Path, container.LivenessProbe.HTTPGet.Path, container.ReadinessProbe.HTTPGet.Path,
+			} {
 				require.NoError(c, s.getAfresh(pod, path))
 			}
 		}
@@ -116,7 +125,8 @@ func (s *installation) getAfresh(pod *testbed.Pod, path string) error {
 		return err
 	}
 	_, err = testbed.GetAfresh(s.t.Context(), &rest.Config{
-		Host: "https://" + pod.Address(), TLSClientConfig: rest.TLSClientConfig{CAData: bundle, ServerName: "mirror-apiserver.mirror-system.svc"},
+		Host:            "https://" + pod.Address(),
+		TLSClientConfig: rest.TLSClientConfig{CAData: bundle, ServerName: "mirror-apiserver.mirror-system.svc"},
 	}, path)
 	return err
 }

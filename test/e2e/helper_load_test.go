@@ -18,7 +18,8 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 )
 
-// underLoad runs disturb while the source "busy" is edited and stock clients get, list and watch through the aggregator.
+// underLoad runs disturb while the source "busy" is edited and stock clients get, list and watch
+// through the aggregator.
 // No request may fail, and no client may see any of the steady mirrors change or go.
 func (s *replicas) underLoad(source *remote, steady map[string]*v1alpha1.InputMirror, disturb func()) {
 	t, client := s.t, s.mirrors()
@@ -39,7 +40,8 @@ func (s *replicas) underLoad(source *remote, steady map[string]*v1alpha1.InputMi
 		})
 	}
 	repeat(200*time.Millisecond, func(ctx context.Context) error {
-		edit := corev1apply.ConfigMap("busy", s.namespace).WithData(map[string]string{"value": strconv.FormatInt(edits.Add(1), 10)})
+		edit := corev1apply.ConfigMap("busy", s.namespace).
+			WithData(map[string]string{"value": strconv.FormatInt(edits.Add(1), 10)})
 		_, err := source.Client.CoreV1().ConfigMaps(s.namespace).Apply(ctx, edit, applyAsTest)
 		return err
 	})
@@ -86,7 +88,8 @@ func (s *replicas) watchForChanges(steady map[string]*v1alpha1.InputMirror) *inf
 	registration, err := i.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		UpdateFunc: func(_, object any) {
 			if m := object.(metav1.Object); steady[m.GetName()] != nil {
-				assert.Equal(s.t, steady[m.GetName()].ResourceVersion, m.GetResourceVersion(), "%s changed: %v", m.GetName(), object)
+				assert.Equal(s.t, steady[m.GetName()].ResourceVersion, m.GetResourceVersion(),
+					"%s changed: %v", m.GetName(), object)
 			}
 		},
 		DeleteFunc: func(object any) {

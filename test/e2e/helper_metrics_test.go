@@ -15,7 +15,8 @@ import (
 func (e *env) metricsOf(server *testbed.MirrorServer) map[string]float64 {
 	e.t.Helper()
 	samples := map[string]float64{}
-	for line := range strings.Lines(string(send(e.t, server.Direct(e.host.Admin), request{path: "/metrics"}).require(e.t, http.StatusOK).body)) {
+	response := send(e.t, server.Direct(e.host.Admin), request{path: "/metrics"}).require(e.t, http.StatusOK)
+	for line := range strings.Lines(string(response.body)) {
 		if at := strings.LastIndexByte(line, ' '); !strings.HasPrefix(line, "#") {
 			value, err := strconv.ParseFloat(strings.TrimSpace(line[at:]), 64)
 			require.NoError(e.t, err)
@@ -44,7 +45,9 @@ func (e *env) footprintOf(server *testbed.MirrorServer) footprint {
 		send(e.t, server.Direct(e.host.Admin), request{path: "/debug/pprof/heap?gc=1"}).require(e.t, http.StatusOK)
 	}
 	samples := e.metricsOf(server)
-	return footprint{int(samples["go_gc_heap_live_bytes"]), int(samples["go_goroutines"]), int(samples["process_open_fds"])}
+	return footprint{
+		int(samples["go_gc_heap_live_bytes"]), int(samples["go_goroutines"]), int(samples["process_open_fds"]),
+	}
 }
 
 // awaitFootprint waits until a server holds no more than it did, give or take the noise of its own clients.

@@ -91,7 +91,9 @@ func (r *remote) configMapMirror(name string) mirror {
 func (r *remote) setValue(name, value string) {
 	r.t.Helper()
 	configMap := corev1apply.ConfigMap(name, r.namespace).WithData(map[string]string{"value": value})
-	_, err := r.Client.CoreV1().ConfigMaps(r.namespace).Apply(r.t.Context(), configMap, metav1.ApplyOptions{FieldManager: "e2e"})
+	_, err := r.Client.CoreV1().
+		ConfigMaps(r.namespace).
+		Apply(r.t.Context(), configMap, metav1.ApplyOptions{FieldManager: "e2e"})
 	require.NoError(r.t, err)
 }
 

@@ -17,7 +17,9 @@ import (
 	"example.io/inputmirror/test/testbed"
 )
 
-var shortLease = []string{"--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=500ms"}
+var shortLease = []string{
+	"--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=500ms",
+}
 
 // replicas is an env whose server is three processes.
 type replicas struct {
@@ -30,9 +32,14 @@ type replicas struct {
 func (e *env) startReplicas(partitionable bool, args ...string) *replicas {
 	e.t.Helper()
 	set, err := testbed.NewReplicaSet(e.t.Context(), testbed.ReplicaSetOptions{
-		MirrorServerOptions: testbed.MirrorServerOptions{Binary: serverBinary, Dir: filepath.Join(e.dir, "replicas"), Host: e.host, Args: append(e.serverArgs, args...)},
-		Replicas:            3,
-		Partitionable:       partitionable,
+		MirrorServerOptions: testbed.MirrorServerOptions{
+			Binary: serverBinary,
+			Dir:    filepath.Join(e.dir, "replicas"),
+			Host:   e.host,
+			Args:   append(e.serverArgs, args...),
+		},
+		Replicas:      3,
+		Partitionable: partitionable,
 	})
 	require.NoError(e.t, err)
 	e.t.Cleanup(func() {

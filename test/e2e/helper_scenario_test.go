@@ -14,7 +14,8 @@ import (
 // faultPatience is longer than the longest bound in the contract.
 const faultPatience = 3 * time.Minute
 
-// faultScenario is one cluster of a server that several scenarios share, with a ConfigMap and a mirror of the same name.
+// faultScenario is one cluster of a server that several scenarios share, with a ConfigMap and a mirror
+// of the same name.
 type faultScenario struct {
 	*remote
 

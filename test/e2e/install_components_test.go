@@ -24,13 +24,15 @@ spec:
   scope: Namespaced
   names: {kind: %[2]s, plural: %[3]s}
   versions:
-  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+  - {name: v1, served: true, storage: true,
+     schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
 `
 
 func (s *installation) applyComponents() {
 	var crds string
 	for kind, group := range map[string]string{
-		"Issuer": "cert-manager.io", "Certificate": "cert-manager.io", "ServiceMonitor": "monitoring.coreos.com", "PrometheusRule": "monitoring.coreos.com",
+		"Issuer": "cert-manager.io", "Certificate": "cert-manager.io",
+		"ServiceMonitor": "monitoring.coreos.com", "PrometheusRule": "monitoring.coreos.com",
 	} {
 		crds += fmt.Sprintf(schemalessCRD, group, kind, strings.ToLower(kind)+"s")
 	}
@@ -41,7 +43,8 @@ func (s *installation) applyComponents() {
 	assert.NotContains(s.t, s.shell("kubectl apply -k install --dry-run=server"), "Warning")
 
 	mayWatch := func(resource string) bool {
-		_, err := s.host.Kubectl(s.t.Context(), "auth", "can-i", "watch", resource, "--all-namespaces", "--as="+testbed.ServerUser)
+		_, err := s.host.Kubectl(s.t.Context(), "auth", "can-i", "watch", resource, "--all-namespaces",
+			"--as="+testbed.ServerUser)
 		return err == nil
 	}
 	assert.False(s.t, mayWatch("secrets"))
@@ -73,7 +76,9 @@ func (s *installation) scrape() {
 
 	eventually(s.t, func(c *assert.CollectT) {
 		read := func(ref corev1.SecretKeySelector) []byte {
-			secret, err := s.host.Client.CoreV1().Secrets(testbed.ServiceNamespace).Get(s.t.Context(), ref.Name, metav1.GetOptions{})
+			secret, err := s.host.Client.CoreV1().
+				Secrets(testbed.ServiceNamespace).
+				Get(s.t.Context(), ref.Name, metav1.GetOptions{})
 			require.NoError(c, err)
 			require.NotEmpty(c, secret.Data[ref.Key], "%s has no %s", ref.Name, ref.Key)
 			return secret.Data[ref.Key]
@@ -81,8 +86,12 @@ func (s *installation) scrape() {
 		var samples string
 		for _, pod := range s.pods {
 			body, err := testbed.GetAfresh(s.t.Context(), &rest.Config{
-				Host: "https://" + pod.Address(), BearerToken: string(read(endpoint.Authorization.Credentials)),
-				TLSClientConfig: rest.TLSClientConfig{CAData: read(endpoint.TLSConfig.CA.Secret), ServerName: endpoint.TLSConfig.ServerName},
+				Host:        "https://" + pod.Address(),
+				BearerToken: string(read(endpoint.Authorization.Credentials)),
+				TLSClientConfig: rest.TLSClientConfig{
+					CAData:     read(endpoint.TLSConfig.CA.Secret),
+					ServerName: endpoint.TLSConfig.ServerName,
+				},
 			}, endpoint.Path)
 			require.NoError(c, err)
 			samples += body

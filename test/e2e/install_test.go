@@ -59,7 +59,8 @@ func (s *installation) awaitListing() {
 	})
 }
 
-// followGuide runs the guide's own commands. The host doubles as the remote, where the new account starts with no access.
+// followGuide runs the guide's own commands.
+// The host doubles as the remote, where the new account starts with no access.
 func (s *installation) followGuide() {
 	s.shell("kubectl config set-context east --cluster=default --user=default")
 	writeFile(s.t, filepath.Join(s.dir, "mirrors.yaml"), s.guide("A first mirror", "yaml")[0])
@@ -124,10 +125,13 @@ func (s *installation) checkRoles() {
 
 func (s *installation) checkPodPolicy() {
 	t := s.t
-	deployment, err := s.host.Client.AppsV1().Deployments(testbed.ServiceNamespace).Get(t.Context(), testbed.ServiceName, metav1.GetOptions{})
+	deployment, err := s.host.Client.AppsV1().
+		Deployments(testbed.ServiceNamespace).
+		Get(t.Context(), testbed.ServiceName, metav1.GetOptions{})
 	require.NoError(t, err)
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "trial"}, Spec: deployment.Spec.Template.Spec}
-	pods, dryRun := s.host.Client.CoreV1().Pods(deployment.Namespace), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+	pods := s.host.Client.CoreV1().Pods(deployment.Namespace)
+	dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
 	_, err = pods.Create(t.Context(), pod, dryRun)
 	require.NoError(t, err)
 
@@ -165,5 +169,11 @@ func (s *installation) uninstall() {
 
 	_, err = s.host.CABundle(ctx)
 	assert.True(s.t, apierrors.IsNotFound(err), "the APIService remains: %v", err)
-	assert.NotContains(s.t, s.shell("kubectl get namespaces,clusterroles,clusterrolebindings -o name; kubectl -n kube-system get rolebindings -o name"), "/mirror-")
+	assert.NotContains(
+		s.t,
+		s.shell(
+			"kubectl get namespaces,clusterroles,clusterrolebindings -o name; kubectl -n kube-system get rolebindings -o name",
+		),
+		"/mirror-",
+	)
 }

@@ -160,5 +160,8 @@ func exactly(resourceVersion string) metav1.ListOptions {
 }
 
 func notOlderThan(resourceVersion string) metav1.ListOptions {
-	return metav1.ListOptions{ResourceVersion: resourceVersion, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan}
+	return metav1.ListOptions{
+		ResourceVersion:      resourceVersion,
+		ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
+	}
 }

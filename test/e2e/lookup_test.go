@@ -52,8 +52,11 @@ func (r *remote) defineGadgets(served ...string) (group string) {
 	for _, version := range served {
 		versions = append(versions, "{name: "+version+", served: true, storage: false, "+schema+"}")
 	}
-	r.apply(fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: gadgetry.%[1]s},
-spec: {group: %[1]s, scope: Namespaced, names: {kind: Gadget, plural: gadgetry}, versions: [%[2]s]}}`, group, strings.Join(versions, ",")))
+	r.apply(
+		fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: gadgetry.%[1]s},
+spec: {group: %[1]s, scope: Namespaced, names: {kind: Gadget, plural: gadgetry}, versions: [%[2]s]}}`,
+			group, strings.Join(versions, ",")),
+	)
 	r.kubectl("wait", "--for=condition=Established", "crd/gadgetry."+group)
 	return group
 }
@@ -63,7 +66,9 @@ func TestOneKindIsReadAtAVersionOfItsOwnOnEachCluster(t *testing.T) {
 	e.serverArgs = []string{"--remote-watch-timeout=3s"}
 	east, west := e.remote("east"), e.remote("west")
 	gadget := func(r *remote, apiVersion string) {
-		r.apply(fmt.Sprintf(`{"apiVersion":%q,"kind":"Gadget","metadata":{"name":"a"},"data":{"value":%q}}`, apiVersion, r.name))
+		r.apply(
+			fmt.Sprintf(`{"apiVersion":%q,"kind":"Gadget","metadata":{"name":"a"},"data":{"value":%q}}`, apiVersion, r.name),
+		)
 	}
 	group := west.defineGadgets("v2")
 	gadget(west, group+"/v2")

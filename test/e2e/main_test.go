@@ -36,9 +36,12 @@ func run(m *testing.M) error {
 	if err := flag.Set("test.parallel", "1000"); err != nil {
 		return err
 	}
-	flag.StringVar(&serverBinary, "server", "", "the absolute path of a server to test, in place of a build with the race detector")
-	hostAPIServer := flag.String("host-apiserver", "", "the absolute path of the hosts' kube-apiserver, in place of the pinned one")
-	remoteAPIServer := flag.String("remote-apiserver", "", "the absolute path of the remotes' kube-apiserver, in place of the pinned one")
+	flag.StringVar(&serverBinary, "server", "",
+		"the absolute path of a server to test, in place of a build with the race detector")
+	hostAPIServer := flag.String("host-apiserver", "",
+		"the absolute path of the hosts' kube-apiserver, in place of the pinned one")
+	remoteAPIServer := flag.String("remote-apiserver", "",
+		"the absolute path of the remotes' kube-apiserver, in place of the pinned one")
 	flag.Parse()
 	rest.SetDefaultWarningHandler(rest.NoWarnings{}) // The tests that care read the headers.
 	// The race detector's pause at exit would count against the server's time to shut down.

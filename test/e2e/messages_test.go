@@ -14,7 +14,8 @@ func TestMessagesNameTheCause(t *testing.T) {
 	group := east.defineGadgets("v1", "v2")
 	east.apply(`{"apiVersion":"` + group + `/v1","kind":"Gadget","metadata":{"name":"gadget"}}`)
 	// The certificate at this address is not trusted, so every conversion fails.
-	east.kubectl("patch", "crd", "gadgetry."+group, "--type=merge", "--patch", `{"spec":{"conversion":{"strategy":"Webhook",
+	east.kubectl("patch", "crd", "gadgetry."+group, "--type=merge", "--patch",
+		`{"spec":{"conversion":{"strategy":"Webhook",
 		"webhook":{"conversionReviewVersions":["v1"],"clientConfig":{"url":"https://`+denied.relay.Address()+`/none"}}}}}`)
 	defer east.kubectl("patch", "crd", "gadgetry."+group, "--type=merge", "--patch",
 		`{"spec":{"conversion":{"strategy":"None","webhook":null}}}`)

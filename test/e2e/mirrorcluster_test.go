@@ -31,11 +31,14 @@ func TestAMirrorClusterShowsItsStateVersionAndProblems(t *testing.T) {
 	require.Len(t, lacking.Status.Problems, 20)
 	assert.Equal(t, e.namespace+"/a", lacking.Status.Problems[0].Entry)
 	assert.Equal(t, v1alpha1.ReasonSourceNotFound, lacking.Status.Problems[0].Reason)
-	assert.Equal(t, v1alpha1.MirrorClusterSpec{DeclaredBy: "Configuration", Server: "https://" + east.relay.Address()}, lacking.Spec)
+	assert.Equal(t, v1alpha1.MirrorClusterSpec{DeclaredBy: "Configuration", Server: "https://" + east.relay.Address()},
+		lacking.Spec)
 	served, err := east.Client.Discovery().ServerVersion()
 	require.NoError(t, err)
 	e.awaitConnected("west", v1alpha1.ReasonConnected)
-	assert.Regexp(t, `^NAME +CONNECTED +REASON +VERSION +PROBLEMS +AGE\neast +True +Connected +`+served.GitVersion+` +26 .*\nwest +True +Connected +\S+ +0 `,
+	assert.Regexp(t,
+		`^NAME +CONNECTED +REASON +VERSION +PROBLEMS +AGE\neast +True +Connected +`+served.GitVersion+
+			` +26 .*\nwest +True +Connected +\S+ +0 `,
 		e.kubectl("get", "mirrorclusters"))
 
 	first, err := e.mirrorClusters().List(t.Context(), metav1.ListOptions{Limit: 1})
@@ -53,7 +56,8 @@ func TestAMirrorClusterShowsItsStateVersionAndProblems(t *testing.T) {
 	second, err := e.mirrorClusters().List(t.Context(), metav1.ListOptions{Limit: 1, Continue: first.GetContinue()})
 	require.NoError(t, err)
 	require.Len(t, second.Items, 1)
-	assert.Equal(t, metav1.ConditionTrue, connected(typed[v1alpha1.MirrorCluster](t, &second.Items[0])).Status, "the page is of the first one's time")
+	assert.Equal(t, metav1.ConditionTrue, connected(typed[v1alpha1.MirrorCluster](t, &second.Items[0])).Status,
+		"the page is of the first one's time")
 
 	e.remotes = []*remote{east}
 	e.writeConfig()
@@ -61,6 +65,7 @@ func TestAMirrorClusterShowsItsStateVersionAndProblems(t *testing.T) {
 		require.Equal(t, watch.Modified, event.Type)
 	}
 	e.restart()
-	requireStatus(t, http.StatusGone, openWatch(t, e.mirrorClusters(), metav1.ListOptions{ResourceVersion: down.ResourceVersion}).expectError())
+	requireStatus(t, http.StatusGone,
+		openWatch(t, e.mirrorClusters(), metav1.ListOptions{ResourceVersion: down.ResourceVersion}).expectError())
 	assert.Equal(t, lacking.UID, e.awaitConnected("east", v1alpha1.ReasonConnected).UID)
 }

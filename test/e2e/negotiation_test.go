@@ -17,7 +17,8 @@ func TestContentNegotiation(t *testing.T) {
 	e := newEnv(t)
 	e.startSynced("a")
 	fetch := func(t *testing.T, suffix, mediaTypes string) response {
-		return send(t, e.host.Admin, request{path: e.mirrorsPath() + suffix, header: accept(mediaTypes)}).require(t, http.StatusOK)
+		return send(t, e.host.Admin,
+			request{path: e.mirrorsPath() + suffix, header: accept(mediaTypes)}).require(t, http.StatusOK)
 	}
 
 	t.Run("a client that prefers protobuf gets JSON", func(t *testing.T) {
@@ -62,7 +63,10 @@ func TestWritesAreNotAllowed(t *testing.T) {
 		for _, write := range []request{
 			{method: http.MethodPost, path: e.mirrorsPath(), header: contentType("application/json"), body: object},
 			{method: http.MethodPut, path: e.mirrorsPath() + "/a", header: contentType("application/json"), body: object},
-			{method: http.MethodPatch, path: e.mirrorsPath() + "/a", header: contentType("application/merge-patch+json"), body: object},
+			{
+				method: http.MethodPatch, path: e.mirrorsPath() + "/a",
+				header: contentType("application/merge-patch+json"), body: object,
+			},
 			{method: http.MethodDelete, path: e.mirrorsPath() + "/a"},
 			{method: http.MethodDelete, path: e.mirrorsPath()},
 			{method: http.MethodDelete, path: apiPath + "/mirrorclusters/east"},

@@ -47,9 +47,11 @@ func TestThePrintedRBACIsEnoughAndNoMore(t *testing.T) {
 	e.awaitMetric(`mirror_mirrors{reason="Synced"}`, len(mirrors))
 	e.awaitMetric(eastWatches, len(mirrors))
 	for _, denied := range [][]string{
-		{"list", "configmaps"}, {"list", "configmaps/other"}, {"get", "configmaps/m0"}, {"list", "namespaces"}, {"list", "secrets/m0"},
+		{"list", "configmaps"}, {"list", "configmaps/other"}, {"get", "configmaps/m0"},
+		{"list", "namespaces"}, {"list", "secrets/m0"},
 	} {
-		_, err := east.Kubectl(t.Context(), "auth", "can-i", "--as="+east.user, "--namespace="+e.namespace, denied[0], denied[1])
+		_, err := east.Kubectl(t.Context(), "auth", "can-i", "--as="+east.user, "--namespace="+e.namespace, denied[0],
+			denied[1])
 		assert.Error(t, err, "%v", denied)
 	}
 

@@ -21,7 +21,11 @@ func TestAMirrorChangesOnlyWithWhatItShows(t *testing.T) {
 	patch := func(change string) { east.kubectl("patch", "configmap", "a", "--type=merge", "--patch="+change) }
 	east.kubectl("create", "configmap", "a", "--from-literal=hidden=1")
 	entry := east.configMapMirror("a")
-	entry.Projection = &projection{Include: []string{"/data"}, Exclude: []string{"/data/hidden"}, Require: []string{"/data/value"}}
+	entry.Projection = &projection{
+		Include: []string{"/data"},
+		Exclude: []string{"/data/hidden"},
+		Require: []string{"/data/value"},
+	}
 	entry.CopyLabels, entry.CopyAnnotations = []string{"tier"}, []string{"example.io/note"}
 	e.start(entry)
 	missing := e.awaitReason("a", v1alpha1.ReasonFieldMissing)
@@ -31,7 +35,8 @@ func TestAMirrorChangesOnlyWithWhatItShows(t *testing.T) {
 
 	patch(`{"data":{"value":"x"}}`)
 	first := w.expect(watch.Modified, "a")
-	assert.JSONEq(t, `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a","namespace":"`+e.namespace+`"},"data":{"value":"x"}}`,
+	assert.JSONEq(t,
+		`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a","namespace":"`+e.namespace+`"},"data":{"value":"x"}}`,
 		string(first.Status.Data.Raw))
 	assert.Equal(t, first.Status.Revision, first.Labels[v1alpha1.LabelRevision])
 
@@ -58,7 +63,8 @@ func TestANarrowedProjectionHidesStaleDataAndHistory(t *testing.T) {
 		assert.Equal(c, v1alpha1.ReasonStale, ready(m).Reason)
 		assert.Empty(c, valueOf(c, m))
 	})
-	_, err := e.mirrors().List(t.Context(), metav1.ListOptions{ResourceVersion: before, ResourceVersionMatch: metav1.ResourceVersionMatchExact})
+	_, err := e.mirrors().
+		List(t.Context(), metav1.ListOptions{ResourceVersion: before, ResourceVersionMatch: metav1.ResourceVersionMatchExact})
 	requireStatus(t, http.StatusGone, err)
 	requireStatus(t, http.StatusGone, e.watch(metav1.ListOptions{ResourceVersion: before}).expectError())
 }
@@ -67,7 +73,8 @@ func TestOptionalAndDataOnlyMirrorsOfAMissingSource(t *testing.T) {
 	e := newEnv(t)
 	east, west := e.remote("east"), e.remote("west")
 	west.relay.Refuse()
-	optional, dataOnly, unknown := east.configMapMirror("optional"), east.configMapMirror("bare"), west.configMapMirror("unknown")
+	optional, dataOnly := east.configMapMirror("optional"), east.configMapMirror("bare")
+	unknown := west.configMapMirror("unknown")
 	optional.Optional, dataOnly.DataOnly, unknown.DataOnly = true, true, true
 	e.start(optional, dataOnly, unknown)
 
@@ -75,7 +82,8 @@ func TestOptionalAndDataOnlyMirrorsOfAMissingSource(t *testing.T) {
 	assert.Equal(t, metav1.ConditionTrue, ready(absent).Status)
 	assert.Equal(t, v1alpha1.ReasonOptionalAbsent, ready(absent).Reason)
 	send(t, e.host.Admin, request{path: e.mirrorsPath() + "/bare"}).require(t, http.StatusNotFound)
-	assert.Contains(t, string(send(t, e.host.Admin, request{path: e.mirrorsPath() + "/unknown"}).require(t, http.StatusServiceUnavailable).body), "west")
+	unavailable := send(t, e.host.Admin, request{path: e.mirrorsPath() + "/unknown"})
+	assert.Contains(t, string(unavailable.require(t, http.StatusServiceUnavailable).body), "west")
 
 	w := e.watchFromNow()
 	east.setValue("bare", "x")

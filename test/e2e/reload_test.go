@@ -70,7 +70,8 @@ func TestAReloadTouchesOnlyWhatChanged(t *testing.T) {
 	samples := e.metricsOf(e.server)
 	assert.Equal(t, 1, int(samples[`mirror_cluster_connected{cluster="east"}`]))
 	assert.Positive(t, samples[`mirror_cluster_cached_bytes{cluster="east"}`])
-	assert.Greater(t, samples[`mirror_cluster_last_contact_timestamp_seconds{cluster="east"}`], float64(before.CreationTimestamp.Unix()-1))
+	assert.Greater(t, samples[`mirror_cluster_last_contact_timestamp_seconds{cluster="east"}`],
+		float64(before.CreationTimestamp.Unix()-1))
 }
 
 func TestABadChangeKeepsTheLastGoodConfiguration(t *testing.T) {
@@ -121,7 +122,8 @@ func TestConfigurationAndCredentialsFromTheHost(t *testing.T) {
 	assert.Empty(t, e.list(metav1.ListOptions{}).Items, "a list must succeed, or Argo CD stops for the whole host")
 	e.awaitEvent("mirrors", "must be a list")
 
-	e.applyConfigMap("mirrors", configuration{Mirrors: []mirror{east.configMapMirror("a"), local.configMapMirror("a").named("local")}}.text(t))
+	e.applyConfigMap("mirrors",
+		configuration{Mirrors: []mirror{east.configMapMirror("a"), local.configMapMirror("a").named("local")}}.text(t))
 	e.awaitValue("local", "local")
 	assert.Contains(t, synced(e.awaitReason("a", v1alpha1.ReasonClusterMisconfigured)).Message, "does not exist")
 	e.applyKubeconfigSecret("east", east.kubeconfig)

@@ -67,13 +67,18 @@ func giveTheSameBytes(s *replicas) {
 // The replicas' own identity may read everything, so a follower that only forwarded would allow all of these.
 func enforceTheCallersRBAC(s *replicas) {
 	user, config := s.newUser()
-	require.NoError(s.t, s.host.Grant(s.t.Context(), user, s.namespace, testbed.ReadRule(v1alpha1.GroupName, "inputmirrors", "a")))
+	require.NoError(s.t,
+		s.host.Grant(s.t.Context(), user, s.namespace, testbed.ReadRule(v1alpha1.GroupName, "inputmirrors", "a")))
 	for _, r := range s.set.Replicas {
 		send(s.t, r.Direct(config), request{path: s.mirrorsPath() + "/a"}).require(s.t, http.StatusOK)
-		for _, path := range []string{s.mirrorsPath() + "/b", s.mirrorsPath(), s.mirrorsPath() + "?watch=true", apiPath + "/mirrorclusters"} {
-			assert.Contains(s.t, string(send(s.t, r.Direct(config), request{path: path}).require(s.t, http.StatusForbidden).body), user)
+		for _, path := range []string{
+			s.mirrorsPath() + "/b", s.mirrorsPath(), s.mirrorsPath() + "?watch=true", apiPath + "/mirrorclusters",
+		} {
+			assert.Contains(s.t,
+				string(send(s.t, r.Direct(config), request{path: path}).require(s.t, http.StatusForbidden).body), user)
 		}
-		send(s.t, r.Direct(s.host.AnonymousConfig()), request{path: s.mirrorsPath() + "/a"}).require(s.t, http.StatusForbidden)
+		send(s.t, r.Direct(s.host.AnonymousConfig()),
+			request{path: s.mirrorsPath() + "/a"}).require(s.t, http.StatusForbidden)
 	}
 }
 
@@ -89,7 +94,8 @@ func pageAndResume(s *replicas, east *remote, names []string) {
 		s.t.Helper()
 		page, items := first, first.Items
 		for i := 0; page.Continue != ""; i++ {
-			next, err := s.mirrorsAt(through[i%len(through)]).List(s.t.Context(), metav1.ListOptions{Limit: 1, Continue: page.Continue})
+			next, err := s.mirrorsAt(through[i%len(through)]).
+				List(s.t.Context(), metav1.ListOptions{Limit: 1, Continue: page.Continue})
 			require.NoError(s.t, err)
 			page = typed[v1alpha1.InputMirrorList](s.t, next)
 			require.Equal(s.t, whole.ResourceVersion, page.ResourceVersion)

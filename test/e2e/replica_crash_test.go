@@ -66,13 +66,15 @@ func (s *replicas) watchAvailability() (requireStayedAvailable func()) {
 		Metadata metav1.ObjectMeta
 		Status   struct{ Conditions []metav1.Condition }
 	}
-	client := dynamic.NewForConfigOrDie(s.host.Admin).Resource(schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"})
+	client := dynamic.NewForConfigOrDie(s.host.Admin).
+		Resource(schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"})
 	current := func() string {
 		object, err := client.Get(s.t.Context(), testbed.APIServiceName, metav1.GetOptions{})
 		require.NoError(s.t, err)
 		return object.GetResourceVersion()
 	}
-	w := openWatch(s.t, client, metav1.ListOptions{FieldSelector: "metadata.name=" + testbed.APIServiceName, ResourceVersion: current()})
+	w := openWatch(s.t, client,
+		metav1.ListOptions{FieldSelector: "metadata.name=" + testbed.APIServiceName, ResourceVersion: current()})
 	return func() {
 		for seen, last := "", current(); seen != last; {
 			state := typed[apiService](s.t, w.next(watch.Modified).Object)

@@ -97,7 +97,8 @@ func cutOffAFollower(s *replicas, east *remote) {
 		assert.Equal(c, "missed", valueOf(c, typed[v1alpha1.InputMirror](c, object)))
 	})
 
-	refusal := send(s.t, cut.Direct(s.host.Admin), request{path: s.mirrorsPath() + "/busy"}).require(s.t, http.StatusTooManyRequests)
+	refusal := send(s.t, cut.Direct(s.host.Admin),
+		request{path: s.mirrorsPath() + "/busy"}).require(s.t, http.StatusTooManyRequests)
 	assert.NotEmpty(s.t, refusal.header.Get("Retry-After"))
 	eventually(s.t, func(c *assert.CollectT) { assert.False(c, cut.Follows(s.t.Context())) })
 	assert.True(s.t, leader.Leads(s.t.Context()))

@@ -22,11 +22,15 @@ const (
 	narrowEntry   = "projection: {exclude: [/data/value]}"
 
 	upgradeEntries = `mirrors:
-- {name: busy, namespace: NAMESPACE, clusters: [east], sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, name: busy}}
-- {name: $(cluster).named, namespace: NAMESPACE, clusterSelector: {}, sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, name: named}}
-- {name: $(cluster).bare, namespace: NAMESPACE, clusterSelector: {}, dataOnly: true, sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, name: named}}
+- {name: busy, namespace: NAMESPACE, clusters: [east],
+   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, name: busy}}
+- {name: $(cluster).named, namespace: NAMESPACE, clusterSelector: {},
+   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, name: named}}
+- {name: $(cluster).bare, namespace: NAMESPACE, clusterSelector: {}, dataOnly: true,
+   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, name: named}}
 - {name: $(cluster).shared.$(name), namespace: NAMESPACE, clusterSelector: {}, sourceResource: ` + sharedConfigMaps + `}
-- {name: $(cluster).wide, namespace: NAMESPACE, clusterSelector: {}, ` + wideEntry + `, sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, name: wide}}
+- {name: $(cluster).wide, namespace: NAMESPACE, clusterSelector: {}, ` + wideEntry + `,
+   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, name: wide}}
 `
 )
 
@@ -45,7 +49,8 @@ func TestRollingRestartsGoUnnoticed(t *testing.T) {
 		s.awaitValue(cluster+".named", "initial")
 		s.awaitValue(cluster+".shared.member", "initial")
 		s.awaitValue(cluster+".wide", excludedValue)
-		s.await(cluster+".bare", func(c *assert.CollectT, m *v1alpha1.InputMirror) { assert.Equal(c, "initial", valueOf(c, m)) })
+		s.await(cluster+".bare",
+			func(c *assert.CollectT, m *v1alpha1.InputMirror) { assert.Equal(c, "initial", valueOf(c, m)) })
 	}
 	west.relay.Refuse()
 	for _, name := range []string{"west.named", "west.shared.member", "west.wide"} {
@@ -109,7 +114,8 @@ func upgradeToANarrowerProjection(s *replicas, east *remote) {
 		for _, query := range history {
 			send(s.t, r.Direct(s.host.Admin), request{path: s.mirrorsPath() + query}).require(s.t, http.StatusGone)
 		}
-		requireStatus(s.t, http.StatusGone, openWatch(s.t, s.mirrorsAt(r), metav1.ListOptions{ResourceVersion: page.ResourceVersion}).expectError())
+		requireStatus(s.t, http.StatusGone,
+			openWatch(s.t, s.mirrorsAt(r), metav1.ListOptions{ResourceVersion: page.ResourceVersion}).expectError())
 	}
 	require.NoError(s.t, <-exited)
 	require.NoError(s.t, leader.Start(s.t.Context()))

@@ -23,7 +23,8 @@ const (
 func cleanUpWatchers(s *replicas, east *remote) {
 	leader, followers := s.roles()
 	targets := []*testbed.Replica{leader, followers[0]}
-	healthy := openWatch(s.t, s.mirrorsAt(followers[0]), metav1.ListOptions{ResourceVersion: s.list(metav1.ListOptions{}).ResourceVersion})
+	healthy := openWatch(s.t, s.mirrorsAt(followers[0]),
+		metav1.ListOptions{ResourceVersion: s.list(metav1.ListOptions{}).ResourceVersion})
 	baselines := []footprint{s.footprintOf(leader.MirrorServer), s.footprintOf(followers[0].MirrorServer)}
 
 	var stalled []io.Reader
@@ -63,11 +64,14 @@ func (s *replicas) openUnreadWatches(r *testbed.Replica, address string) (bodies
 	tlsConfig, err := rest.TLSConfigFor(r.Direct(s.host.Admin))
 	require.NoError(s.t, err)
 	client := &http.Client{Timeout: 2 * patience, Transport: &http.Transport{
-		TLSClientConfig: tlsConfig, ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: watcherWindow},
+		TLSClientConfig:   tlsConfig,
+		ForceAttemptHTTP2: true,
+		HTTP2:             &http.HTTP2Config{MaxReceiveBufferPerStream: watcherWindow},
 	}}
 	s.t.Cleanup(client.CloseIdleConnections)
 	for range abandonedWatchers {
-		req, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, "https://"+address+s.mirrorsPath()+"?watch=true&fieldSelector=metadata.name=a", nil)
+		req, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet,
+			"https://"+address+s.mirrorsPath()+"?watch=true&fieldSelector=metadata.name=a", nil)
 		require.NoError(s.t, err)
 		resp, err := client.Do(req)
 		require.NoError(s.t, err)

@@ -30,7 +30,8 @@ func TestRestartKeepsIdentitiesAndExpiresVersions(t *testing.T) {
 	assert.Equal(t, before.Status.Revision, after.Status.Revision)
 	assert.Greater(t, version(t, after.ResourceVersion), version(t, firstPage.ResourceVersion))
 
-	requireStatus(t, http.StatusGone, e.watch(metav1.ListOptions{ResourceVersion: firstPage.ResourceVersion}).expectError())
+	requireStatus(t, http.StatusGone,
+		e.watch(metav1.ListOptions{ResourceVersion: firstPage.ResourceVersion}).expectError())
 	_, err := e.mirrors().List(t.Context(), exactly(firstPage.ResourceVersion))
 	requireStatus(t, http.StatusGone, err)
 

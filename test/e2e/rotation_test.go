@@ -101,7 +101,8 @@ func TestPluginsAuthenticateAndAHangingOneIsKilled(t *testing.T) {
 	}()
 	e.start(append(set.mirrors, hanging.configMapMirror("hanging"))...)
 
-	assert.Contains(t, synced(e.awaitReason("hanging", v1alpha1.ReasonClusterMisconfigured)).Message, "did not finish in time")
+	assert.Contains(t, synced(e.awaitReason("hanging", v1alpha1.ReasonClusterMisconfigured)).Message,
+		"did not finish in time")
 	set.play()
 	require.NoError(t, os.Remove(hold))
 	e.awaitValue("hanging", "initial")
@@ -116,5 +117,6 @@ func TestPluginsAuthenticateAndAHangingOneIsKilled(t *testing.T) {
 
 func printKeyPair(t *testing.T, pair testbed.KeyPair) string {
 	t.Helper()
-	return printCredential(t, authentication.ExecCredentialStatus{ClientCertificateData: string(pair.Cert), ClientKeyData: string(pair.Key)})
+	return printCredential(t,
+		authentication.ExecCredentialStatus{ClientCertificateData: string(pair.Cert), ClientKeyData: string(pair.Key)})
 }

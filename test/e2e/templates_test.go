@@ -13,7 +13,8 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 )
 
-const sharedConfigMaps = `{apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, selector: {matchLabels: {share: "true"}}}`
+const sharedConfigMaps = `{apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, ` +
+	`selector: {matchLabels: {share: "true"}}}`
 
 func TestMembersOfASelectorComeAndGoOnAnOpenWatch(t *testing.T) {
 	e := newEnv(t)
@@ -26,7 +27,8 @@ func TestMembersOfASelectorComeAndGoOnAnOpenWatch(t *testing.T) {
 - name: $(cluster).$(namespace).$(name)
   namespace: NAMESPACE
   clusterSelector: {}
-  sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: "*", selector: {matchExpressions: [{key: test, operator: In, values: [NAMESPACE, NAMESPACE-too]}]}}
+  sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: "*",
+    selector: {matchExpressions: [{key: test, operator: In, values: [NAMESPACE, NAMESPACE-too]}]}}
 - name: east.NAMESPACE.taken
   namespace: NAMESPACE
   clusters: [east]
@@ -34,7 +36,8 @@ func TestMembersOfASelectorComeAndGoOnAnOpenWatch(t *testing.T) {
 - name: $(name)
   namespace: NAMESPACE-roles
   clusters: [east]
-  sourceResource: {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, selector: {matchLabels: {kubernetes.io/bootstrapping: rbac-defaults}}}
+  sourceResource: {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole,
+    selector: {matchLabels: {kubernetes.io/bootstrapping: rbac-defaults}}}
 `)
 	w := e.watchFromNow()
 	fromEast, fromWest := "east."+e.namespace+".a", "west."+elsewhere.namespace+".a"
@@ -42,7 +45,8 @@ func TestMembersOfASelectorComeAndGoOnAnOpenWatch(t *testing.T) {
 	east.share("taken", "templated")
 	east.share("a", "1")
 	added := w.expect(watch.Added, fromEast)
-	assert.Equal(t, v1alpha1.SourceResource{APIVersion: "v1", Kind: "ConfigMap", Namespace: e.namespace, Name: "a"}, added.Spec.SourceResource)
+	assert.Equal(t, v1alpha1.SourceResource{APIVersion: "v1", Kind: "ConfigMap", Namespace: e.namespace, Name: "a"},
+		added.Spec.SourceResource)
 	e.awaitValue("east."+e.namespace+".taken", "literal")
 	elsewhere.share("a", "2")
 	assert.Equal(t, "2", valueOf(t, w.expect(watch.Added, fromWest)))
@@ -62,7 +66,9 @@ func TestASelectorOverOrderedClustersFallsBackObjectByObject(t *testing.T) {
 	east.share("both", "east")
 	west.share("both", "west")
 	west.share("only-west", "west")
-	e.startEntries(`mirrors: [{name: $(name), namespace: NAMESPACE, clusters: [east, west], sourceResource: ` + sharedConfigMaps + `}]`)
+	e.startEntries(
+		`mirrors: [{name: $(name), namespace: NAMESPACE, clusters: [east, west], sourceResource: ` + sharedConfigMaps + `}]`,
+	)
 	e.awaitValue("both", "east")
 	e.awaitValue("only-west", "west")
 
@@ -81,14 +87,16 @@ func TestNotKnownYetIsNotDoesNotExist(t *testing.T) {
 	east.share("a", "x")
 	west.share("a", "x")
 	west.relay.Refuse()
-	entry := `mirrors: [{name: $(cluster).$(name), namespace: NAMESPACE, clusterSelector: {}, sourceResource: ` + sharedConfigMaps
+	entry := `mirrors: [{name: $(cluster).$(name), namespace: NAMESPACE, clusterSelector: {}, sourceResource: ` +
+		sharedConfigMaps
 	e.startEntries(entry + `}]`)
 	get := func(name string) response { return send(t, e.host.Admin, request{path: e.mirrorsPath() + "/" + name}) }
 
 	assert.Contains(t, string(get("west.a").require(t, http.StatusServiceUnavailable).body), "cluster west")
 	get("east.b").require(t, http.StatusNotFound)
 	assert.Contains(t, e.listWarnings(), "cluster west")
-	assert.Empty(t, send(t, e.host.Admin, request{path: apiPath + "/namespaces/other/inputmirrors"}).header.Values("Warning"))
+	assert.Empty(t,
+		send(t, e.host.Admin, request{path: apiPath + "/namespaces/other/inputmirrors"}).header.Values("Warning"))
 
 	w := e.watchFromNow()
 	require.NoError(t, west.relay.Pass())

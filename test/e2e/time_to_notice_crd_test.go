@@ -20,7 +20,8 @@ spec:
   scope: Namespaced
   names: {kind: Gizmo, plural: gizmos}
   versions:
-  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+  - {name: v1, served: true, storage: true,
+     schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
 `
 
 func deleteCRD(s *faultScenario) {
@@ -28,7 +29,8 @@ func deleteCRD(s *faultScenario) {
 	s.watcher = s.watchFrom(s.env.awaitValue("gizmo", "initial"))
 
 	shown := s.timed("CRD deleted", 90*time.Second)
-	require.NoError(s.t, s.Client.Discovery().RESTClient().Delete().AbsPath(gizmoDefinitionPath(s.remote)).Do(s.t.Context()).Error())
+	require.NoError(s.t,
+		s.Client.Discovery().RESTClient().Delete().AbsPath(gizmoDefinitionPath(s.remote)).Do(s.t.Context()).Error())
 	s.requireNext(v1alpha1.ReasonSourceNotFound, "") // Its objects go first.
 	s.requireNext(v1alpha1.ReasonKindNotServed, "")
 	shown()

@@ -20,14 +20,17 @@ import (
 	"example.io/inputmirror/test/testbed"
 )
 
-var defaultIntervals = flag.Bool("default-intervals", false, "Run TestTimeToNotice with the server's default intervals, and check the documented bounds.")
+var defaultIntervals = flag.Bool("default-intervals", false,
+	"Run TestTimeToNotice with the server's default intervals, and check the documented bounds.")
 
 const shortDenialGrace = 3 * time.Second
 
 func TestTimeToNotice(t *testing.T) {
 	e := newEnv(t)
 	if !*defaultIntervals {
-		e.serverArgs = []string{"--remote-watch-timeout=4s", "--remote-ping-interval=3s", "--denial-grace-period=" + shortDenialGrace.String()}
+		e.serverArgs = []string{
+			"--remote-watch-timeout=4s", "--remote-ping-interval=3s", "--denial-grace-period=" + shortDenialGrace.String(),
+		}
 	}
 	set := &scenarioSet{env: e}
 	set.add(e.privateRemote("killed"), killRestartAndRestore)
@@ -70,7 +73,12 @@ func TestTimeToNotice(t *testing.T) {
 	bystander := e.remote("east")
 	bystander.setValue("bystander", "initial")
 	e.start(append(set.mirrors, bystander.configMapMirror("bystander"))...)
-	w := e.watch(metav1.ListOptions{FieldSelector: "metadata.name=bystander", ResourceVersion: e.awaitValue("bystander", "initial").ResourceVersion})
+	w := e.watch(
+		metav1.ListOptions{
+			FieldSelector:   "metadata.name=bystander",
+			ResourceVersion: e.awaitValue("bystander", "initial").ResourceVersion,
+		},
+	)
 
 	set.play()
 
@@ -112,7 +120,8 @@ func killRestartAndRestore(s *faultScenario) {
 	s.requireQuiet("after the restore")
 }
 
-// restartAndRecover allows for data that goes, since a starting API server may deny access for longer than a short grace.
+// restartAndRecover allows for data that goes, since a starting API server may deny access
+// for longer than a short grace.
 func (s *faultScenario) restartAndRecover(event, stale string) {
 	require.NoError(s.t, s.StartAPIServer(s.t.Context()))
 	defer s.timed(event, 20*time.Second)()
@@ -214,7 +223,8 @@ func revokeAccess(s *faultScenario) {
 
 func retireToken(s *faultScenario, account string) {
 	shown := s.timed("token retired", 90*time.Second)
-	require.NoError(s.t, s.Client.CoreV1().ServiceAccounts(s.namespace).Delete(s.t.Context(), account, metav1.DeleteOptions{}))
+	require.NoError(s.t,
+		s.Client.CoreV1().ServiceAccounts(s.namespace).Delete(s.t.Context(), account, metav1.DeleteOptions{}))
 	s.requireNext(v1alpha1.ReasonUnauthorized, "initial")
 	shown()
 

@@ -21,7 +21,8 @@ func (e *env) applyMirrors(configMap string, mirrors ...mirror) {
 
 func (e *env) applyCluster(configMap string, r *remote) {
 	e.t.Helper()
-	e.applyConfigMap(configMap, configuration{Clusters: []clusterEntry{{Name: r.name, Kubeconfig: r.kubeconfig}}}.text(e.t))
+	e.applyConfigMap(configMap,
+		configuration{Clusters: []clusterEntry{{Name: r.name, Kubeconfig: r.kubeconfig}}}.text(e.t))
 }
 
 func (e *env) warningsOf(path string) []string {

@@ -36,7 +36,10 @@ func Check(h History) []Violation {
 func (h History) consumers() []string { return slices.Sorted(maps.Keys(h.Streams)) }
 
 func violation(property Property, consumer string, o Observation, format string, args ...any) Violation {
-	return Violation{property, consumer, fmt.Sprintf("%s at %s: ", o.Kind, o.Received.Format("15:04:05.000")) + fmt.Sprintf(format, args...)}
+	return Violation{
+		property, consumer,
+		fmt.Sprintf("%s at %s: ", o.Kind, o.Received.Format("15:04:05.000")) + fmt.Sprintf(format, args...),
+	}
 }
 
 // checkObjects keys on the version alone, since each change has its own.
@@ -49,7 +52,8 @@ func checkObjects(h History) (found []Violation) {
 				if first, ok := claims[version]; !ok {
 					claims[version] = claim{consumer, content}
 				} else if first.content != content {
-					found = append(found, violation(OneContent, consumer, o, "%d is %s, but %s saw %s", version, content, first.consumer, first.content))
+					found = append(found,
+						violation(OneContent, consumer, o, "%d is %s, but %s saw %s", version, content, first.consumer, first.content))
 				}
 			}
 			if o.Kind == Deleted {
@@ -108,7 +112,8 @@ func checkOrder(h History) (found []Violation) {
 			}
 			for _, object := range o.present() {
 				if object.Version < objects[object.Name] {
-					found = append(found, violation(Rising, consumer, o, "%s at %d follows %d", object.Name, object.Version, objects[object.Name]))
+					found = append(found,
+						violation(Rising, consumer, o, "%s at %d follows %d", object.Name, object.Version, objects[object.Name]))
 				}
 				objects[object.Name] = object.Version
 			}
@@ -143,7 +148,8 @@ func checkConvergence(h History) (found []Violation) {
 			}
 		}
 		if !maps.Equal(got, want) {
-			found = append(found, Violation{Convergence, consumer, fmt.Sprintf("ends with %v, but the sources are %v", got, want)})
+			found = append(found,
+				Violation{Convergence, consumer, fmt.Sprintf("ends with %v, but the sources are %v", got, want)})
 		}
 	}
 	return found

@@ -31,21 +31,31 @@ func TestCheck(t *testing.T) {
 		stream stream
 		want   []Property
 	}{
-		"a consumer that lags": {stream{early(saw(Listed, 10, named)), early(saw(Missing, 0, member)), saw(Listed, 12, named), final}, nil},
-		"an informer":          {stream{saw(Found, 0, member), saw(Found, 0, named), saw(Missing, 0, member), saw(Found, 0, recreated)}, nil},
+		"a consumer that lags": {
+			stream{early(saw(Listed, 10, named)), early(saw(Missing, 0, member)), saw(Listed, 12, named), final}, nil,
+		},
+		"an informer": {
+			stream{saw(Found, 0, member), saw(Found, 0, named), saw(Missing, 0, member), saw(Found, 0, recreated)}, nil,
+		},
 
 		"two objects at one version": {stream{saw(Found, 0, forged), final}, []Property{OneContent}},
 		"two lists at one version":   {stream{saw(Listed, 12, named, member), final}, []Property{OneContent}},
 		"a skipped event":            {stream{saw(Listed, 10, named), saw(Bookmark, 13), final}, []Property{OneContent}},
 
-		"a relist that goes back":  {stream{saw(Listed, 21, named, recreated), final}, []Property{Rising}},
-		"a repeated event":         {stream{saw(Listed, 13, named, recreated), saw(Changed, 13, recreated)}, []Property{Rising}},
+		"a relist that goes back": {stream{saw(Listed, 21, named, recreated), final}, []Property{Rising}},
+		"a repeated event": {
+			stream{saw(Listed, 13, named, recreated), saw(Changed, 13, recreated)}, []Property{Rising},
+		},
 		"an object that goes back": {stream{final, saw(Found, 0, older)}, []Property{Rising}},
 
-		"a delete event for a member":    {stream{saw(Listed, 13, named, recreated), saw(Deleted, 14, recreated), final}, []Property{NoFalseDelete}},
+		"a delete event for a member": {
+			stream{saw(Listed, 13, named, recreated), saw(Deleted, 14, recreated), final}, []Property{NoFalseDelete},
+		},
 		"a list without what others saw": {stream{saw(Listed, 14, named), final}, []Property{NoFalseDelete}},
-		"a 404 before the deletion":      {stream{saw(Found, 0, member), early(saw(Missing, 0, member)), final}, []Property{NoFalseDelete}},
-		"a 404 for a named mirror":       {stream{saw(Missing, 0, named), final}, []Property{NoFalseDelete}},
+		"a 404 before the deletion": {
+			stream{saw(Found, 0, member), early(saw(Missing, 0, member)), final}, []Property{NoFalseDelete},
+		},
+		"a 404 for a named mirror": {stream{saw(Missing, 0, named), final}, []Property{NoFalseDelete}},
 
 		"old data at the end": {stream{saw(Listed, 11, named, member)}, []Property{Convergence}},
 		"unsynced at the end": {stream{saw(Listed, 14, unsynced, recreated)}, []Property{Convergence}},
@@ -59,7 +69,9 @@ func TestCheck(t *testing.T) {
 					{"member", 3, true, time.Unix(3, 0)}, {"member", 4, false, time.Unix(4, 0)},
 				},
 				Streams: map[string]stream{
-					"sound":  {saw(Listed, 10, named), saw(Changed, 11, member), saw(Deleted, 12, member), saw(Changed, 13, recreated)},
+					"sound": {
+						saw(Listed, 10, named), saw(Changed, 11, member), saw(Deleted, 12, member), saw(Changed, 13, recreated),
+					},
 					"tested": test.stream,
 				},
 			})

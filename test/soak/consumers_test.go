@@ -66,7 +66,10 @@ func (c consumer) object(u *unstructured.Unstructured) Object {
 	data, _, _ := unstructured.NestedString(u.Object, "status", "data", "data", serialKey)
 	serial, _ := strconv.Atoi(data) // 0 without data
 	digest := sha256.Sum256(text)
-	return Object{u.GetName(), c.version(u.GetResourceVersion()), fmt.Sprintf("%x", digest[:8]), serial, u.GetLabels()[v1alpha1.LabelSynced] == "true"}
+	return Object{
+		u.GetName(), c.version(u.GetResourceVersion()), fmt.Sprintf("%x", digest[:8]), serial,
+		u.GetLabels()[v1alpha1.LabelSynced] == "true",
+	}
 }
 
 // list records a whole list and returns its version, or "" if it failed. Each page may come through another replica.
@@ -108,7 +111,8 @@ func (c consumer) runLister(ctx context.Context) {
 // reportsMissing passes over the bare 404 that a starting host may give for the whole group.
 func reportsMissing(err error, name string) bool {
 	var status *apierrors.StatusError
-	return apierrors.IsNotFound(err) && errors.As(err, &status) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
+	return apierrors.IsNotFound(err) && errors.As(err, &status) && status.ErrStatus.Details != nil &&
+		status.ErrStatus.Details.Name == name
 }
 
 // runWatcher resumes after each watch, however it ends, and lists again only when it is told to.
@@ -126,7 +130,8 @@ func (c consumer) runWatcher(ctx context.Context, timeoutSeconds int64) {
 
 // watch returns the version to resume from, or "" if there is none.
 func (c consumer) watch(ctx context.Context, version string, timeoutSeconds int64) string {
-	w, err := c.client.Watch(ctx, metav1.ListOptions{ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: &timeoutSeconds})
+	w, err := c.client.Watch(ctx,
+		metav1.ListOptions{ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: &timeoutSeconds})
 	if err == nil {
 		defer w.Stop()
 		for event := range w.ResultChan() {

@@ -30,7 +30,8 @@ func checkDeletions(h History) (found []Violation) {
 					return deletion.Serial > serial && deletion.Sent.Before(o.Received)
 				})
 				if !excused || slices.Contains(h.Named, name) {
-					found = append(found, violation(NoFalseDelete, consumer, o, "%s is gone at %d, though it was served with edit %d", name, collection, serial))
+					found = append(found, violation(NoFalseDelete, consumer, o,
+						"%s is gone at %d, though it was served with edit %d", name, collection, serial))
 				}
 			}
 			for _, object := range o.present() {

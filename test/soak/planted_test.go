@@ -22,7 +22,10 @@ var plantedBugs = map[string]struct {
 	breaks []Property
 }{
 	"a new leader reuses versions": {
-		mutation{"pkg/internal/store/store.go", "return max(highestSeen+unseenChanges, uint64(now.UnixNano()))", "return highestSeen%unseenChanges + unseenChanges"},
+		mutation{
+			"pkg/internal/store/store.go", "return max(highestSeen+unseenChanges, uint64(now.UnixNano()))",
+			"return highestSeen%unseenChanges + unseenChanges",
+		},
 		[]fault{killAll, deleteLease},
 		[]Property{OneContent, Rising},
 	},
@@ -42,7 +45,8 @@ func TestPlantedBugs(t *testing.T) {
 				return
 			}
 			server := filepath.Join(t.TempDir(), "mirror-apiserver")
-			out, err := exec.CommandContext(t.Context(), "go", "build", "-overlay", overlay, "-ldflags=-w", "-o", server, "../../cmd/mirror-apiserver").CombinedOutput()
+			out, err := exec.CommandContext(t.Context(), "go", "build", "-overlay", overlay, "-ldflags=-w",
+				"-o", server, "../../cmd/mirror-apiserver").CombinedOutput()
 			require.NoError(t, err, "%s", out)
 
 			r := startRun(t, server)

@@ -118,7 +118,8 @@ func (r *run) startReplicas(server, dir string) {
 func (r *run) startConsumers() {
 	client, err := dynamic.NewForConfig(r.host.Admin)
 	require.NoError(r.t, err)
-	mirrors := client.Resource(v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.ResourceInputMirrors)).Namespace(namespace)
+	mirrors := client.Resource(v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.ResourceInputMirrors)).
+		Namespace(namespace)
 	ctx := r.t.Context()
 	consumers := map[string]func(consumer){
 		"lister":             func(c consumer) { c.runLister(ctx) },

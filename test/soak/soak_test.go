@@ -20,8 +20,9 @@ import (
 var (
 	seed         = flag.Uint64("seed", 1, "picks the faults and the edits, though not how they interleave")
 	faultCount   = flag.Int("faults", len(allFaults), "how many faults to inject")
-	serverBinary = flag.String("server", "", "the absolute path of a server to test, in place of a build with the race detector")
-	plantBugs    = flag.Bool("plant-bugs", false, "build servers with known bugs, and require that the checker finds them")
+	serverBinary = flag.String("server", "",
+		"the absolute path of a server to test, in place of a build with the race detector")
+	plantBugs = flag.Bool("plant-bugs", false, "build servers with known bugs, and require that the checker finds them")
 )
 
 func TestMain(m *testing.M) {
@@ -49,9 +50,13 @@ func TestSoak(t *testing.T) {
 		t.Logf("%s fault %d, %s: %.1f s", began.Format("15:04:05.000"), i+1, f.name, time.Since(began).Seconds())
 	}
 	r.stopEditing()
-	assert.NoError(t, wait.PollUntilContextTimeout(t.Context(), readInterval, patience, true, func(context.Context) (bool, error) {
-		return len(checkConvergence(r.recorder.snapshot())) == 0, nil
-	}), "waiting for the consumers to converge")
+	assert.NoError(
+		t,
+		wait.PollUntilContextTimeout(t.Context(), readInterval, patience, true, func(context.Context) (bool, error) {
+			return len(checkConvergence(r.recorder.snapshot())) == 0, nil
+		}),
+		"waiting for the consumers to converge",
+	)
 }
 
 func report(t *testing.T, injected map[string]int, h History) {
@@ -73,7 +78,8 @@ func report(t *testing.T, injected map[string]int, h History) {
 		}
 	}
 	violations := Check(h)
-	t.Logf("seed %d: %d faults, %d edits, %d events and %d relists of raw watchers, %d violations", *seed, faults, len(h.Edits), events, relists, len(violations))
+	t.Logf("seed %d: %d faults, %d edits, %d events and %d relists of raw watchers, %d violations", *seed, faults,
+		len(h.Edits), events, relists, len(violations))
 	for _, v := range violations[:min(len(violations), mostShown)] {
 		t.Error(v)
 	}

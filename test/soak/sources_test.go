@@ -22,9 +22,12 @@ apiVersion: config.mirror.example.io/v1alpha1
 kind: MirrorConfiguration
 clusters: [{name: east, kubeconfig: east.kubeconfig}]
 mirrors:
-- {name: named-0, namespace: soak, clusters: [east], sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, name: named-0}}
-- {name: named-1, namespace: soak, clusters: [east], sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, name: named-1}}
-- {name: named-still, namespace: soak, clusters: [east], sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, name: named-still}}
+- {name: named-0, namespace: soak, clusters: [east],
+   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, name: named-0}}
+- {name: named-1, namespace: soak, clusters: [east],
+   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, name: named-1}}
+- {name: named-still, namespace: soak, clusters: [east],
+   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, name: named-still}}
 - name: $(name)
   namespace: soak
   clusters: [east]
@@ -70,8 +73,11 @@ func (e *editor) edit(ctx context.Context, name string, remove bool) (err error)
 	e.recorder.mu.Unlock()
 
 	source := &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"member": strconv.FormatBool(!slices.Contains(namedMirrors, name))}},
-		Data:       map[string]string{serialKey: strconv.Itoa(serial)},
+		ObjectMeta: metav1.ObjectMeta{
+			Name:   name,
+			Labels: map[string]string{"member": strconv.FormatBool(!slices.Contains(namedMirrors, name))},
+		},
+		Data: map[string]string{serialKey: strconv.Itoa(serial)},
 	}
 	switch {
 	case remove:

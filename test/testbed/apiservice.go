@@ -120,7 +120,13 @@ func (c *Cluster) CheckAPIServiceAvailable(ctx context.Context) error {
 // ProbeAPIService makes the aggregator check the server now. Left alone, it may not look for 30 seconds.
 func (c *Cluster) ProbeAPIService(ctx context.Context) error {
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"testbed/probed":%q}}}`, time.Now().Format(time.RFC3339Nano))
-	return c.Client.Discovery().RESTClient().Patch(types.MergePatchType).AbsPath(apiServicePath).Body(patch).Do(ctx).Error()
+	return c.Client.Discovery().
+		RESTClient().
+		Patch(types.MergePatchType).
+		AbsPath(apiServicePath).
+		Body(patch).
+		Do(ctx).
+		Error()
 }
 
 func (c *Cluster) discoversMirrors() bool {

@@ -39,7 +39,8 @@ func (b *balancer) start(host *Cluster, replicas []*Replica) (err error) {
 		return err
 	}
 	config := host.AnonymousConfig()
-	config.ServerName, config.CertData, config.KeyData, config.DisableCompression = serviceDNSName, identity.Cert, identity.Key, true
+	config.ServerName, config.DisableCompression = serviceDNSName, true
+	config.CertData, config.KeyData = identity.Cert, identity.Key
 	if b.transport, err = rest.TransportFor(config); err != nil {
 		return err
 	}
@@ -100,7 +101,9 @@ func (b *balancer) RoundTrip(in *http.Request) (*http.Response, error) {
 			break
 		}
 		var sent atomic.Bool
-		out := in.Clone(httptrace.WithClientTrace(in.Context(), &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }}))
+		out := in.Clone(
+			httptrace.WithClientTrace(in.Context(), &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }}),
+		)
 		out.URL.Scheme, out.URL.Host = "https", r.Address()
 		response, err := b.transport.RoundTrip(out)
 		if err == nil || sent.Load() || in.Context().Err() != nil {

@@ -123,7 +123,8 @@ func (c *Cluster) StartAPIServer(ctx context.Context) (err error) {
 		return err
 	}
 	// Extension servers need this ConfigMap, which may be published after readiness.
-	return c.apiServer.await(ctx, getOK(c.Client, "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"))
+	return c.apiServer.await(ctx,
+		getOK(c.Client, "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"))
 }
 
 // KillAPIServer ends the kube-apiserver as a crash would, and leaves etcd running.
@@ -134,9 +135,12 @@ func (c *Cluster) KillAPIServer() {
 // StartControllerManager runs the controllers that an aggregated API can disturb, and the one that fills token Secrets.
 // The caller must Kill the process.
 func (c *Cluster) StartControllerManager() (*Process, error) {
-	return StartProcess(c.path("kube-controller-manager.log"), c.binaries.ControllerManager,
+	return StartProcess(
+		c.path("kube-controller-manager.log"),
+		c.binaries.ControllerManager,
 		"--kubeconfig="+c.Kubeconfig,
-		"--controllers=namespace-controller,garbage-collector-controller,clusterrole-aggregation-controller,serviceaccount-token-controller",
+		"--controllers=namespace-controller,garbage-collector-controller,"+
+			"clusterrole-aggregation-controller,serviceaccount-token-controller",
 		"--service-account-private-key-file="+c.path("tokens.key"),
 		"--leader-elect=false",
 		"--secure-port=0",

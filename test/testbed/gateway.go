@@ -104,7 +104,11 @@ func (g *Gateway) ReplaceAuthority() (err error) {
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Handler: http.HandlerFunc(g.serve), ErrorLog: g.proxy.ErrorLog, TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}}}
+	server := &http.Server{
+		Handler:   http.HandlerFunc(g.serve),
+		ErrorLog:  g.proxy.ErrorLog,
+		TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}},
+	}
 	g.server = server
 	go func() { _ = server.ServeTLS(listener, "", "") }() // returns when it is closed
 	return nil

@@ -75,7 +75,8 @@ func (s *MirrorServer) createHostIdentity(ctx context.Context) error {
 	if err := errors.Join(
 		WriteKubeconfig(s.path("host.kubeconfig"), config),
 		host.bind(ctx, ServerUser, "", rbacv1.RoleRef{Kind: "ClusterRole", Name: "system:auth-delegator"}),
-		host.bind(ctx, ServerUser, metav1.NamespaceSystem, rbacv1.RoleRef{Kind: "Role", Name: "extension-apiserver-authentication-reader"}),
+		host.bind(ctx, ServerUser, metav1.NamespaceSystem,
+			rbacv1.RoleRef{Kind: "Role", Name: "extension-apiserver-authentication-reader"}),
 	); err != nil {
 		return err
 	}

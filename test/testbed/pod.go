@@ -37,8 +37,12 @@ func StartPod(ctx context.Context, options MirrorServerOptions, namespace string
 	if err != nil {
 		return nil, err
 	}
-	args := append(expandArgs(spec.Containers[0], namespace), "--kubeconfig="+kubeconfig, "--bind-address="+loopback, "--secure-port="+port.String())
-	process, err := StartProcess(filepath.Join(options.Dir, "mirror-apiserver.log"), options.Binary, append(args, options.Args...)...)
+	args := append(expandArgs(spec.Containers[0], namespace), "--kubeconfig="+kubeconfig, "--bind-address="+loopback,
+		"--secure-port="+port.String())
+	process, err := StartProcess(
+		filepath.Join(options.Dir, "mirror-apiserver.log"),
+		options.Binary,
+		append(args, options.Args...)...)
 	if err != nil {
 		port.release()
 		return nil, fmt.Errorf("starting a Pod: %w", err)

@@ -48,10 +48,12 @@ func NewReplicaSet(ctx context.Context, options ReplicaSetOptions) (*ReplicaSet,
 }
 
 func (s *ReplicaSet) prepare(ctx context.Context, options ReplicaSetOptions) (err error) {
-	args := slices.Concat([]string{"--leader-elect", "--leader-elect-resource-namespace=" + s.leaseNamespace}, options.Args)
+	args := slices.Concat([]string{"--leader-elect", "--leader-elect-resource-namespace=" + s.leaseNamespace},
+		options.Args)
 	for i := range options.Replicas {
 		r := &Replica{Name: fmt.Sprintf("replica-%d", i), sharedArgs: args}
-		r.MirrorServer, err = NewMirrorServer(ctx, MirrorServerOptions{Binary: options.Binary, Dir: filepath.Join(options.Dir, r.Name), Host: s.host, Args: args})
+		r.MirrorServer, err = NewMirrorServer(ctx,
+			MirrorServerOptions{Binary: options.Binary, Dir: filepath.Join(options.Dir, r.Name), Host: s.host, Args: args})
 		if err != nil {
 			return err
 		}
@@ -76,7 +78,8 @@ func (s *ReplicaSet) prepare(ctx context.Context, options ReplicaSetOptions) (er
 // grant adds only what election and following need.
 func (s *ReplicaSet) grant(ctx context.Context) error {
 	allow := func(namespace, group, resource string, names []string, verbs ...string) error {
-		return s.host.Grant(ctx, ServerUser, namespace, rbacv1.PolicyRule{Verbs: verbs, APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names})
+		return s.host.Grant(ctx, ServerUser, namespace,
+			rbacv1.PolicyRule{Verbs: verbs, APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names})
 	}
 	return errors.Join(
 		s.host.EnsureNamespace(ctx, s.leaseNamespace),

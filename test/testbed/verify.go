@@ -27,7 +27,8 @@ func GetAfresh(ctx context.Context, config *rest.Config, path string) (string, e
 	if err != nil {
 		return "", err
 	}
-	transport, err := rest.HTTPWrappersForConfig(config, &http.Transport{TLSClientConfig: tlsConfig, DisableKeepAlives: true})
+	transport, err := rest.HTTPWrappersForConfig(config,
+		&http.Transport{TLSClientConfig: tlsConfig, DisableKeepAlives: true})
 	if err != nil {
 		return "", err
 	}

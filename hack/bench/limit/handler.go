@@ -41,8 +41,16 @@ func newHandler(ctx context.Context, listFile, remoteKubeconfig, sources string)
 	if err != nil {
 		return nil, err
 	}
-	events, err := kubernetes.NewForConfigOrDie(config).CoreV1().RESTClient().Get().AbsPath(sources).SetHeader("Accept", "application/json").
-		Param("watch", "true").Param("sendInitialEvents", "false").Param("resourceVersionMatch", "NotOlderThan").Stream(ctx)
+	events, err := kubernetes.NewForConfigOrDie(config).
+		CoreV1().
+		RESTClient().
+		Get().
+		AbsPath(sources).
+		SetHeader("Accept", "application/json").
+		Param("watch", "true").
+		Param("sendInitialEvents", "false").
+		Param("resourceVersionMatch", "NotOlderThan").
+		Stream(ctx)
 	if err != nil {
 		return nil, err
 	}

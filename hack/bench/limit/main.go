@@ -47,7 +47,8 @@ func run() error {
 		handler.other = api
 		return server.DefaultBuildHandlerChain(handler, config)
 	}
-	authentication, authorization := options.NewDelegatingAuthenticationOptions(), options.NewDelegatingAuthorizationOptions()
+	authentication := options.NewDelegatingAuthenticationOptions()
+	authorization := options.NewDelegatingAuthorizationOptions()
 	authentication.RemoteKubeConfigFile, authorization.RemoteKubeConfigFile = *host, *host
 	if err := errors.Join(
 		serving.ApplyTo(&config.SecureServing, &config.LoopbackClientConfig),
@@ -57,12 +58,13 @@ func run() error {
 		return err
 	}
 	stock := config.Authorization.Authorizer
-	config.Authorization.Authorizer = authorizer.AuthorizerFunc(func(ctx context.Context, asked authorizer.Attributes) (authorizer.Decision, string, error) {
+	anyName := func(ctx context.Context, asked authorizer.Attributes) (authorizer.Decision, string, error) {
 		if record, ok := asked.(*authorizer.AttributesRecord); ok {
 			record.Name = ""
 		}
 		return stock.Authorize(ctx, asked)
-	})
+	}
+	config.Authorization.Authorizer = authorizer.AuthorizerFunc(anyName)
 	generic, err := config.Complete(nil).New("limit", server.NewEmptyDelegate())
 	if err != nil {
 		return err

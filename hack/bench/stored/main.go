@@ -46,7 +46,10 @@ func main() {
 	}); err != nil {
 		log.Fatal(err)
 	}
-	c := &copier{host: connect(*host).Discovery().RESTClient(), sources: listers.NewConfigMapLister(sources.GetIndexer()).ConfigMaps(*namespace)}
+	c := &copier{
+		host:    connect(*host).Discovery().RESTClient(),
+		sources: listers.NewConfigMapLister(sources.GetIndexer()).ConfigMaps(*namespace),
+	}
 	for range workers {
 		go func() {
 			for {
@@ -81,7 +84,10 @@ func (c *copier) write(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	shown := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: source.Namespace, Name: source.Name, Labels: source.Labels}, Data: source.Data}
+	shown := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: source.Namespace, Name: source.Name, Labels: source.Labels},
+		Data:       source.Data,
+	}
 	metadata, request := shown.ObjectMeta, c.host.Post()
 	if version, exists := c.versions.Load(name); exists {
 		metadata.ResourceVersion, request = version.(string), c.host.Put().Name(name)
@@ -89,14 +95,26 @@ func (c *copier) write(ctx context.Context, name string) error {
 	body, err := json.Marshal(&v1alpha1.InputMirror{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: "InputMirror"},
 		ObjectMeta: metadata,
-		Spec:       v1alpha1.InputMirrorSpec{SourceResource: v1alpha1.SourceResource{APIVersion: "v1", Kind: "ConfigMap", Namespace: source.Namespace, Name: source.Name}},
-		Status:     v1alpha1.InputMirrorStatus{Data: &runtime.RawExtension{Object: shown}},
+		Spec: v1alpha1.InputMirrorSpec{
+			SourceResource: v1alpha1.SourceResource{
+				APIVersion: "v1",
+				Kind:       "ConfigMap",
+				Namespace:  source.Namespace,
+				Name:       source.Name,
+			},
+		},
+		Status: v1alpha1.InputMirrorStatus{Data: &runtime.RawExtension{Object: shown}},
 	})
 	if err != nil {
 		return err
 	}
-	answer, err := request.Prefix("apis", v1alpha1.SchemeGroupVersion.String()).Namespace(source.Namespace).Resource(v1alpha1.ResourceInputMirrors).
-		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1").Body(body).DoRaw(ctx)
+	answer, err := request.Prefix("apis", v1alpha1.SchemeGroupVersion.String()).
+		Namespace(source.Namespace).
+		Resource(v1alpha1.ResourceInputMirrors).
+		SetHeader("Content-Type", runtime.ContentTypeJSON).
+		SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1").
+		Body(body).
+		DoRaw(ctx)
 	if err != nil {
 		return err
 	}

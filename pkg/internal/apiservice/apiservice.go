@@ -33,7 +33,13 @@ func DNSName(service types.NamespacedName) string {
 
 // Get reads the APIService from the host.
 func Get(ctx context.Context, host kubernetes.Interface) (*APIService, error) {
-	text, err := host.Discovery().RESTClient().Get().AbsPath(path).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Raw()
+	text, err := host.Discovery().
+		RESTClient().
+		Get().
+		AbsPath(path).
+		SetHeader("Accept", runtime.ContentTypeJSON).
+		Do(ctx).
+		Raw()
 	if err != nil {
 		return nil, err
 	}

@@ -60,7 +60,10 @@ func Connect(ctx context.Context, access *Access, options SocketOptions) (*Conne
 	}
 	if user := &access.user; user.Impersonate != "" {
 		connection.sender = transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{
-			UserName: user.Impersonate, UID: user.ImpersonateUID, Groups: user.ImpersonateGroups, Extra: user.ImpersonateUserExtra,
+			UserName: user.Impersonate,
+			UID:      user.ImpersonateUID,
+			Groups:   user.ImpersonateGroups,
+			Extra:    user.ImpersonateUserExtra,
 		}, connection.sender)
 	}
 	return connection, nil
@@ -76,7 +79,9 @@ func (c *Connection) Send(ctx context.Context, path string, query url.Values, bo
 }
 
 // NewRequest returns the request that Send makes, for RoundTrip.
-func (c *Connection) NewRequest(ctx context.Context, path string, query url.Values, body []byte) (*http.Request, error) {
+func (c *Connection) NewRequest(
+	ctx context.Context, path string, query url.Values, body []byte,
+) (*http.Request, error) {
 	target, method := url.URL{Path: c.server.Path + path, RawQuery: query.Encode()}, http.MethodGet
 	if body != nil {
 		method = http.MethodPost
@@ -85,7 +90,11 @@ func (c *Connection) NewRequest(ctx context.Context, path string, query url.Valu
 	if err != nil {
 		return nil, err
 	}
-	request.Header = http.Header{"Accept": {"application/json"}, "Content-Type": {"application/json"}, "User-Agent": {userAgent}}
+	request.Header = http.Header{
+		"Accept":       {"application/json"},
+		"Content-Type": {"application/json"},
+		"User-Agent":   {userAgent},
+	}
 	return request, nil
 }
 

@@ -32,7 +32,8 @@ func startEcho(t *testing.T) api.Cluster {
 }
 
 func connect(t *testing.T, cluster api.Cluster, user api.AuthInfo) *Connection {
-	connection, err := Connect(t.Context(), new(FromParts(cluster, user).Resolve()), SocketOptions{PingInterval: time.Minute})
+	connection, err := Connect(t.Context(), new(FromParts(cluster, user).Resolve()),
+		SocketOptions{PingInterval: time.Minute})
 	require.NoError(t, err)
 	return connection
 }
@@ -65,7 +66,9 @@ func TestEachFailureToConnectHasItsOwnCause(t *testing.T) {
 		return server.Listener.Addr().String()
 	}
 	for want, cluster := range map[Fault]api.Cluster{
-		Misconfigured("the server's certificate is not signed by the kubeconfig's certificate authority"): {Server: good.Server},
+		Misconfigured("the server's certificate is not signed by the kubeconfig's certificate authority"): {
+			Server: good.Server,
+		},
 		Misconfigured("the server's certificate is not valid for its address"): {
 			Server: good.Server, CertificateAuthorityData: good.CertificateAuthorityData, TLSServerName: "other",
 		},
@@ -73,7 +76,9 @@ func TestEachFailureToConnectHasItsOwnCause(t *testing.T) {
 		Misconfigured("the proxy asks for a user and password that it accepts"): {
 			Server: good.Server, ProxyURL: "http://" + answering(http.StatusProxyAuthRequired),
 		},
-		Unreachable("the proxy answered HTTP 502"): {Server: good.Server, ProxyURL: "http://" + answering(http.StatusBadGateway)},
+		Unreachable("the proxy answered HTTP 502"): {
+			Server: good.Server, ProxyURL: "http://" + answering(http.StatusBadGateway),
+		},
 	} {
 		_, err := get(t.Context(), connect(t, cluster, api.AuthInfo{}), "/")
 		assert.Equal(t, want, Classify(err), "%v", err)

@@ -73,6 +73,7 @@ func TestAccessChangesOnlyWithWhatItIsMadeOf(t *testing.T) {
 }
 
 func TestServerIsShownWithoutCredentials(t *testing.T) {
-	access := Parse(kubeconfigWith(`server: "https://user:private@127.0.0.1:6443/prefix/?token=private"`, ""), "", "").Resolve()
+	access := Parse(kubeconfigWith(`server: "https://user:private@127.0.0.1:6443/prefix/?token=private"`, ""), "",
+		"").Resolve()
 	assert.Equal(t, "https://127.0.0.1:6443/prefix", access.Server())
 }

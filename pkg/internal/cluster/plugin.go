@@ -169,12 +169,18 @@ func (p *plugin) parse(output []byte) (authentication.ExecCredentialStatus, erro
 // request is the same in v1beta1 and v1.
 func (p *plugin) request() *authentication.ExecCredential {
 	config, cluster := p.access.user.Exec, cmp.Or(p.access.host, &p.access.cluster)
-	request := &authentication.ExecCredential{TypeMeta: metav1.TypeMeta{APIVersion: config.APIVersion, Kind: "ExecCredential"}}
+	request := &authentication.ExecCredential{
+		TypeMeta: metav1.TypeMeta{APIVersion: config.APIVersion, Kind: "ExecCredential"},
+	}
 	if config.ProvideClusterInfo {
 		request.Spec.Cluster = &authentication.Cluster{
-			Server: cluster.Server, TLSServerName: cluster.TLSServerName, InsecureSkipTLSVerify: cluster.InsecureSkipTLSVerify,
-			CertificateAuthorityData: cluster.CertificateAuthorityData, ProxyURL: cluster.ProxyURL,
-			DisableCompression: cluster.DisableCompression, Config: runtime.RawExtension{Object: cluster.Extensions[clusterExtension]},
+			Server:                   cluster.Server,
+			TLSServerName:            cluster.TLSServerName,
+			InsecureSkipTLSVerify:    cluster.InsecureSkipTLSVerify,
+			CertificateAuthorityData: cluster.CertificateAuthorityData,
+			ProxyURL:                 cluster.ProxyURL,
+			DisableCompression:       cluster.DisableCompression,
+			Config:                   runtime.RawExtension{Object: cluster.Extensions[clusterExtension]},
 		}
 	}
 	return request

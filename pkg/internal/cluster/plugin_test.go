@@ -26,10 +26,12 @@ func tokenOfEachRun(expiry string) api.AuthInfo {
 func TestAFailingPluginIsExplainedWithoutItsOutput(t *testing.T) {
 	server, absent := startEcho(t), filepath.Join(t.TempDir(), "absent")
 	for want, user := range map[string]api.AuthInfo{
-		`"sh" failed with exit status 3`:                                       script("echo private; echo private >&2; exit 3"),
-		`"sh" did not print an ExecCredential`:                                 script("echo private"),
-		`"absent" cannot be started`:                                           command(absent),
-		`"sh" returned a certificate and key that are not a matching PEM pair`: script(`echo '{"status":{"clientCertificateData":"private"}}'`),
+		`"sh" failed with exit status 3`: script(
+			"echo private; echo private >&2; exit 3"),
+		`"sh" did not print an ExecCredential`: script("echo private"),
+		`"absent" cannot be started`:           command(absent),
+		`"sh" returned a certificate and key that are not a matching PEM pair`: script(
+			`echo '{"status":{"clientCertificateData":"private"}}'`),
 	} {
 		_, err := get(t.Context(), connect(t, server, user), "/")
 		assert.Equal(t, Misconfigured("the exec plugin %s", want), Classify(err))

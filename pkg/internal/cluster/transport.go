@@ -119,7 +119,9 @@ func (t *rotatingTransport) newPool() *socketPool {
 	sockets := connrotation.NewDialer((&net.Dialer{
 		Timeout: min(dialTimeout, max(ping, minHandshakeTimeout)),
 		// HTTP/1.1 has no pings.
-		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: ping, Interval: ping / keepAliveProbes, Count: keepAliveProbes},
+		KeepAliveConfig: net.KeepAliveConfig{
+			Enable: true, Idle: ping, Interval: ping / keepAliveProbes, Count: keepAliveProbes,
+		},
 	}).DialContext)
 	// There is no IdleConnTimeout, since its timer would hold a closed connection's buffers.
 	transport := &http.Transport{

@@ -66,7 +66,8 @@ func (w *world) start() {
 		digests.Insert(object.Label(v1alpha1.LabelDefinition))
 	}
 	w.status = status.New(w.mirrors, store.New(0), w, func(plan.Unit, string) {})
-	c := New(w.mirrors, w, w.status, Options{DenialGrace: denialGrace, MaxPlanBytes: math.MaxInt64, StartTimeout: Takeover})
+	c := New(w.mirrors, w, w.status,
+		Options{DenialGrace: denialGrace, MaxPlanBytes: math.MaxInt64, StartTimeout: Takeover})
 	ctx, cancel := context.WithCancel(w.t.Context())
 	go c.Run(ctx, w, plan.Inherit(nil, digests), store.NextTerm(w.mirrors.Version(), time.Now()))
 	<-c.Opened()

@@ -48,7 +48,8 @@ func (r *clusterResolver) resolve(in *plan.Input, host *hostCache, hostAccess cl
 	}
 	// The order of the rules decides which reads a Secret, so it must not change when a unit is edited.
 	var rules []config.Discovery
-	for _, unit := range slices.SortedFunc(slices.Values(in.Units), func(a, b plan.Unit) int { return strings.Compare(a.Name, b.Name) }) {
+	byName := func(a, b plan.Unit) int { return strings.Compare(a.Name, b.Name) }
+	for _, unit := range slices.SortedFunc(slices.Values(in.Units), byName) {
 		if unit.Accepted != nil {
 			rules = append(rules, unit.Accepted.Discovery...)
 		}
@@ -57,7 +58,9 @@ func (r *clusterResolver) resolve(in *plan.Input, host *hostCache, hostAccess cl
 	in.Clusters, in.DiscoveryGaps = append(in.Clusters, discovered...), gaps
 }
 
-func (r *clusterResolver) resolveOne(declared *config.Cluster, host *hostCache, hostAccess cluster.Access) plan.Cluster {
+func (r *clusterResolver) resolveOne(
+	declared *config.Cluster, host *hostCache, hostAccess cluster.Access,
+) plan.Cluster {
 	resolved := plan.Cluster{
 		Name: declared.Name, Values: declared.Values(), Labels: declared.Labels, DeclaredBy: v1alpha1.DeclaredByConfiguration,
 	}
@@ -83,7 +86,9 @@ func (r *clusterResolver) fromSecret(declared *config.Cluster, host *hostCache) 
 	case state.Fault == source.NoAnswerYet:
 		return cluster.NoAccess(state.Fault)
 	case !state.EverListed(), isRefused(state):
-		return cluster.NoAccess(cluster.Misconfigured("the Secret %s cannot be read from the host: %s", name, state.Fault.Cause))
+		return cluster.NoAccess(
+			cluster.Misconfigured("the Secret %s cannot be read from the host: %s", name, state.Fault.Cause),
+		)
 	case len(objects) == 0:
 		return cluster.NoAccess(cluster.Misconfigured("the Secret %s does not exist", name))
 	default:
@@ -105,5 +110,7 @@ func kubeconfigIn(s *secret, key, context string) cluster.Kubeconfig {
 			return cluster.Parse(content, context, "")
 		}
 	}
-	return cluster.Unusable(cluster.Misconfigured("the Secret %s/%s has no key %s", s.Namespace, s.Name, strings.Join(keys, " or ")))
+	return cluster.Unusable(
+		cluster.Misconfigured("the Secret %s/%s has no key %s", s.Namespace, s.Name, strings.Join(keys, " or ")),
+	)
 }

@@ -40,7 +40,9 @@ type candidate struct {
 	givenName string
 }
 
-func (d *discoverer) discover(rules []config.Discovery, host *hostCache) (clusters []plan.Cluster, _ []plan.DiscoveryGap) {
+func (d *discoverer) discover(
+	rules []config.Discovery, host *hostCache,
+) (clusters []plan.Cluster, _ []plan.DiscoveryGap) {
 	d.secrets.sweep()
 	d.capiClusters.sweep()
 	d.withoutClusterAPI.sweep()
@@ -120,8 +122,14 @@ func (d *discoverer) lacksClusterAPI(query source.Query, state source.State) boo
 
 func secretsOf(rule *config.Discovery, namespace string) source.Query {
 	format := formats[rule.Format]
-	selectors := slices.DeleteFunc([]string{format.labelSelector, config.Selector(rule.Selector).String()}, func(s string) bool { return s == "" })
-	return source.Query{Kind: secretKind, Namespace: namespace, LabelSelector: strings.Join(selectors, ","), NameSuffix: format.nameSuffix}
+	selectors := slices.DeleteFunc([]string{format.labelSelector, config.Selector(rule.Selector).String()},
+		func(s string) bool { return s == "" })
+	return source.Query{
+		Kind:          secretKind,
+		Namespace:     namespace,
+		LabelSelector: strings.Join(selectors, ","),
+		NameSuffix:    format.nameSuffix,
+	}
 }
 
 func declaredIn(s *secret, rule *config.Discovery) *candidate {
@@ -131,8 +139,11 @@ func declaredIn(s *secret, rule *config.Discovery) *candidate {
 	}
 	values := naming.Values{Cluster: naming.ShortName(givenName), ClusterNamespace: s.Namespace}
 	return &candidate{givenName: givenName, Cluster: plan.Cluster{
-		Name: values.Cluster + "." + values.ClusterNamespace, Values: values, Labels: s.Labels, DeclaredBy: string(rule.Format),
-		Secret: &v1alpha1.SecretReference{Namespace: s.Namespace, Name: s.Name, CreationTimestamp: s.CreationTimestamp},
-		Access: kubeconfig.Untrusted().Resolve().FromSecret(s.Namespace, s.Name),
+		Name:       values.Cluster + "." + values.ClusterNamespace,
+		Values:     values,
+		Labels:     s.Labels,
+		DeclaredBy: string(rule.Format),
+		Secret:     &v1alpha1.SecretReference{Namespace: s.Namespace, Name: s.Name, CreationTimestamp: s.CreationTimestamp},
+		Access:     kubeconfig.Untrusted().Resolve().FromSecret(s.Namespace, s.Name),
 	}}
 }

@@ -28,7 +28,9 @@ type format struct {
 var formats = map[config.Format]format{
 	config.FormatClusterAPI: {labelSelector: capiNameLabel, nameSuffix: kubeconfigSuffix, read: readClusterAPI},
 	config.FormatArgoCD:     {labelSelector: "argocd.argoproj.io/secret-type=cluster", read: readArgoCD},
-	config.FormatKubeconfig: {read: func(s *secret, key string) (string, cluster.Kubeconfig) { return s.Name, kubeconfigIn(s, key, "") }},
+	config.FormatKubeconfig: {
+		read: func(s *secret, key string) (string, cluster.Kubeconfig) { return s.Name, kubeconfigIn(s, key, "") },
+	},
 }
 
 func readClusterAPI(s *secret, _ string) (string, cluster.Kubeconfig) {
@@ -67,15 +69,27 @@ func readArgoCD(s *secret, _ string) (string, cluster.Kubeconfig) {
 	switch {
 	case c.ExecProviderConfig != nil || c.AWSAuthConfig != nil:
 		return name, cluster.Unusable(cluster.Misconfigured(
-			"a discovered cluster may not use execProviderConfig or awsAuthConfig, which run a plugin: its credentials must be inline"))
+			"a discovered cluster may not use execProviderConfig or awsAuthConfig, which run a plugin: " +
+				"its credentials must be inline",
+		))
 	case c.BearerToken == "" && c.Username == "" && len(tls.CertData) == 0:
 		// Argo CD would use its own identity. Doing so here would lend ours to whoever can write the Secret.
-		return name, cluster.Unusable(cluster.Misconfigured("the Secret has no credential; declare the host itself with host: true"))
+		return name, cluster.Unusable(
+			cluster.Misconfigured("the Secret has no credential; declare the host itself with host: true"),
+		)
 	}
 	return name, cluster.FromParts(api.Cluster{
-		Server: strings.TrimSpace(string(s.Data["server"])), TLSServerName: tls.ServerName, InsecureSkipTLSVerify: tls.Insecure,
-		CertificateAuthorityData: tls.CAData, ProxyURL: c.ProxyURL, DisableCompression: c.DisableCompression,
+		Server:                   strings.TrimSpace(string(s.Data["server"])),
+		TLSServerName:            tls.ServerName,
+		InsecureSkipTLSVerify:    tls.Insecure,
+		CertificateAuthorityData: tls.CAData,
+		ProxyURL:                 c.ProxyURL,
+		DisableCompression:       c.DisableCompression,
 	}, api.AuthInfo{
-		Token: c.BearerToken, Username: c.Username, Password: c.Password, ClientCertificateData: tls.CertData, ClientKeyData: tls.KeyData,
+		Token:                 c.BearerToken,
+		Username:              c.Username,
+		Password:              c.Password,
+		ClientCertificateData: tls.CertData,
+		ClientKeyData:         tls.KeyData,
 	})
 }

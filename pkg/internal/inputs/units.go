@@ -257,7 +257,8 @@ func (s *unitSet) setVerdict(u *unit, rejection error) {
 func (s *unitSet) describe(in *plan.Input) {
 	decided := slices.DeleteFunc(slices.Collect(maps.Values(s.byName)), func(u *unit) bool { return u.current == nil })
 	slices.SortFunc(decided, func(a, b *unit) int {
-		return cmp.Or(cmp.Compare(cmp.Or(a.accepted, a.current).modified, cmp.Or(b.accepted, b.current).modified), byName(a, b))
+		return cmp.Or(cmp.Compare(cmp.Or(a.accepted, a.current).modified, cmp.Or(b.accepted, b.current).modified),
+			byName(a, b))
 	})
 	for _, u := range decided {
 		described := plan.Unit{

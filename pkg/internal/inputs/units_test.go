@@ -95,7 +95,8 @@ func TestASlowUnitDelaysOnlyThoseThatChangedWithItAndNotForLong(t *testing.T) {
 		assert.Equal(t, map[string]verdict{"together": {size: 1}, "later": {size: 2}, "renamed": {size: 1}},
 			s.apply(slow, together, sized("later", 2)))
 		time.Sleep(batchWait + time.Millisecond)
-		assert.Equal(t, map[string]verdict{"together": {size: 2}, "later": {size: 2}, "renamed": {size: 1}}, s.finishCompiling())
+		assert.Equal(t, map[string]verdict{"together": {size: 2}, "later": {size: 2}, "renamed": {size: 1}},
+			s.finishCompiling())
 		close(parsed)
 		assert.Equal(t, map[string]verdict{"together": {size: 2}, "later": {size: 2}, "slow": {size: 1}}, s.finishCompiling())
 	})

@@ -20,7 +20,9 @@ import (
 // UID derives an object's UID from its name alone. The garbage collector deletes the dependents
 // of an owner whose UID changes, so this derivation must never change.
 func UID(resource, namespace, name string) types.UID {
-	return types.UID(uuid.NewSHA1(uuid.NameSpaceURL, []byte(v1alpha1.GroupName+"/"+resource+"/"+namespace+"/"+name)).String())
+	return types.UID(
+		uuid.NewSHA1(uuid.NameSpaceURL, []byte(v1alpha1.GroupName+"/"+resource+"/"+namespace+"/"+name)).String(),
+	)
 }
 
 func (in *Input) build(spec v1alpha1.InputMirrorSpec, verdict Verdict, shown content) *Object {
@@ -60,8 +62,10 @@ func (in *Input) describeData(next, previous *Object, shown content) {
 		*status = in.describeNew(shown.data, shown.origin)
 		return
 	}
-	status.Revision, status.Origin, status.LastChangeTime = previous.Status.Revision, previous.Status.Origin, previous.Status.LastChangeTime
-	if origin := status.Origin; origin != nil && (origin.Cluster != shown.origin.Cluster || origin.APIVersion != shown.origin.APIVersion) {
+	status.Revision, status.Origin = previous.Status.Revision, previous.Status.Origin
+	status.LastChangeTime = previous.Status.LastChangeTime
+	if origin := status.Origin; origin != nil &&
+		(origin.Cluster != shown.origin.Cluster || origin.APIVersion != shown.origin.APIVersion) {
 		status.Origin = &shown.origin
 	}
 }

@@ -20,7 +20,8 @@ var (
 
 func TestAnEditOutsideTheProjectionChangesNothing(t *testing.T) {
 	previous := syncedFrom(plain, 1, 0)
-	edited := `{"metadata":{"name":"a","resourceVersion":"2","generation":2,"labels":{"x":"y"}},"data":{"from":"local","value":"old"}}`
+	edited := `{"metadata":{"name":"a","resourceVersion":"2","generation":2,"labels":{"x":"y"}},` +
+		`"data":{"from":"local","value":"old"}}`
 	assert.Equal(t, previous, Next(input(plain, previous, live("local", edited))).Object)
 }
 
@@ -52,7 +53,8 @@ func TestLastKnownDataObeysTheCurrentProjection(t *testing.T) {
 	narrowed := newEntry(func(m *config.Mirror) { m.Projection.Exclude = []string{"/data/value"} })
 	for _, step := range []Step{down, failed("local", v1alpha1.ReasonPending, 0, false)} {
 		got := Next(input(narrowed, syncedFrom(plain, 1, 0), step))
-		assert.JSONEq(t, `{"apiVersion":"v1","data":{"from":"local"},"kind":"ConfigMap","metadata":{"name":"a"}}`, got.Object.Data.Text())
+		assert.JSONEq(t, `{"apiVersion":"v1","data":{"from":"local"},"kind":"ConfigMap","metadata":{"name":"a"}}`,
+			got.Object.Data.Text())
 		assert.Equal(t, got.Object.Data.Revision(), got.Object.Status.Revision)
 		assert.Equal(t, "false", got.Object.Labels[v1alpha1.LabelSynced])
 	}
@@ -79,9 +81,12 @@ func TestAnInheritedMirrorSaysSyncedOnlyUntilItsWatchIsOverdue(t *testing.T) {
 }
 
 func TestCopiedMetadataComesAndGoesWithTheData(t *testing.T) {
-	entry := newEntry(func(m *config.Mirror) { m.CopyLabels, m.CopyAnnotations = []string{"tier", "bad"}, []string{"note"} })
+	entry := newEntry(
+		func(m *config.Mirror) { m.CopyLabels, m.CopyAnnotations = []string{"tier", "bad"}, []string{"note"} },
+	)
 	synced := Next(input(entry, nil, liveFor(entry, "local",
-		`{"metadata":{"name":"a","labels":{"tier":"web","bad":"\",\"x","other":"1"},"annotations":{"note":"a \"b\""}},"data":{}}`))).Object
+		`{"metadata":{"name":"a","labels":{"tier":"web","bad":"\",\"x","other":"1"},`+
+			`"annotations":{"note":"a \"b\""}},"data":{}}`))).Object
 	stale := Next(input(entry, synced, down)).Object
 	for _, mirror := range []*Object{synced, stale} {
 		assert.Equal(t, "web", mirror.Labels["tier"])
@@ -109,7 +114,8 @@ func TestAMemberOfASelectorVanishesOnlyWhenItIsKnownToBeGone(t *testing.T) {
 
 	neverHeard := failed("local", v1alpha1.ReasonClusterUnreachable, 0, false)
 	assert.False(t, Next(input(entry, syncedFrom(entry, 2, 1), neverHeard, live("east", ""))).Exists)
-	blocked := input(entry, Next(input(entry, nil, neverHeard, live("east", object("east", "x")))).Object, neverHeard, live("east", ""))
+	blocked := input(entry, Next(input(entry, nil, neverHeard, live("east", object("east", "x")))).Object, neverHeard,
+		live("east", ""))
 	assert.True(t, Next(blocked).Exists, "an inherited member without data may be the silent cluster's")
 	blocked.SourceSeen = true
 	assert.False(t, Next(blocked).Exists)

@@ -40,19 +40,35 @@ func clusterCases() []clusterCase {
 	}
 	cases := []clusterCase{
 		{"has it", func(c string) Step { return live(c, object(c, "new")) }, v1alpha1.ReasonSynced, supplies, true},
-		{"lacks the field", func(c string) Step { return live(c, `{"metadata":{"name":"a"}}`) }, v1alpha1.ReasonFieldMissing, stops, false},
+		{
+			"lacks the field", func(c string) Step { return live(c, `{"metadata":{"name":"a"}}`) },
+			v1alpha1.ReasonFieldMissing, stops, false,
+		},
 		{"lacks it", func(c string) Step { return live(c, "") }, v1alpha1.ReasonSourceNotFound, passes, false},
 		{"wrong scope", failing(v1alpha1.ReasonScopeMismatch, 0, false), v1alpha1.ReasonScopeMismatch, stops, false},
 		{"pending", failing(v1alpha1.ReasonPending, 0, false), v1alpha1.ReasonPending, blocks, true},
-		{"just lost the kind", failing(v1alpha1.ReasonKindNotServed, time.Second, true), v1alpha1.ReasonKindNotServed, blocks, true},
+		{
+			"just lost the kind", failing(v1alpha1.ReasonKindNotServed, time.Second, true), v1alpha1.ReasonKindNotServed,
+			blocks, true,
+		},
 		{"lost the kind", failing(v1alpha1.ReasonKindNotServed, grace, true), v1alpha1.ReasonKindNotServed, passes, false},
-		{"never had the kind", failing(v1alpha1.ReasonKindNotServed, time.Second, false), v1alpha1.ReasonKindNotServed, passes, true},
-		{"just forbidden", failing(v1alpha1.ReasonForbidden, grace-time.Second, true), v1alpha1.ReasonForbidden, blocks, true},
+		{
+			"never had the kind", failing(v1alpha1.ReasonKindNotServed, time.Second, false), v1alpha1.ReasonKindNotServed,
+			passes, true,
+		},
+		{
+			"just forbidden", failing(v1alpha1.ReasonForbidden, grace-time.Second, true), v1alpha1.ReasonForbidden, blocks,
+			true,
+		},
 		{"forbidden", failing(v1alpha1.ReasonForbidden, grace, true), v1alpha1.ReasonForbidden, blocks, false},
-		{"forbidden, then down", failing(v1alpha1.ReasonClusterUnreachable, grace, true), v1alpha1.ReasonClusterUnreachable, blocks, false},
+		{
+			"forbidden, then down", failing(v1alpha1.ReasonClusterUnreachable, grace, true),
+			v1alpha1.ReasonClusterUnreachable, blocks, false,
+		},
 	}
 	for _, reason := range []string{
-		v1alpha1.ReasonUnauthorized, v1alpha1.ReasonClusterUnreachable, v1alpha1.ReasonClusterMisconfigured, v1alpha1.ReasonLimitExceeded,
+		v1alpha1.ReasonUnauthorized, v1alpha1.ReasonClusterUnreachable, v1alpha1.ReasonClusterMisconfigured,
+		v1alpha1.ReasonLimitExceeded,
 	} {
 		cases = append(cases, clusterCase{reason, failing(reason, 0, true), reason, blocks, true})
 	}
@@ -93,7 +109,8 @@ func (c combination) decision() (decider int, absent bool) {
 	if firstBlock >= 0 {
 		return firstBlock, false
 	}
-	return max(0, slices.IndexFunc(c.states, func(s clusterCase) bool { return s.reason == v1alpha1.ReasonSourceNotFound })), true
+	return max(0,
+		slices.IndexFunc(c.states, func(s clusterCase) bool { return s.reason == v1alpha1.ReasonSourceNotFound })), true
 }
 
 func (c combination) check(t *testing.T, steps []Step, previous *Object) {
@@ -142,7 +159,9 @@ func (c combination) check(t *testing.T, steps []Step, previous *Object) {
 func (c combination) checkConditions(t *testing.T, got *Object, reason string, absent bool) {
 	synced := meta.FindStatusCondition(got.Status.Conditions, v1alpha1.ConditionSynced)
 	ready := meta.FindStatusCondition(got.Status.Conditions, v1alpha1.ConditionReady)
-	wantStatus := map[string]metav1.ConditionStatus{v1alpha1.ReasonSynced: "True", v1alpha1.ReasonPending: "Unknown"}[reason]
+	wantStatus := map[string]metav1.ConditionStatus{
+		v1alpha1.ReasonSynced: "True", v1alpha1.ReasonPending: "Unknown",
+	}[reason]
 	if wantStatus == "" {
 		wantStatus = "False"
 	}

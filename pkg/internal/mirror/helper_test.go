@@ -37,14 +37,18 @@ func object(cluster, value string) string {
 }
 
 func shown(cluster, value string) string {
-	return fmt.Sprintf(`{"apiVersion":"v1","data":{"from":%q,"value":%q},"kind":"ConfigMap","metadata":{"name":"a"}}`, cluster, value)
+	return fmt.Sprintf(`{"apiVersion":"v1","data":{"from":%q,"value":%q},"kind":"ConfigMap","metadata":{"name":"a"}}`,
+		cluster, value)
 }
 
 // live is a cluster with a healthy watch, and the object unless that is "". It has the view of a plain entry.
 func live(name, object string) Step { return liveFor(plain, name, object) }
 
 func liveFor(entry *definition.Definition, name, object string) Step {
-	step := Step{Cluster: config.ClusterRef{Name: name}, Observation: source.Observation{State: source.State{APIVersion: "v1"}}}
+	step := Step{
+		Cluster:     config.ClusterRef{Name: name},
+		Observation: source.Observation{State: source.State{APIVersion: "v1"}},
+	}
 	scanner := payload.Scanner{APIVersion: "v1", Kind: "ConfigMap", MaxBytes: int64(len(object))}
 	if scanned, err := scanner.Scan(jsontext.NewDecoder(strings.NewReader(object))); err == nil {
 		defer scanned.Release()
@@ -83,6 +87,8 @@ func syncedFrom(entry *definition.Definition, clusters, origin int) *Object {
 	for _, name := range clusterNames[:clusters] {
 		in.Steps = append(in.Steps, live(name, ""))
 	}
-	in.Steps[origin], in.Now = liveFor(entry, clusterNames[origin], object(clusterNames[origin], "old")), now.Add(-time.Hour)
+	in.Steps[origin], in.Now = liveFor(entry, clusterNames[origin], object(clusterNames[origin], "old")), now.Add(
+		-time.Hour,
+	)
 	return Next(in).Object
 }

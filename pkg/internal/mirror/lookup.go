@@ -111,7 +111,10 @@ func (in *Input) lookUp() (Verdict, content) {
 	case blocked != nil:
 		return faultOf(blocked), content{}
 	case len(lacking) > 0:
-		return Verdict{lacking[0], v1alpha1.ReasonSourceNotFound, Message(strings.Join(lacking, ", "), "the source does not exist"), true}, content{}
+		return Verdict{
+			lacking[0], v1alpha1.ReasonSourceNotFound, Message(strings.Join(lacking, ", "), "the source does not exist"),
+			true,
+		}, content{}
 	default:
 		verdict := faultOf(&in.Steps[0])
 		verdict.Absent = true
@@ -137,7 +140,11 @@ func originAt(step *Step) v1alpha1.Origin {
 }
 
 func faultOf(step *Step) Verdict {
-	return Verdict{Cluster: step.Cluster.Name, Reason: step.Fault.Reason, Message: Message(step.Cluster.Name, step.Fault.Cause)}
+	return Verdict{
+		Cluster: step.Cluster.Name,
+		Reason:  step.Fault.Reason,
+		Message: Message(step.Cluster.Name, step.Fault.Cause),
+	}
 }
 
 // Message says what a cluster answered.

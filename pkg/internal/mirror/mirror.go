@@ -135,10 +135,12 @@ func (in *Input) spec() v1alpha1.InputMirrorSpec {
 }
 
 func sameSpec(a, b *v1alpha1.InputMirrorSpec) bool {
-	return sameObject(&a.SourceResource, &b.SourceResource) && a.SourceResource.APIVersion == b.SourceResource.APIVersion &&
+	return sameObject(&a.SourceResource, &b.SourceResource) &&
+		a.SourceResource.APIVersion == b.SourceResource.APIVersion &&
 		slices.Equal(a.SourceResource.AlternateVersions, b.SourceResource.AlternateVersions) &&
 		slices.Equal(a.Clusters, b.Clusters) && sameProjection(a.Projection, b.Projection) &&
-		a.FallbackPolicy == b.FallbackPolicy && a.Optional == b.Optional && a.DataOnly == b.DataOnly
+		a.FallbackPolicy == b.FallbackPolicy && a.Optional == b.Optional &&
+		a.DataOnly == b.DataOnly
 }
 
 func sameObject(a, b *v1alpha1.SourceResource) bool {

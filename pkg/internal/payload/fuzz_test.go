@@ -30,13 +30,19 @@ func scanAll(scanner Scanner, text []byte) (*Object, error) {
 
 var fuzzObjects = []string{
 	`{"metadata":{"name":"a"}}`,
-	`{"kind":"Other","metadata":{"uid":"u","name":"a","namespace":"n","resourceVersion":"7","generation":3,"managedFields":[{}],
+	`{"kind":"Other","metadata":{"uid":"u","name":"a","namespace":"n","resourceVersion":"7",` +
+		`"generation":3,"managedFields":[{}],
 		"creationTimestamp":"2026-01-01T00:00:00Z","ownerReferences":[{"name":"o"},{"name":"p"}],"labels":{"a/b":"c"}},
 		"spec":{"size":9007199254740993,"none":null,"list":[1.50,{"x":1e400},[],"s"],"0":{}},"status":{"a~b":true}}`,
 	`{"metadata":{"name":"a","annotations":{"kubectl.kubernetes.io/last-applied-configuration":"secret"}}}`,
 	`{"metadata":{"name":"a","annotations":{"kubectl.kubernetes.io\/last-applied-configuration":"secret","b":"c"}}}`,
-	"{\"metadata\":{\"n\\u0061me\":\"a\",\"name\":\"b\"},\"s\":\"<\\u003e&\u2028\\b\\u0008\\ud83d\\ude00\\ud83d\xff\x7f\",\"\xfe\":1,\"\xff\":2}",
-	`{"metadata":[]}`, `{}`, `[]`, `{"a":1}{"metadata":{"name":"a"}}`, `{"a":{}`,
+	"{\"metadata\":{\"n\\u0061me\":\"a\",\"name\":\"b\"}," +
+		"\"s\":\"<\\u003e&\u2028\\b\\u0008\\ud83d\\ude00\\ud83d\xff\x7f\",\"\xfe\":1,\"\xff\":2}",
+	`{"metadata":[]}`,
+	`{}`,
+	`[]`,
+	`{"a":1}{"metadata":{"name":"a"}}`,
+	`{"a":{}`,
 }
 
 func nameReference(object map[string]any) string {
@@ -78,7 +84,8 @@ func FuzzScan(f *testing.F) {
 
 func FuzzProjection(f *testing.F) {
 	for _, object := range fuzzObjects[:5] {
-		f.Add([]byte(object), "/spec/list/1 /spec/0 /metadata/uid /metadata/ownerReferences/1/name", "/spec/list/1/x", "/spec/none")
+		f.Add([]byte(object),
+			"/spec/list/1 /spec/0 /metadata/uid /metadata/ownerReferences/1/name", "/spec/list/1/x", "/spec/none")
 		f.Add([]byte(object), "", "/status/a~0b /metadata/labels/a~1b /spec/list/0 /kind", "/metadata/generation")
 		f.Add([]byte(object), "/metadata /s/0", "", "/spec/list/4")
 	}
@@ -92,7 +99,11 @@ func FuzzProjection(f *testing.F) {
 		if err != nil || scanned.Name == "" {
 			return // FuzzScan covers these.
 		}
-		spec := &v1alpha1.Projection{Include: pointersIn(include), Exclude: pointersIn(exclude), Require: pointersIn(required)}
+		spec := &v1alpha1.Projection{
+			Include: pointersIn(include),
+			Exclude: pointersIn(exclude),
+			Require: pointersIn(required),
+		}
 		object, _ := decodeReference(text)
 		want, wantMissing := projectReference(object, spec.Include, spec.Exclude, spec.Require)
 		shown, missing := Compile(spec).Apply(scanned)

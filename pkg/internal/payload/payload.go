@@ -14,7 +14,8 @@ import (
 	"unsafe"
 )
 
-// Payload is an immutable JSON document, or a part of one. Equal documents share their memory and compare equal with ==.
+// Payload is an immutable JSON document, or a part of one.
+// Equal documents share their memory and compare equal with ==.
 // The zero Payload is "no document".
 type Payload struct {
 	text unique.Handle[string]

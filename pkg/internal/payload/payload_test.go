@@ -27,11 +27,15 @@ func whole(object *Object) Payload {
 }
 
 func TestEqualObjectsOnTwoClustersHaveOneRevision(t *testing.T) {
-	applied := scan(t, `{"spec":{"b":"<","a":9007199254740993},"metadata":{"name":"a","uid":"1","generation":4,"resourceVersion":"9",
+	applied := scan(t,
+		`{"spec":{"b":"<","a":9007199254740993},"metadata":{"name":"a","uid":"1","generation":4,"resourceVersion":"9",
 		"annotations":{"kubectl.kubernetes.io/last-applied-configuration":"{}"},"managedFields":[]}}`)
-	created := scan(t, `{"metadata":{"name":"a","uid":"2","creationTimestamp":"2026-01-01T00:00:00Z"},"spec":{"a":9007199254740993,"b":"\u003c"}}`)
+	created := scan(t,
+		`{"metadata":{"name":"a","uid":"2","creationTimestamp":"2026-01-01T00:00:00Z"},`+
+			`"spec":{"a":9007199254740993,"b":"\u003c"}}`)
 
-	const want = `{"apiVersion":"example.io/v1","kind":"Widget","metadata":{"name":"a"},"spec":{"a":9007199254740993,"b":"\u003c"}}`
+	const want = `{"apiVersion":"example.io/v1","kind":"Widget","metadata":{"name":"a"},` +
+		`"spec":{"a":9007199254740993,"b":"\u003c"}}`
 	assert.Equal(t, want, whole(applied).Text()) //nolint:testifylint // The exact bytes are what is hashed.
 	assert.Equal(t, whole(applied), whole(created))
 	assert.Equal(t, "fd4aa0cf7d9c320c0ef92eb6edc7e038", whole(applied).Revision())
@@ -79,7 +83,10 @@ func TestAnObjectMayBeExactlyAsLargeAsTheLimit(t *testing.T) {
 func TestAnObjectPastTheLimitIsNamedWithoutBeingKept(t *testing.T) {
 	scanner := widgets
 	scanner.MaxBytes = 1000
-	text := []byte(`{"data":[` + strings.Repeat("1,", 1<<20) + `1],"metadata":{"labels":{"name":"b","tier":"web"},"name":"a","namespace":"n","resourceVersion":"3"}}`)
+	text := []byte(
+		`{"data":[` + strings.Repeat("1,", 1<<20) + `1],` +
+			`"metadata":{"labels":{"name":"b","tier":"web"},"name":"a","namespace":"n","resourceVersion":"3"}}`,
+	)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	scanned, err := scanAll(scanner, text)

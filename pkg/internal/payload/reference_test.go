@@ -115,7 +115,8 @@ func projectReference(object map[string]any, include, exclude, require []string)
 		excluded = append(excluded, tokensOf(pointer))
 	}
 	for _, name := range []string{"uid", "creationTimestamp", "generation", "ownerReferences"} {
-		if !slices.ContainsFunc(included, func(path []string) bool { return len(path) > 1 && path[0] == "metadata" && path[1] == name }) {
+		selectsField := func(path []string) bool { return len(path) > 1 && path[0] == "metadata" && path[1] == name }
+		if !slices.ContainsFunc(included, selectsField) {
 			delete(metadata, name)
 		}
 	}

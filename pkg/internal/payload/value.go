@@ -155,9 +155,13 @@ func appendFiltered(dst []byte, v value, include, exclude *pathSet) ([]byte, boo
 		if include != nil && includeBelow == nil {
 			continue
 		}
-		longer, kept := appendFiltered(append(dst, c.prefix...), c.value, includeBelow, exclude.below(token))
+		end := len(dst)
+		var kept bool
+		dst, kept = appendFiltered(append(dst, c.prefix...), c.value, includeBelow, exclude.below(token))
 		if kept {
-			dst = append(longer, ',')
+			dst = append(dst, ',')
+		} else {
+			dst = dst[:end]
 		}
 	}
 	return closeContainer(dst, v[len(v)-1]), include == nil || len(dst) > start

@@ -50,9 +50,14 @@ func configured(name, unit string) Cluster {
 
 func discovered(shortName, namespace, secret string, created int64) Cluster {
 	return Cluster{
-		Name: shortName + "." + namespace, Values: naming.Values{Cluster: shortName, ClusterNamespace: namespace},
+		Name:       shortName + "." + namespace,
+		Values:     naming.Values{Cluster: shortName, ClusterNamespace: namespace},
 		DeclaredBy: string(config.FormatKubeconfig),
-		Secret:     &v1alpha1.SecretReference{Namespace: namespace, Name: secret, CreationTimestamp: metav1.NewTime(time.Unix(created, 0))},
+		Secret: &v1alpha1.SecretReference{
+			Namespace:         namespace,
+			Name:              secret,
+			CreationTimestamp: metav1.NewTime(time.Unix(created, 0)),
+		},
 	}
 }
 
@@ -94,7 +99,10 @@ func TestTheUnitThatHadANameFirstKeepsIt(t *testing.T) {
 		second := unit("second", entry(name, "second", "east"), entry("other", "second", "east"))
 		before := build(coldStart(), Input{Units: []Unit{first}, Clusters: []Cluster{configured("east", "first")}})
 		// The first unit is edited later, so the order of changes alone would favour the second.
-		both := Input{Units: []Unit{second, first}, Clusters: []Cluster{configured("east", "second"), configured("east", "first")}}
+		both := Input{
+			Units:    []Unit{second, first},
+			Clusters: []Cluster{configured("east", "second"), configured("east", "first")},
+		}
 		for _, previous := range []*Plan{before, failover(before)} {
 			p := build(previous, both)
 			assert.ElementsMatch(t, []string{"east/first", "east/second"}, slices.Collect(maps.Values(sources(t, p))))
@@ -150,7 +158,8 @@ func TestAClusterKeepsItsUniqueNameWhenTheOlderOneGoes(t *testing.T) {
 		discovered("prod", "argocd", "first", 100), discovered(unique, "argocd", "second", 200),
 	}})
 	for _, previous := range []*Plan{before, failover(before)} {
-		p := build(previous, Input{Units: []Unit{unit("any")}, Clusters: []Cluster{discovered("prod", "argocd", "second", 200)}})
+		p := build(previous,
+			Input{Units: []Unit{unit("any")}, Clusters: []Cluster{discovered("prod", "argocd", "second", 200)}})
 		assert.Equal(t, []string{unique + ".argocd"}, slices.Collect(maps.Keys(p.Clusters)))
 	}
 }
@@ -190,8 +199,8 @@ func TestAChangeToOneUnitTakesNothingFromAnother(t *testing.T) {
 		p := coldStart()
 		for range 12 {
 			changed := randomUnit(random, string(rune('x'+random.IntN(3))))
-			others := slices.DeleteFunc(slices.Clone(in.Units), func(u Unit) bool { return u.Name == changed.Name })
-			in.Units = append(others, changed)
+			in.Units = slices.DeleteFunc(slices.Clone(in.Units), func(u Unit) bool { return u.Name == changed.Name })
+			in.Units = append(in.Units, changed)
 			next := build(p, in)
 
 			after := sources(t, next)

@@ -99,9 +99,15 @@ func notServed(format string, args ...any) source.Fault {
 func (r Resource) CheckScope(query source.Query) error {
 	switch {
 	case r.Namespaced && query.Namespace == "":
-		return source.Fault{Reason: v1alpha1.ReasonScopeMismatch, Cause: query.Kind.Kind + " is namespaced, but the source has no namespace"}
+		return source.Fault{
+			Reason: v1alpha1.ReasonScopeMismatch,
+			Cause:  query.Kind.Kind + " is namespaced, but the source has no namespace",
+		}
 	case !r.Namespaced && query.Namespace != "":
-		return source.Fault{Reason: v1alpha1.ReasonScopeMismatch, Cause: query.Kind.Kind + " is cluster-scoped, but the source has a namespace"}
+		return source.Fault{
+			Reason: v1alpha1.ReasonScopeMismatch,
+			Cause:  query.Kind.Kind + " is cluster-scoped, but the source has a namespace",
+		}
 	}
 	return nil
 }

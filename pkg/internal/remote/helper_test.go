@@ -54,14 +54,17 @@ func (f *fakeRemote) connectWithin(t *testing.T, options Options, budget *Budget
 	f.stateChanges = map[source.Query]int{}
 	server := httptest.NewServer(f)
 	t.Cleanup(server.Close)
-	return NewCluster(t.Context(), cluster.FromParts(api.Cluster{Server: server.URL}, api.AuthInfo{}).Resolve(), options, budget, f)
+	return NewCluster(t.Context(), cluster.FromParts(api.Cluster{Server: server.URL}, api.AuthInfo{}).Resolve(), options,
+		budget, f)
 }
 
 func (f *fakeRemote) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name := strings.TrimPrefix(r.URL.Query().Get("fieldSelector"), "metadata.name=")
 	switch {
 	case r.URL.Path == "/api/v1":
-		fmt.Fprint(w, `{"groupVersion":"v1","resources":[{"name":"configmaps","kind":"ConfigMap","namespaced":true,"verbs":["list","watch"]}]}`)
+		fmt.Fprint(w,
+			`{"groupVersion":"v1",`+
+				`"resources":[{"name":"configmaps","kind":"ConfigMap","namespaced":true,"verbs":["list","watch"]}]}`)
 	case r.Method == http.MethodPost:
 		var review authorizationv1.SelfSubjectAccessReview
 		if json.NewDecoder(r.Body).Decode(&review) == nil {
@@ -142,7 +145,8 @@ func inApps(name string) types.NamespacedName {
 }
 
 func configMap(name, value string) string {
-	return fmt.Sprintf(`{"metadata":{"name":%q,"namespace":"apps","resourceVersion":"1"},"data":{"value":%q}}`, name, value)
+	return fmt.Sprintf(`{"metadata":{"name":%q,"namespace":"apps","resourceVersion":"1"},"data":{"value":%q}}`, name,
+		value)
 }
 
 func listOf(items ...string) string {

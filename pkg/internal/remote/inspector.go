@@ -29,7 +29,8 @@ func (i Inspector) FindResource(ctx context.Context, kind source.Kind) (resource
 // Username returns who the cluster takes the credential for.
 func (i Inspector) Username(ctx context.Context) (name string, err error) {
 	err = i.session.run(ctx, func(ctx context.Context) error {
-		review, err := fetch[authenticationv1.SelfSubjectReview](ctx, i.session, "/apis/authentication.k8s.io/v1/selfsubjectreviews", []byte("{}"))
+		review, err := fetch[authenticationv1.SelfSubjectReview](ctx, i.session,
+			"/apis/authentication.k8s.io/v1/selfsubjectreviews", []byte("{}"))
 		if err == nil {
 			name = review.Status.UserInfo.Username
 		}

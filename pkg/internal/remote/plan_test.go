@@ -86,7 +86,8 @@ func TestOnACrowdedClusterEvenAFewNamesShareAWatch(t *testing.T) {
 		subscribe(c, many...)
 		eventually(t, func(t *assert.CollectT) {
 			assert.EqualValues(t, concurrentLists, listing.Load())
-			assert.EqualValues(t, len(few)-2*concurrentLists, c.Usage().Watches, "a namespace that waits its turn keeps its watches")
+			assert.EqualValues(t, len(few)-2*concurrentLists, c.Usage().Watches,
+				"a namespace that waits its turn keeps its watches")
 		})
 	}()
 	shared := slices.Repeat([]source.Query{everyConfigMap}, namespaces)

@@ -21,7 +21,9 @@ import (
 )
 
 func TestABadListIsNeverTakenForAnEmptyOne(t *testing.T) {
-	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a redirect was followed") }))
+	elsewhere := httptest.NewServer(
+		http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a redirect was followed") }),
+	)
 	defer elsewhere.Close()
 	whole := listOf(configMap("a", ""), configMap("b", ""))
 	for name, test := range map[string]struct {
@@ -37,8 +39,12 @@ func TestABadListIsNeverTakenForAnEmptyOne(t *testing.T) {
 		"items in an object":     {answer(`{"metadata":{"resourceVersion":"1"},"items":{}}`), errNotKubernetes},
 		"an item of no object":   {answer(listOf("1")), errNotKubernetes},
 		"an item with no name":   {answer(listOf(`{"a":1}`)), errNotKubernetes},
-		"the same page always":   {answer(`{"metadata":{"resourceVersion":"1","continue":"x"},"items":[]}`), errNotKubernetes},
-		"a redirect":             {http.RedirectHandler(elsewhere.URL, http.StatusFound).ServeHTTP, cluster.Unreachable("the server answered HTTP 302")},
+		"the same page always": {
+			answer(`{"metadata":{"resourceVersion":"1","continue":"x"},"items":[]}`), errNotKubernetes,
+		},
+		"a redirect": {
+			http.RedirectHandler(elsewhere.URL, http.StatusFound).ServeHTTP, cluster.Unreachable("the server answered HTTP 302"),
+		},
 		"an error with a body": {
 			func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "private", http.StatusBadGateway) },
 			cluster.Unreachable("the server answered HTTP 502"),
@@ -83,7 +89,8 @@ func TestEachLimitIsRefusedByName(t *testing.T) {
 	assertRefused(c.Observe(everyConfigMap, whole.ID, inApps("large")).Fault, "--max-object-bytes")
 	assert.True(t, c.Observe(everyConfigMap, whole.ID, inApps("small")).Live())
 	assertRefused(stateOf(read(sized("huge", oversizeRoom+1000)), everyConfigMap).Fault, "--max-object-bytes")
-	assertRefused(stateOf(read(sized("a", 800), sized("b", 800), sized("c", 800)), everyConfigMap).Fault, "--max-cluster-cache-bytes")
+	assertRefused(stateOf(read(sized("a", 800), sized("b", 800), sized("c", 800)), everyConfigMap).Fault,
+		"--max-cluster-cache-bytes")
 }
 
 func streamOf(body string) *stream {

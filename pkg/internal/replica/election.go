@@ -65,9 +65,12 @@ func NewElection(replica *Replica, options ElectionOptions) (*Election, error) {
 
 func (e *Election) newElector(elected func(context.Context)) (*leaderelection.LeaderElector, error) {
 	return leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: e.lease, Name: e.options.ResourceName,
-		LeaseDuration: e.options.LeaseDuration.Duration, RenewDeadline: e.options.RenewDeadline.Duration, RetryPeriod: e.options.RetryPeriod.Duration,
-		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: elected, OnStoppedLeading: func() {}},
+		Lock:          e.lease,
+		Name:          e.options.ResourceName,
+		LeaseDuration: e.options.LeaseDuration.Duration,
+		RenewDeadline: e.options.RenewDeadline.Duration,
+		RetryPeriod:   e.options.RetryPeriod.Duration,
+		Callbacks:     leaderelection.LeaderCallbacks{OnStartedLeading: elected, OnStoppedLeading: func() {}},
 	})
 }
 

@@ -86,7 +86,9 @@ func (f *follower) findLeader(ctx context.Context) error {
 		return nil // The last leader is the best guess, and refuses if it no longer is one.
 	case err != nil && !apierrors.IsNotFound(err):
 		return err
-	case err != nil, ptr.Deref(current.Spec.HolderIdentity, "") == "", current.Annotations[addressAnnotation] == f.options.Address:
+	case err != nil,
+		ptr.Deref(current.Spec.HolderIdentity, "") == "",
+		current.Annotations[addressAnnotation] == f.options.Address:
 		f.forwardTo(nil)
 		return errNoLeader
 	}
@@ -112,7 +114,8 @@ func (f *follower) accessTo(ctx context.Context, address string) (cluster.Access
 	if err != nil {
 		return cluster.Access{}, fmt.Errorf("reading the APIService, to verify the leader by: %w", err)
 	}
-	return f.options.Identity().ToPeer(address, apiservice.DNSName(registration.Spec.Service), registration.Spec.CABundle), nil
+	serverName := apiservice.DNSName(registration.Spec.Service)
+	return f.options.Identity().ToPeer(address, serverName, registration.Spec.CABundle), nil
 }
 
 func (f *follower) forwardTo(next *leader) {
@@ -132,7 +135,10 @@ func (f *follower) copyLeader(ctx context.Context) error {
 	defer cancel()
 	// Ending the watches now and then picks up a rotated credential, which forwarded requests need.
 	const renewal = 2 * time.Minute
-	stores := map[string]*store.Store{v1alpha1.ResourceInputMirrors: f.replica.stores.Mirrors, v1alpha1.ResourceMirrorClusters: f.replica.stores.Clusters}
+	stores := map[string]*store.Store{
+		v1alpha1.ResourceInputMirrors:   f.replica.stores.Mirrors,
+		v1alpha1.ResourceMirrorClusters: f.replica.stores.Clusters,
+	}
 	var caughtUp atomic.Int32
 	var group errgroup.Group
 	for resource, objects := range stores {

@@ -34,7 +34,8 @@ func (r *Replica) WithForwarding(local http.Handler, serializer runtime.Negotiat
 		}
 		// Two replicas that each take the other for the leader must not pass a request back and forth.
 		mayForward := in.Header.Get(cluster.PeerHeader) == ""
-		current := r.awaitRole(in.Context(), func(current role) bool { return current.writer != nil || mayForward && current.leader != nil })
+		current := r.awaitRole(in.Context(),
+			func(current role) bool { return current.writer != nil || mayForward && current.leader != nil })
 		if current.leader == nil || !mayForward {
 			local.ServeHTTP(w, in)
 			return

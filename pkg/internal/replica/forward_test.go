@@ -17,9 +17,11 @@ func TestAForwardedWatchEndsAfterItsLastWholeEvent(t *testing.T) {
 	for cut := range len(events) + 1 {
 		for range 20 {
 			split := random.IntN(cut + 1)
-			broken := io.MultiReader(strings.NewReader(events[:split]), strings.NewReader(events[split:cut]), iotest.ErrReader(errors.New("reset")))
+			broken := io.MultiReader(strings.NewReader(events[:split]), strings.NewReader(events[split:cut]),
+				iotest.ErrReader(errors.New("reset")))
 			var got strings.Builder
-			_, err := io.CopyBuffer(&got, &wholeEvents{ReadCloser: io.NopCloser(iotest.DataErrReader(broken))}, make([]byte, 1+random.IntN(12)))
+			_, err := io.CopyBuffer(&got, &wholeEvents{ReadCloser: io.NopCloser(iotest.DataErrReader(broken))},
+				make([]byte, 1+random.IntN(12)))
 			require.NoError(t, err)
 			require.Equal(t, events[:strings.LastIndexByte(events[:cut], '\n')+1], got.String())
 		}

@@ -125,7 +125,9 @@ func (l *lease) write(ctx context.Context, record resourcelock.LeaderElectionRec
 	return nil
 }
 
-func (l *lease) prepare(record resourcelock.LeaderElectionRecord, missing bool) (next *coordinationv1.Lease, term uint64, err error) {
+func (l *lease) prepare(
+	record resourcelock.LeaderElectionRecord, missing bool,
+) (next *coordinationv1.Lease, term uint64, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.leadership != nil {

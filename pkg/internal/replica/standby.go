@@ -32,9 +32,16 @@ var (
 
 // copyStore keeps objects equal to the leader's store until the watch ends, and calls caughtUp once they are.
 // It resumes where it can, which keeps the history from which clients resume after a failover.
-func copyStore(ctx context.Context, leader *cluster.Connection, resource string, objects *store.Store, duration time.Duration, caughtUp func()) error {
+func copyStore(
+	ctx context.Context, leader *cluster.Connection, resource string, objects *store.Store, duration time.Duration,
+	caughtUp func(),
+) error {
 	s := &standby{objects: objects, caughtUp: caughtUp}
-	query := url.Values{"watch": {"true"}, "allowWatchBookmarks": {"true"}, "timeoutSeconds": {strconv.Itoa(int(duration.Seconds()))}}
+	query := url.Values{
+		"watch":               {"true"},
+		"allowWatchBookmarks": {"true"},
+		"timeoutSeconds":      {strconv.Itoa(int(duration.Seconds()))},
+	}
 	path := "/apis/" + v1alpha1.SchemeGroupVersion.String() + "/" + resource
 	if version := objects.Version(); version > 0 {
 		resumable, err := hasHistory(ctx, leader, path, version)
@@ -55,7 +62,11 @@ func copyStore(ctx context.Context, leader *cluster.Connection, resource string,
 // hasHistory asks for one object at the version. A watch would report a missing version only after HTTP 200.
 func hasHistory(ctx context.Context, leader *cluster.Connection, path string, version uint64) (bool, error) {
 	body, err := open(ctx, leader, path, url.Values{
-		"resourceVersion": {strconv.FormatUint(version, 10)}, "resourceVersionMatch": {string(metav1.ResourceVersionMatchExact)}, "limit": {"1"},
+		"resourceVersion": {
+			strconv.FormatUint(version, 10),
+		},
+		"resourceVersionMatch": {string(metav1.ResourceVersionMatchExact)},
+		"limit":                {"1"},
 	})
 	if errors.Is(err, errGone) {
 		return false, nil

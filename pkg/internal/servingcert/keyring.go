@@ -85,7 +85,9 @@ func (ring keyring) needsNewPair(now time.Time, lifetime time.Duration) bool {
 
 // bundle returns what the APIService should trust, given what it trusts now. A certificate that has left the
 // Secret stays until every replica has had time to move on from it.
-func (ring keyring) bundle(trusted []*x509.Certificate, now time.Time, propagationDelay time.Duration) []*x509.Certificate {
+func (ring keyring) bundle(
+	trusted []*x509.Certificate, now time.Time, propagationDelay time.Duration,
+) []*x509.Certificate {
 	var bundle []*x509.Certificate
 	for _, p := range ring {
 		bundle = append(bundle, p.leaf)
@@ -102,7 +104,9 @@ func (ring keyring) bundle(trusted []*x509.Certificate, now time.Time, propagati
 
 // choose returns the pair to serve. A new one waits until those who verify it have had time to learn of it,
 // unless nothing else would be trusted.
-func (ring keyring) choose(serving *pair, trusted []*x509.Certificate, now time.Time, propagationDelay time.Duration) pair {
+func (ring keyring) choose(
+	serving *pair, trusted []*x509.Certificate, now time.Time, propagationDelay time.Duration,
+) pair {
 	candidates := slices.Clone(ring)
 	if serving != nil && now.Before(serving.leaf.NotAfter) {
 		candidates = append(candidates, *serving)

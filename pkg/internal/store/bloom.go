@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 )
 
-// bloomFilter is a Bloom filter of an object's name and labels. Reading it touches none of the object's text.
+// bloomFilter summarizes an object's name and labels. Reading it touches none of the object's text.
 type bloomFilter uint64
 
 var bloomSeed = maphash.MakeSeed()

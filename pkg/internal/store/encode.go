@@ -16,7 +16,9 @@ var scratch = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // NewObject encodes an object. Its metadata must have valid labels and no resourceVersion.
 // data is served as status.data.
-func NewObject[Spec, Status any](key string, metadata *metav1.ObjectMeta, spec *Spec, status *Status, data payload.Payload) *Object {
+func NewObject[Spec, Status any](
+	key string, metadata *metav1.ObjectMeta, spec *Spec, status *Status, data payload.Payload,
+) *Object {
 	text := scratch.Get().(*bytes.Buffer)
 	defer scratch.Put(text)
 	text.Reset()
@@ -69,7 +71,13 @@ func assemble(key string, text []byte, metadataEnd int, data payload.Payload) *O
 	}
 	labels := encodedLabels(text[labelsAt:bodyAt])
 	return &Object{
-		key: key, opening: string(text[len(metadataOpening):labelsAt]), labels: labels, body: string(text[bodyAt:tailAt]), tail: payload.New(text[tailAt:]),
-		data: data, bloom: newBloomFilter(key, labels), metadataEnd: int32(metadataEnd - bodyAt),
+		key:         key,
+		opening:     string(text[len(metadataOpening):labelsAt]),
+		labels:      labels,
+		body:        string(text[bodyAt:tailAt]),
+		tail:        payload.New(text[tailAt:]),
+		data:        data,
+		bloom:       newBloomFilter(key, labels),
+		metadataEnd: int32(metadataEnd - bodyAt),
 	}
 }

@@ -121,7 +121,8 @@ func (o *Object) AppendMembers(dst []byte, version uint64) []byte {
 }
 
 func (o *Object) sameContent(other *Object) bool {
-	return o.data == other.data && o.tail == other.tail && o.labels == other.labels && o.body == other.body && o.opening == other.opening
+	return o.data == other.data && o.tail == other.tail && o.labels == other.labels && o.body == other.body &&
+		o.opening == other.opening
 }
 
 // sizeWithoutData estimates the memory that the object holds beside its data.

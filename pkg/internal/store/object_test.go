@@ -14,7 +14,11 @@ import (
 func TestAChangeOfStatusHoldsOnlyTheLabelsAgain(t *testing.T) {
 	s := New(1 << 20)
 	set := func(synced metav1.ConditionStatus) *Object {
-		metadata := &metav1.ObjectMeta{Name: "a", Labels: map[string]string{"synced": string(synced)}, Annotations: map[string]string{"a": "b"}}
+		metadata := &metav1.ObjectMeta{
+			Name:        "a",
+			Labels:      map[string]string{"synced": string(synced)},
+			Annotations: map[string]string{"a": "b"},
+		}
 		status := &v1alpha1.InputMirrorStatus{Revision: "r", Conditions: []metav1.Condition{{Type: "Synced", Status: synced}}}
 		s.Set("a", NewObject("a", metadata, &laterSpec{"x"}, status, payload.Payload{}))
 		stored := s.Get("a")

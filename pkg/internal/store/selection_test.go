@@ -45,11 +45,19 @@ func TestASnapshotYieldsExactlyWhatTheSelectorsMatch(t *testing.T) {
 
 	objects, labelsOf, fieldsOf := New(0), map[string]labels.Set{}, map[string]fields.Set{}
 	for range 30 {
-		metadata := &metav1.ObjectMeta{Namespace: namespace(), Name: name(), Labels: map[string]string{pick("x", "y"): value(), pick("y", "z"): value()}}
+		metadata := &metav1.ObjectMeta{
+			Namespace: namespace(),
+			Name:      name(),
+			Labels:    map[string]string{pick("x", "y"): value(), pick("y", "z"): value()},
+		}
 		key, content := Key(metadata.Namespace, metadata.Name), &spec{source()}
 		objects.Set(key, NewObject(key, metadata, content, &struct{}{}, payload.Payload{}))
 		labelsOf[key] = metadata.Labels
-		fieldsOf[key] = fields.Set{"metadata.namespace": metadata.Namespace, "metadata.name": metadata.Name, "spec.source": content.Source}
+		fieldsOf[key] = fields.Set{
+			"metadata.namespace": metadata.Namespace,
+			"metadata.name":      metadata.Name,
+			"spec.source":        content.Source,
+		}
 	}
 
 	matches := 0
@@ -59,7 +67,8 @@ func TestASnapshotYieldsExactlyWhatTheSelectorsMatch(t *testing.T) {
 		}
 		field := func() string {
 			operator := pick("=", "==", "!=")
-			return pick("metadata.name"+operator+name(), "metadata.namespace"+operator+namespace(), "spec.source"+operator+source())
+			return pick("metadata.name"+operator+name(), "metadata.namespace"+operator+namespace(),
+				"spec.source"+operator+source())
 		}
 		byLabel, err := labels.Parse(pick("", label(), label()+","+label()))
 		require.NoError(t, err)
@@ -68,7 +77,9 @@ func TestASnapshotYieldsExactlyWhatTheSelectorsMatch(t *testing.T) {
 
 		var want, got []string
 		for _, key := range slices.Sorted(maps.Keys(labelsOf)) {
-			if key >= from && (within == "" || within == fieldsOf[key]["metadata.namespace"]) && byLabel.Matches(labelsOf[key]) && byField.Matches(fieldsOf[key]) {
+			if key >= from && (within == "" || within == fieldsOf[key]["metadata.namespace"]) &&
+				byLabel.Matches(labelsOf[key]) &&
+				byField.Matches(fieldsOf[key]) {
 				want = append(want, key)
 			}
 		}
