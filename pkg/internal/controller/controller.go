@@ -175,6 +175,9 @@ func (c *Controller) work() (busy, drained bool) {
 		c.historyOutdated = false
 		c.mirrors.HideHistory(c.hidesFromHistory)
 	}
+	if c.mirrors.SweepHistory() {
+		return true, false
+	}
 	for range sliceSize {
 		key, found := c.queue.pop()
 		if !found {

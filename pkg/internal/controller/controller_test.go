@@ -44,7 +44,8 @@ func TestANewLeaderKeepsTheMirrorsOfAUnitThatItCannotRead(t *testing.T) {
 		w.set("east", "a", "1")
 		w.stop()
 		unknown := plan.Unit{Name: "typo", Rejected: true, Unknown: true}
-		w.configure(good, unknown)
+		rival := unit("rival", entry("t-a", "a", "west"))
+		w.configure(good, unknown, rival)
 		w.start()
 		w.set("east", "a", "2")
 		assert.Equal(t, map[string]string{"good": "Synced 2", "t-a": "DefinitionInvalid 1"}, w.shown())

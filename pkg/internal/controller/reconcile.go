@@ -41,11 +41,13 @@ func (c *Controller) decide(key string, previous *mirror.Object) (outcome mirror
 	if c.claims[key] == nil && previous != nil {
 		c.adopt(key, &previous.Spec)
 	}
-	isOrphan := c.claims[key] == nil && previous != nil && c.plan.Orphans.Has(previous.Labels[v1alpha1.LabelDefinition])
+	// An orphan had the name first, so it keeps it from any other claim.
+	isOrphan := previous != nil && c.plan.Orphans.Has(previous.Labels[v1alpha1.LabelDefinition])
 	c.setOrphan(key, isOrphan)
 	if isOrphan {
 		verdict := mirror.Verdict{Message: mirror.OrphanMessage}
-		return mirror.Outcome{Exists: true, Object: mirror.Orphan(previous, time.Now()), Verdict: verdict}
+		outcome = mirror.Outcome{Exists: true, Object: mirror.Orphan(previous, time.Now()), Verdict: verdict}
+		previous = nil
 	}
 	for m := c.claims[key]; m != nil; m = m.rival {
 		switch next := c.evaluate(m, previous); {

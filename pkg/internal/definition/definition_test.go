@@ -45,7 +45,7 @@ func TestAUnitCompilesWithoutTheUnitThatDeclaresItsClusters(t *testing.T) {
 
 func TestDefinitionsShareAViewOnlyIfTheyShowTheSame(t *testing.T) {
 	unit, err := compileText(withEntries("", "optional: true, labels: {a: b},",
-		"projection: {include: [/data]},", "copyLabels: [a],", "copyAnnotations: [a],"))
+		"projection: {include: [/data]},", "copyLabels: [a],", "copyAnnotations: [a],", "copyAnnotations: [a],"))
 	require.NoError(t, err)
 	for i, d := range unit.Definitions {
 		for j, earlier := range unit.Definitions[:i] {

@@ -15,10 +15,16 @@ type viewSpec struct {
 	Projection                  *v1alpha1.Projection
 	IsSecret                    bool
 	CopyLabels, CopyAnnotations []string
+	// Entry keeps copied annotations from being shared. They can be large, and each mirror holds them again.
+	Entry string
 }
 
 func viewSpecOf(entry *config.Mirror) viewSpec {
-	return viewSpec{entry.Projection, entry.ReadsSecrets(), entry.CopyLabels, entry.CopyAnnotations}
+	spec := viewSpec{entry.Projection, entry.ReadsSecrets(), entry.CopyLabels, entry.CopyAnnotations, ""}
+	if len(entry.CopyAnnotations) > 0 {
+		spec.Entry = entry.ID()
+	}
+	return spec
 }
 
 func viewIDOf(entry *config.Mirror) source.ViewID {

@@ -59,7 +59,8 @@ func New(ctx context.Context, options remote.Options, budgetBytes int64) *Fleet 
 // Listen sets the Listener.
 func (f *Fleet) Listen(listener Listener) { f.listener = listener }
 
-// Prepare starts all that the plan needs. What its Removed groups need goes on until Release.
+// Prepare moves to the queries of the plan. The steps that it removes have no answer from then on,
+// which leaves their mirrors as they are.
 func (f *Fleet) Prepare(ctx context.Context, p *plan.Plan) {
 	f.budget.SetReserved(p.Bytes)
 	connections := maps.Clone(*f.connections.Load())
@@ -72,10 +73,11 @@ func (f *Fleet) Prepare(ctx context.Context, p *plan.Plan) {
 	f.connections.Store(&connections)
 
 	var awaited []*plan.Step
-	outgoing := stepsByCluster(p.Removed)
-	for name, added := range stepsByCluster(p.Added) {
-		relisted := sets.New(connections[name].SetQueries(subscribers(p.Steps[name], outgoing[name]))...)
-		awaited = append(awaited, slices.DeleteFunc(added, func(s *plan.Step) bool { return !relisted.Has(s.Query) })...)
+	added := stepsByCluster(p.Added)
+	for name := range stepsByCluster(slices.Concat(p.Added, p.Removed)) {
+		relisted := sets.New(connections[name].SetQueries(subscribers(p.Steps[name]))...)
+		isQuick := func(s *plan.Step) bool { return !relisted.Has(s.Query) }
+		awaited = append(awaited, slices.DeleteFunc(added[name], isQuick)...)
 	}
 	const pollInterval = 5 * time.Millisecond
 	// After the timeout, the mirrors that are still waiting say Pending.
@@ -85,12 +87,9 @@ func (f *Fleet) Prepare(ctx context.Context, p *plan.Plan) {
 	})
 }
 
-// Release stops all that the plan does not need.
+// Release disconnects the clusters that the plan does not have.
 func (f *Fleet) Release(p *plan.Plan) {
 	connections := maps.Clone(*f.connections.Load())
-	for name := range stepsByCluster(p.Removed) {
-		connections[name].SetQueries(subscribers(p.Steps[name], nil))
-	}
 	for name, c := range connections {
 		if p.Clusters[name] == nil {
 			c.disconnect()
@@ -118,19 +117,14 @@ func stepsByCluster(groups []*plan.Group) map[string][]*plan.Step {
 	return steps
 }
 
-// subscribers charges nothing for the mirrors of outgoing steps, since those of the others take their place.
-func subscribers(steps, outgoing []*plan.Step) map[source.Query][]source.Subscriber {
+func subscribers(steps []*plan.Step) map[source.Query][]source.Subscriber {
 	queries := make(map[source.Query][]source.Subscriber, len(steps))
-	seen := sets.New[string]()
-	for i, step := range slices.Concat(steps, outgoing) {
+	for _, step := range steps {
 		who := source.Subscriber{ID: step.Group.Digest, Viewer: step.Group.Viewer}
-		if i < len(steps) && step.Group.SelectsMany() {
+		if step.Group.SelectsMany() {
 			who.MirrorBytes = step.Group.MirrorBytes
 		}
-		if !seen.Has(who.ID) {
-			seen.Insert(who.ID)
-			queries[step.Query] = append(queries[step.Query], who)
-		}
+		queries[step.Query] = append(queries[step.Query], who)
 	}
 	return queries
 }

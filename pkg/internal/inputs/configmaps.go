@@ -51,10 +51,15 @@ func (s *configMapSource) textOf(object source.Observation) *unitText {
 	name := "ConfigMap " + configMap.Namespace + "/" + configMap.Name
 	// Timestamps have only seconds, and versions are numbers wherever etcd is behind them.
 	modified, _ := strconv.ParseInt(object.Source.ResourceVersion, 10, 64)
-	files := filesOf(name, configMap)
+	text, size := object.View.Data, 0
+	for _, file := range filesOf(name, configMap) {
+		size += len(file.Content)
+	}
 	return &unitText{
-		name: name, object: referenceTo(&configMap.ObjectMeta), modified: modified, size: len(object.View.Data.Text()),
-		compile: func() (*definition.Unit, error) { return definition.Compile(files, s.maxBytes) },
+		name: name, object: referenceTo(&configMap.ObjectMeta), modified: modified, size: int64(size),
+		compile: func() (*definition.Unit, error) {
+			return definition.Compile(filesOf(name, decode[string](text)), s.maxBytes)
+		},
 	}
 }
 

@@ -116,16 +116,20 @@ func (s *fileSource) read(current, previous directory) listing {
 	return listing{texts: slices.Collect(maps.Values(texts)), err: current.err}
 }
 
+// textOf leaves the reading to the compiler, so that files which are too large together are never held.
 func (s *fileSource) textOf(name string, info fs.FileInfo) *unitText {
-	file, err := s.path.ReadFile(name)
-	text := &unitText{name: name, size: len(file.Content), compile: func() (*definition.Unit, error) {
+	text := &unitText{name: name, compile: func() (*definition.Unit, error) {
+		file, err := s.path.ReadFile(name)
 		if err != nil {
 			return nil, err
+		}
+		if after, _ := os.Stat(name); !isSameFile(info, after) {
+			return nil, fmt.Errorf("%s: the file changed while it was read", name) // The next poll reads it again.
 		}
 		return definition.Compile([]config.File{file}, s.path.MaxBytes)
 	}}
 	if info != nil {
-		text.modified = info.ModTime().UnixNano()
+		text.modified, text.size = info.ModTime().UnixNano(), info.Size()
 	}
 	return text
 }

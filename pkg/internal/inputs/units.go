@@ -29,7 +29,7 @@ type unitText struct {
 	object corev1.ObjectReference
 	// modified orders the changes of all units, in the same way on every replica.
 	modified int64
-	size     int
+	size     int64
 	compile  func() (*definition.Unit, error)
 }
 
@@ -61,7 +61,9 @@ type batch struct {
 // version is a unitText, and what compiling it gave.
 type version struct {
 	*unitText
-	batch    *batch
+	batch *batch
+	// tooLarge is set if the other units leave no room for its text, which is then not compiled.
+	tooLarge bool
 	done     bool
 	compiled *definition.Unit
 	err      error
@@ -104,20 +106,25 @@ func (s *unitSet) update(current listing) {
 	s.first = cmp.Or(s.first, changes)
 	s.setListingError(current.err)
 	present := map[string]bool{}
-	for _, text := range current.texts {
+	left := s.maxBytes
+	for _, text := range s.bySeniority(current.texts) {
 		present[text.name] = true
+		tooLarge := text.size > left
+		if !tooLarge {
+			left -= text.size
+		}
 		if s.byName[text.name] == nil {
 			s.byName[text.name] = &unit{unknown: !s.hasAccepted()}
 		}
 		u := s.byName[text.name]
 		u.deletion = nil
-		if latest := cmp.Or(u.next, u.current); latest != nil && latest.unitText == text {
+		if latest := cmp.Or(u.next, u.current); latest != nil && latest.unitText == text && latest.tooLarge == tooLarge {
 			continue
 		}
 		if u.next != nil && !u.next.done {
 			u.next.batch.compiling--
 		}
-		u.next = &version{unitText: text, batch: changes}
+		u.next = &version{unitText: text, batch: changes, tooLarge: tooLarge}
 		changes.compiling++
 		s.startCompiling(u)
 	}
@@ -126,6 +133,19 @@ func (s *unitSet) update(current listing) {
 			u.deletion = cmp.Or(u.deletion, changes)
 		}
 	}
+}
+
+// bySeniority puts the texts that are in use first, and then the smallest.
+func (s *unitSet) bySeniority(texts []*unitText) []*unitText {
+	rank := func(text *unitText) int64 {
+		if u := s.byName[text.name]; u != nil && u.accepted != nil && u.accepted.unitText == text {
+			return -1
+		}
+		return text.size
+	}
+	return slices.SortedFunc(slices.Values(texts), func(a, b *unitText) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), strings.Compare(a.name, b.name))
+	})
 }
 
 func (s *unitSet) setListingError(err error) {
@@ -155,12 +175,15 @@ func (s *unitSet) startCompiling(u *unit) {
 	}
 	u.compiling = true
 	v, slot := u.next, s.smallSlot
-	if v.size > largeUnitBytes {
+	if v.size > largeUnitBytes && !v.tooLarge {
 		slot = s.largeSlot
 	}
 	go func() {
 		slot <- struct{}{}
-		v.compiled, v.err = v.compile()
+		v.err = config.TooLargeError{Name: v.name, MaxBytes: s.maxBytes}
+		if !v.tooLarge {
+			v.compiled, v.err = v.compile()
+		}
 		<-slot
 		s.compiled <- v
 	}()
@@ -200,7 +223,7 @@ func (s *unitSet) decide() bool {
 			candidates = append(candidates, u)
 		}
 	}
-	// If they are too large together, the largest are rejected.
+	// If aliases make them too large together, the largest are rejected.
 	slices.SortFunc(candidates, func(a, b *unit) int {
 		return cmp.Or(cmp.Compare(a.current.compiledSize(), b.current.compiledSize()), byName(a, b))
 	})

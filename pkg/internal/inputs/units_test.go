@@ -83,7 +83,7 @@ func TestEachUnitIsAcceptedOrRejectedByItself(t *testing.T) {
 
 func TestASlowUnitDelaysOnlyThoseThatChangedWithItAndNotForLong(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newUnitSet(100, func(Reload) {})
+		s := newUnitSet(1<<20, func(Reload) {})
 		s.apply(sized("together", 1), sized("later", 1), sized("renamed", 1))
 		parsed := make(chan struct{})
 		slow := &unitText{name: "slow", size: 2 * largeUnitBytes, compile: func() (*definition.Unit, error) {
@@ -99,6 +99,22 @@ func TestASlowUnitDelaysOnlyThoseThatChangedWithItAndNotForLong(t *testing.T) {
 			s.finishCompiling())
 		close(parsed)
 		assert.Equal(t, map[string]verdict{"together": {size: 2}, "later": {size: 2}, "slow": {size: 1}}, s.finishCompiling())
+	})
+}
+
+func TestTextOverTheLimitIsNotEvenCompiled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, inUse, late := newUnitSet(100, func(Reload) {}), sized("in use", 1), sized("late", 1)
+		inUse.size, late.size = 70, 40
+		compile, compiled := late.compile, false
+		late.compile = func() (*definition.Unit, error) {
+			compiled = true
+			return compile()
+		}
+		s.apply(inUse)
+		assert.Equal(t, map[string]verdict{"in use": {size: 1}, "late": {rejected: true}}, s.apply(inUse, late))
+		assert.False(t, compiled)
+		assert.Equal(t, map[string]verdict{"late": {size: 1}}, s.apply(late))
 	})
 }
 

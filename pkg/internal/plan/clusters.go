@@ -22,7 +22,7 @@ func (p *Plan) resolveClusters(previous *Plan) []*Cluster {
 		declared.keepUniqueName(previous)
 		owner, loser := &declared, p.Clusters[declared.Name]
 		if loser != nil {
-			if before := previous.Clusters[declared.Name]; loser.continues(before) || !owner.continues(before) {
+			if before := previous.Clusters[declared.Name]; loser.likeness(before) >= owner.likeness(before) {
 				owner, loser = loser, owner
 			}
 			p.addProblem(loser.Unit, "cluster %s is left out, because %s declared it first", loser.Name, owner.Unit)
@@ -31,6 +31,11 @@ func (p *Plan) resolveClusters(previous *Plan) []*Cluster {
 	}
 	// Dropping a cluster that may still be wanted would report its mirrors as deleted.
 	for name, before := range previous.Clusters {
+		isUnknown := before.inherited != nil && p.hasUnknownUnit()
+		if rival := p.Clusters[name]; rival != nil && isUnknown && before.isConfigured() && rival.likeness(before) == 0 {
+			p.addProblem(rival.Unit, "cluster %s is left out, because a rejected unit may have declared it first", name)
+			delete(p.Clusters, name)
+		}
 		if p.Clusters[name] != nil || before.DeclaredBy == "" {
 			continue
 		}
@@ -39,7 +44,7 @@ func (p *Plan) resolveClusters(previous *Plan) []*Cluster {
 		switch {
 		case !before.isConfigured() && p.GapHiding(before.Secret.Namespace) != nil:
 			p.Clusters[name] = &standIn
-		case before.inherited != nil && p.hasUnknownUnit():
+		case isUnknown:
 			standIn.Access = cluster.NoAccess(errDeclarationUnknown)
 			p.Clusters[name] = &standIn
 		}
@@ -58,16 +63,22 @@ func (c *Cluster) keepUniqueName(previous *Plan) {
 	}
 }
 
-// continues reports whether c is the declaration that was in use before.
-func (c *Cluster) continues(before *Cluster) bool {
-	switch {
-	case before == nil:
-		return false
-	case before.inherited == nil:
-		return c.Unit == before.Unit
-	default:
-		return reflect.DeepEqual(c.Spec(), before.Spec()) && maps.Equal(c.Labels, before.Labels)
+// likeness is 2 if c is of the unit whose declaration was in use before, 1 if it only says the same, and otherwise 0.
+func (c *Cluster) likeness(before *Cluster) int {
+	if before == nil {
+		return 0
 	}
+	if c.Unit == before.Unit {
+		return 2
+	}
+	spec, earlier := c.Spec(), before.Spec()
+	if spec.Server == "" || earlier.Server == "" { // The credentials could not be read.
+		spec.Server = earlier.Server
+	}
+	if reflect.DeepEqual(spec, earlier) && maps.Equal(c.Labels, before.Labels) {
+		return 1
+	}
+	return 0
 }
 
 // clusterNamed returns a stand-in for a cluster that nothing declares.

@@ -33,7 +33,7 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 			p.Unmatched = append(p.Unmatched, c.Definition)
 		}
 		// Mirrors that exist are never dropped to make room.
-		exists := c.seniority == edited || previous.Orphans.Has(c.Digest)
+		exists := c.seniority == edited || c.seniority == inherited
 		refused := false
 		for _, g := range groups {
 			id := g.id()

@@ -14,7 +14,8 @@ import (
 type seniority int
 
 const (
-	unchanged seniority = iota // The definition was in use as it is.
+	inherited seniority = iota // An earlier leader had the definition, and its mirrors have been kept for it.
+	unchanged                  // The definition was in use as it is.
 	edited                     // Its unit had a definition with that name in use.
 	added
 )
@@ -48,20 +49,27 @@ func (p *Plan) resolveNames(previous *Plan) []*claim {
 }
 
 func (p *Plan) claims(previous *Plan) (claims []*claim) {
+	digests := sets.New[string]() // Of any unit, since one may have been renamed.
+	for _, definitions := range previous.Definitions {
+		for _, d := range definitions {
+			digests.Insert(d.Digest)
+		}
+	}
 	for i := range p.Units {
 		unit := &p.Units[i]
 		if unit.Accepted == nil {
 			continue
 		}
-		digests, ids := sets.New[string](), sets.New[string]()
+		ids := sets.New[string]()
 		for _, d := range previous.Definitions[unit.Name] {
-			digests.Insert(d.Digest)
 			ids.Insert(d.ID())
 		}
 		for _, d := range unit.Accepted.Definitions {
 			c := &claim{Definition: d, unit: unit, seniority: added}
 			switch {
-			case digests.Has(d.Digest), previous.Orphans.Has(d.Digest):
+			case previous.Orphans.Has(d.Digest):
+				c.seniority = inherited
+			case digests.Has(d.Digest):
 				c.seniority = unchanged
 			case ids.Has(d.ID()):
 				c.seniority = edited

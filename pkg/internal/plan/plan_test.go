@@ -226,3 +226,20 @@ func TestAGapExplainsAClusterThatIsListedAndNotDiscovered(t *testing.T) {
 	})
 	assert.Equal(t, source.NoAnswerYet, p.Clusters["prod.z"].Access.Fault())
 }
+
+func TestANameIsNotLostWhileItsUnitIsUnknownOrRenamed(t *testing.T) {
+	first, second := unit("first", entry("m", "first", "east")), unit("second", entry("m", "second", "east"))
+	own, rival := configured("east", "first"), configured("east", "second")
+	before := build(coldStart(), Input{Units: []Unit{first, second}, Clusters: []Cluster{own, rival}})
+	unknown := build(failover(before), Input{
+		Units: []Unit{second, {Name: "first", Rejected: true, Unknown: true}}, Clusters: []Cluster{rival},
+	})
+	assert.Equal(t, v1alpha1.ReasonDefinitionInvalid, unknown.Clusters["east"].Access.Fault().Reason)
+
+	first.Name, own.Unit = "renamed", "renamed"
+	for _, previous := range []*Plan{before, unknown} {
+		p := build(previous, Input{Units: []Unit{second, first}, Clusters: []Cluster{rival, own}})
+		assert.Equal(t, map[string]string{"m": "east/first"}, sources(t, p))
+		assert.Equal(t, "renamed", p.Clusters["east"].Unit)
+	}
+}

@@ -145,3 +145,27 @@ func TestAListGivesUpItsDataToListEveryObject(t *testing.T) {
 	eventually(t, func(t *assert.CollectT) { assert.Len(t, c.Names(everyConfigMap, who.ID), 500) })
 	assert.LessOrEqual(t, c.budget.Used(), int64(1<<20))
 }
+
+func TestANarrowerViewCuresAConsumerThatIsOverTheBudget(t *testing.T) {
+	budget, narrow := NewBudget(1<<20), showing("/metadata/name")
+	go budget.Run(t.Context())
+	c := serving(50, 100_000).connectWithin(t, DefaultOptions, budget)
+	for _, before := range [][]source.Subscriber{{whole}, {whole, narrow}} {
+		c.SetQueries(map[source.Query][]source.Subscriber{everyConfigMap: before})
+		eventually(t, func(t *assert.CollectT) { assert.Len(t, c.Names(everyConfigMap, whole.ID), 50) })
+		budget.balance()
+		c.SetQueries(map[source.Query][]source.Subscriber{everyConfigMap: {narrow}})
+		awaitData(t, c, narrow, 50)
+	}
+}
+
+func TestLastKnownDataStaysChargedWhileItsViewCannotBeReplaced(t *testing.T) {
+	remote := serving(10, 100_000)
+	c := remote.connect(t, DefaultOptions)
+	subscribe(c, everyConfigMap)
+	awaitData(t, c, whole, 10)
+	charged := c.budget.Used()
+	remote.denies.Store(everything)
+	c.SetQueries(map[source.Query][]source.Subscriber{everyConfigMap: {showing("/data")}})
+	assert.Equal(t, charged, c.budget.Used())
+}

@@ -25,6 +25,8 @@ type object struct {
 type heldView struct {
 	id source.ViewID
 	source.View
+	// bytes stays when the View is dropped for the budget.
+	bytes int64
 }
 
 func newObject(kind source.Kind, read *payload.Object, viewers []source.Viewer) *object {
@@ -34,15 +36,14 @@ func newObject(kind source.Kind, read *payload.Object, viewers []source.Viewer) 
 	}
 	o.views = make([]heldView, len(viewers))
 	for i, viewer := range viewers {
-		o.views[i] = heldView{viewer.ViewID(), viewer.View(read)}
-		o.dataBytes += o.views[i].bytes()
+		view := viewer.View(read)
+		// What is copied is also encoded into the mirror, and into its last version in the history.
+		text := int64(len(view.Data.Text()) + 3*len(view.Copied.Text()))
+		// The allocator rounds sizes up by as much as an eighth.
+		o.views[i] = heldView{viewer.ViewID(), view, viewOverhead + text + text/8}
+		o.dataBytes += o.views[i].bytes
 	}
 	return o
-}
-
-func (v heldView) bytes() int64 {
-	text := int64(len(v.Data.Text()) + len(v.Copied.Text()))
-	return viewOverhead + text + text/8 // The allocator rounds sizes up by as much.
 }
 
 func (o *object) view(id source.ViewID) source.View {
@@ -54,14 +55,14 @@ func (o *object) view(id source.ViewID) source.View {
 	return source.View{}
 }
 
-// keepViews drops the other views.
-func (o *object) keepViews(wanted func(source.ViewID) bool) {
+// keepViews drops the other views. If those are being replaced, they stay charged until the object is,
+// since the mirrors keep that data until then.
+func (o *object) keepViews(wanted func(source.ViewID) bool, beingReplaced bool) {
 	o.views = slices.DeleteFunc(o.views, func(v heldView) bool {
-		if wanted(v.id) {
-			return false
+		if !wanted(v.id) && (!beingReplaced || o.Limit == source.OverBudget) {
+			o.dataBytes -= v.bytes
 		}
-		o.dataBytes -= v.bytes()
-		return true
+		return !wanted(v.id)
 	})
 }
 
@@ -72,6 +73,9 @@ func (o *object) overBudget() *object {
 	}
 	without := &object{Object: o.Object, dataBytes: o.dataBytes}
 	without.Limit = source.OverBudget
+	for _, v := range o.views {
+		without.views = append(without.views, heldView{id: v.id, bytes: v.bytes})
+	}
 	return without
 }
 

@@ -95,23 +95,25 @@ func (c *Cluster) updateViewers(sub *subscription) (added bool) {
 		}
 	}
 	isNeeded := func(id source.ViewID) bool { return needed[id] != nil }
-	before := len(sub.viewers)
 	viewers := slices.DeleteFunc(slices.Clone(sub.viewers), func(v source.Viewer) bool { return !isNeeded(v.ViewID()) })
-	if len(viewers) < before {
+	added = len(needed) > len(viewers)
+	if len(viewers) < len(sub.viewers) {
 		sub.listed = slices.DeleteFunc(sub.listed, func(id source.ViewID) bool { return !isNeeded(id) })
-		sub.held, sub.listing = keepViews(sub.objects, isNeeded), keepViews(sub.staged, isNeeded)
+		sub.held, sub.listing = keepViews(sub.objects, isNeeded, added), keepViews(sub.staged, isNeeded, added)
+		sub.allowance = noAllowance
 		c.recharge(sub)
 	}
 	for _, viewer := range viewers {
 		delete(needed, viewer.ViewID())
 	}
 	sub.viewers = slices.AppendSeq(viewers, maps.Values(needed))
-	return len(needed) > 0
+	return added
 }
 
-func keepViews(objects map[types.NamespacedName]*object, wanted func(source.ViewID) bool) (total usage) {
+func keepViews(objects map[types.NamespacedName]*object, wanted func(source.ViewID) bool, beingReplaced bool) usage {
+	var total usage
 	for _, o := range objects {
-		o.keepViews(wanted)
+		o.keepViews(wanted, beingReplaced)
 		total = total.replace(nil, o)
 	}
 	return total
@@ -140,7 +142,7 @@ func (c *Cluster) stage(sub *subscription, name types.NamespacedName, next *obje
 			next = next.overBudget()
 		}
 		extra = objectOverhead + usageOf(next).data
-	case held.Object == next.Object:
+	case held.Object == next.Object && held.dataBytes == next.dataBytes:
 		next, extra = held, 0 // A list that is read again mostly repeats itself.
 	default:
 		extra = objectOverhead

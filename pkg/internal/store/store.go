@@ -34,6 +34,7 @@ type Store struct {
 
 	// hidden is the writer's rule for what the history may not show, or nil.
 	hidden func(*Object) bool
+	sweep  *sweep
 	// floors is by namespace, with "" for requests that span all.
 	floors map[string]versionFloor
 

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -11,35 +12,63 @@ import (
 // versionFloor holds the oldest versions that a namespace may be read at. Older ones would show withdrawn data.
 type versionFloor struct{ snapshot, resume uint64 }
 
-// HideHistory sets the rule for which replaced objects may no longer be shown, and applies it to the history so far.
-// A request that would be shown such an object gets ErrExpired. The rule is called with the store locked.
+// sweep is the progress of applying a rule to the history, from its newest change to its oldest.
+type sweep struct {
+	// before is the version of the last change that has been looked at.
+	before uint64
+	// An object is in the log twice: as the result of one change, and as what the next one replaced.
+	redacted map[*Object]*Object
+}
+
+// HideHistory sets the rule for which replaced objects may no longer be shown. A request that would be shown such
+// an object gets ErrExpired. The rule is called with the store locked. SweepHistory applies it to the history so far.
 func (s *Store) HideHistory(hidden func(*Object) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.hidden = hidden
-	if hidden == nil {
+	s.hidden, s.sweep = hidden, nil
+	if hidden != nil {
+		s.sweep = &sweep{before: s.log.latest() + 1, redacted: map[*Object]*Object{}}
+	}
+}
+
+// SweepHistory does a short part of the work that HideHistory has left, and reports whether any remains.
+func (s *Store) SweepHistory() (more bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sweep == nil {
+		return false
+	}
+	end, _ := slices.BinarySearchFunc(s.log.changes, s.sweep.before, func(c change, version uint64) int {
+		return cmp.Compare(c.version, version)
+	})
+	start := max(end-readBatch, 0)
+	for i := end - 1; i >= start; i-- {
+		s.sweepChange(&s.log.changes[i])
+	}
+	if start > 0 {
+		s.sweep.before = s.log.changes[start].version
+		return true
+	}
+	s.sweep = nil
+	return false
+}
+
+func (s *Store) sweepChange(c *change) {
+	var current *Object
+	if c.previous != nil && s.hidden(c.previous) {
+		current, _ = s.objects.Get(c.previous)
+	} else if s.sweep.redacted[c.next] == nil {
 		return
 	}
-	// An object is in the log twice: as the result of one change, and as what the next one replaced.
-	redacted := map[*Object]*Object{}
-	for i := range slices.Backward(s.log.changes) {
-		c := &s.log.changes[i]
-		var current *Object
-		if c.previous != nil && hidden(c.previous) {
-			current, _ = s.objects.Get(c.previous)
-		} else if redacted[c.next] == nil {
-			continue
-		}
-		s.log.account(*c, -1)
-		if without := redacted[c.next]; without != nil {
-			c.next = without
-		}
-		if original := c.previous; s.isWithdrawn(original, current) {
-			s.withdraw(c)
-			redacted[original] = c.previous
-		}
-		s.log.account(*c, 1)
+	s.log.account(*c, -1)
+	if without := s.sweep.redacted[c.next]; without != nil {
+		c.next = without
 	}
+	if original := c.previous; s.isWithdrawn(original, current) {
+		s.withdraw(c)
+		s.sweep.redacted[original] = c.previous
+	}
+	s.log.account(*c, 1)
 }
 
 // isWithdrawn reports whether a replaced object must be hidden from the history. It need not be if the current

@@ -24,6 +24,13 @@ func definedBy(definition, key, value string) *Object {
 
 func retired(o *Object) bool { return o.Label(v1alpha1.LabelDefinition) == "retired" }
 
+func hideRetired(s *Store) {
+	s.HideHistory(retired)
+	for more := true; more; {
+		more = s.SweepHistory()
+	}
+}
+
 // everythingShown returns all that lists and watches of a namespace give, from any version.
 func everythingShown(t *testing.T, s *Store, namespace string) (text []byte) {
 	selection := Select(namespace, nil, nil)
@@ -59,7 +66,7 @@ func TestNoRequestIsShownWhatARetiredDefinitionShowed(t *testing.T) {
 		ruleAt := random.IntN(len(keys) + 1)
 		for i, key := range append(keys, "none/1") {
 			if i == ruleAt {
-				s.HideHistory(retired)
+				hideRetired(s)
 			}
 			if current := s.Get(key); current != nil && retired(current) {
 				s.Set(key, []*Object{nil, definedBy("kept", key, "narrowed")}[random.IntN(2)])
@@ -79,7 +86,7 @@ func TestWithdrawalSparesOtherNamespacesAndWhatIsStillShown(t *testing.T) {
 	s.Set("b/1", definedBy("retired", "b/1", "same"))
 	before := s.Version()
 	behind := s.Follow(Selection{}, 0)
-	s.HideHistory(retired)
+	hideRetired(s)
 	s.Set("a/1", nil)
 	s.Set("b/1", definedBy("kept", "b/1", "same"))
 
@@ -94,4 +101,17 @@ func TestWithdrawalSparesOtherNamespacesAndWhatIsStillShown(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, events, 2)
 	assert.Empty(t, events[0].Object.Metadata().Annotations)
+}
+
+func TestALongHistoryIsSweptInParts(t *testing.T) {
+	s := New(1 << 24)
+	s.Set("a/1", definedBy("retired", "a/1", "hidden"))
+	s.Set("a/1", nil)
+	for i := range 2 * readBatch {
+		s.Set("b/1", definedBy("kept", "b/1", fmt.Sprint(i)))
+	}
+	s.HideHistory(retired)
+	assert.Equal(t, []bool{true, true, false}, []bool{s.SweepHistory(), s.SweepHistory(), s.SweepHistory()})
+	_, err := s.At(1, "a")
+	assert.ErrorIs(t, err, ErrExpired)
 }
