@@ -203,6 +203,7 @@ func TestTheMirrorsConvergeAfterAnyEditsReloadsOutagesAndFailovers(t *testing.T)
 				}
 				if random.IntN(3) == 0 {
 					require.Equal(t, w.expected(entries), w.shown(), "seed %d", seed)
+					w.requireSettled()
 				}
 			}
 			w.configure(unit("u"))

@@ -10,7 +10,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/mirror"
 	"example.io/inputmirror/pkg/internal/source"
+	"example.io/inputmirror/pkg/internal/store"
 )
 
 // HealthChanged implements fleet.Listener.
@@ -51,7 +53,24 @@ func (c *Controller) reconcileNow(m *member) {
 			return
 		}
 	}
-	c.reconcile(m.key)
+	if !c.applyEdit(m) {
+		c.reconcile(m.key)
+	}
+}
+
+// applyEdit does what reconcile would for the commonest change, without decoding and encoding the whole mirror.
+// It reports whether that is the change.
+func (c *Controller) applyEdit(m *member) bool {
+	if m.verdict == noVerdict || m.rival != nil || c.claims[m.key] != m {
+		return false
+	}
+	stored := c.mirrors.Get(m.key)
+	edit, ok := mirror.OnlyDataChanges(c.inputOf(m), m.verdict.Value())
+	if !ok || edit.Data == stored.Data() || stored.Label(v1alpha1.LabelDepth) != "" {
+		return false
+	}
+	c.mirrors.Set(m.key, store.Revise(stored, v1alpha1.LabelRevision, edit.Status.Revision, &edit.Status, edit.Data))
+	return true
 }
 
 func (c *Controller) enqueue(s *step, objects []types.NamespacedName, stateChanged bool) {

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -138,6 +139,17 @@ func (w *world) shown() map[string]string {
 		shown[m.Name] = meta.FindStatusCondition(m.Status.Conditions, v1alpha1.ConditionSynced).Reason + " " + value
 	}
 	return shown
+}
+
+// requireSettled checks that computing each mirror in full changes nothing, whichever path wrote it.
+func (w *world) requireSettled() {
+	for object := range w.mirrors.Current().Objects(store.Selection{}, "") {
+		w.controller.locked(func() { w.controller.reconcile(object.Key()) })
+		require.Same(w.t, object, w.mirrors.Get(object.Key()))
+		if data := object.Data(); !data.IsZero() {
+			require.Equal(w.t, data.Revision(), store.Decode[v1alpha1.InputMirror](object).Status.Revision)
+		}
+	}
 }
 
 func (w *world) Latest() (*plan.Input, <-chan struct{}) {

@@ -66,10 +66,16 @@ func (c *Controller) decide(key string, previous *mirror.Object) (outcome mirror
 }
 
 func (c *Controller) evaluate(m *member, previous *mirror.Object) mirror.Outcome {
+	in := c.inputOf(m)
+	in.Previous, in.Existed = previous, previous != nil || m.verdict != noVerdict
+	return mirror.Next(in)
+}
+
+// inputOf returns all that the member's mirror depends on, but for its past.
+func (c *Controller) inputOf(m *member) *mirror.Input {
 	g := m.group
 	in := &mirror.Input{
 		Entry: g.Definition, Source: m.source, Steps: make([]mirror.Step, len(g.steps)),
-		Previous: previous, Existed: previous != nil || m.verdict != noVerdict,
 		Now: time.Now(), DenialGrace: c.options.DenialGrace,
 	}
 	in.Name.Namespace, in.Name.Name = store.SplitKey(m.key)
@@ -78,7 +84,7 @@ func (c *Controller) evaluate(m *member, previous *mirror.Object) mirror.Outcome
 		m.sourceSeen = m.sourceSeen || in.Steps[i].Source != nil
 	}
 	in.SourceSeen = m.sourceSeen
-	return mirror.Next(in)
+	return in
 }
 
 var noVerdict unique.Handle[mirror.Verdict]
