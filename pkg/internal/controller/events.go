@@ -65,7 +65,7 @@ func (c *Controller) applyEdit(m *member) bool {
 		return false
 	}
 	stored := c.mirrors.Get(m.key)
-	edit, ok := mirror.OnlyDataChanges(c.inputOf(m), m.verdict.Value())
+	edit, ok := mirror.OnlyDataChanges(c.inputOf(m), m.verdict.Value(), m.copied)
 	if !ok || edit.Data == stored.Data() || stored.Label(v1alpha1.LabelDepth) != "" {
 		return false
 	}

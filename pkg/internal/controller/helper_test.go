@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -175,6 +176,7 @@ func (w *world) Observe(step *plan.Step, name types.NamespacedName) source.Obser
 		}
 		if value := w.values[step.Cluster.Name][name.Name]; value != "" && observation.EverListed() {
 			observation.Source, observation.View.Data = &source.Object{}, payload.New([]byte(`"`+value+`"`))
+			observation.View.Copied = payload.New(fmt.Appendf(nil, `{"l":{"length":"%d"}}`, len(value)))
 		}
 		if w.onObserve != nil {
 			onObserve = w.onObserve

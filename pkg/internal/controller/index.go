@@ -10,6 +10,7 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/mirror"
 	"example.io/inputmirror/pkg/internal/naming"
+	"example.io/inputmirror/pkg/internal/payload"
 	"example.io/inputmirror/pkg/internal/plan"
 	"example.io/inputmirror/pkg/internal/source"
 	"example.io/inputmirror/pkg/internal/store"
@@ -41,6 +42,8 @@ type member struct {
 	rival *member
 	// verdict is zero until the mirror has been found to exist.
 	verdict unique.Handle[mirror.Verdict]
+	// copied is that of the last Outcome that was served.
+	copied payload.Payload
 	// sourceSeen is set once a cluster has shown the source to this Controller.
 	sourceSeen bool
 }

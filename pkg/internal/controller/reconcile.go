@@ -60,6 +60,7 @@ func (c *Controller) decide(key string, previous *mirror.Object) (outcome mirror
 		default:
 			outcome, previous = next, nil
 			c.count(m, unique.Make(next.Verdict))
+			m.copied = next.Copied
 		}
 	}
 	return outcome

@@ -1,8 +1,6 @@
 package mirror
 
 import (
-	"slices"
-
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/payload"
 )
@@ -14,17 +12,22 @@ type Edit struct {
 }
 
 // OnlyDataChanges returns an Edit if Next would change at most the data, its description and the revision label
-// of a mirror that has this verdict. It does not need in.Previous, and decoding that adds a fifth to an edit's delay.
-func OnlyDataChanges(in *Input, before Verdict) (Edit, bool) {
-	// A source's metadata may show in the labels and annotations.
-	showsMetadata := len(in.Entry.CopyLabels)+len(in.Entry.CopyAnnotations) > 0 ||
-		slices.ContainsFunc(in.Steps, func(s Step) bool { return !s.Live() || s.Source != nil && s.Source.Depth > 0 })
-	if before.Reason != v1alpha1.ReasonSynced || showsMetadata {
+// of a mirror whose last Outcome had this Verdict and Copied.
+// It does not need in.Previous, and decoding that adds a fifth to the delay of an edit.
+func OnlyDataChanges(in *Input, before Verdict, copied payload.Payload) (Edit, bool) {
+	var found *Step
+	for i := range in.Steps {
+		step := &in.Steps[i]
+		if !step.Live() || step.Source != nil && step.Source.Depth > 0 {
+			return Edit{}, false
+		}
+		if found == nil && step.Source != nil {
+			found = step
+		}
+	}
+	if found == nil || before.Reason != v1alpha1.ReasonSynced || found.Cluster.Name != before.Cluster ||
+		found.View.Data.IsZero() || found.View.Copied != copied {
 		return Edit{}, false
 	}
-	verdict, shown := in.lookUp()
-	if verdict != before {
-		return Edit{}, false
-	}
-	return Edit{shown.data, in.describeNew(shown.data, shown.origin)}, true
+	return Edit{found.View.Data, in.describeNew(found.View.Data, originAt(found))}, true
 }

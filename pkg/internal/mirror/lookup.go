@@ -83,6 +83,8 @@ type content struct {
 	data   payload.Payload
 	origin v1alpha1.Origin
 	copied definition.Copied
+	// copiedText is set if the content is live.
+	copiedText payload.Payload
 }
 
 func (in *Input) lookUp() (Verdict, content) {
@@ -129,7 +131,7 @@ func read(step *Step) (Verdict, content) {
 		return Verdict{Cluster: cluster, Reason: v1alpha1.ReasonFieldMissing, Message: message}, content{}
 	}
 	verdict := Verdict{Cluster: cluster, Reason: v1alpha1.ReasonSynced, Message: Message(cluster, "watched")}
-	return verdict, content{data: view.Data, origin: originAt(step), copied: definition.CopiedOf(view)}
+	return verdict, content{view.Data, originAt(step), definition.CopiedOf(view), view.Copied}
 }
 
 func originAt(step *Step) v1alpha1.Origin {

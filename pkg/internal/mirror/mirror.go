@@ -63,6 +63,8 @@ type Outcome struct {
 	// Object is what to serve. It is nil for a dataOnly mirror without data.
 	Object *Object
 	Verdict
+	// Copied stands for the labels and annotations that a Synced mirror has from its source.
+	Copied payload.Payload
 }
 
 // Verdict is the Synced condition, which a dataOnly mirror has without showing it.
@@ -83,7 +85,7 @@ func Next(in *Input) Outcome {
 	if shown.data.IsZero() && keepsLastKnown(verdict.Reason) {
 		shown = in.lastKnown(&spec)
 	}
-	outcome := Outcome{Exists: true, Verdict: verdict}
+	outcome := Outcome{Exists: true, Verdict: verdict, Copied: shown.copiedText}
 	switch {
 	case verdict.Reason == v1alpha1.ReasonPending && in.previousStands(&spec, shown):
 		outcome.Object = in.Previous
