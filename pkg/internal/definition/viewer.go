@@ -57,9 +57,10 @@ func (v *Viewer) View(object *payload.Object) source.View {
 	if view.Missing != "" {
 		return view
 	}
-	copied := Copied{Pick(v.spec.CopyLabels, object.Labels().Lookup), Pick(v.spec.CopyAnnotations, object.Annotation)}
-	if len(copied.Labels)+len(copied.Annotations) > 0 {
-		text, _ := json.Marshal(copied) // Its types cannot fail.
+	const nothingCopied = `{"l":{},"a":{}}`
+	text := object.AppendLabels(append(make([]byte, 0, 128), `{"l":`...), v.spec.CopyLabels)
+	text = append(object.AppendAnnotations(append(text, `,"a":`...), v.spec.CopyAnnotations), '}')
+	if string(text) != nothingCopied {
 		view.Copied = payload.New(text)
 	}
 	return view

@@ -163,12 +163,25 @@ func (o *Object) Release() {
 // Labels returns the object's labels.
 func (o *Object) Labels() Labels { return Labels{o.labels} }
 
-// Annotation returns the value of an annotation, unless no mirror may show it.
-func (o *Object) Annotation(key string) (string, bool) {
-	if slices.Contains(objectCopies, key) {
-		return "", false
+// AppendLabels appends a JSON object of the labels with these keys, which need no escaping, or {} if there are none.
+func (o *Object) AppendLabels(dst []byte, keys []string) []byte {
+	return appendStrings(dst, o.labels, keys, nil)
+}
+
+// AppendAnnotations is AppendLabels for the annotations that a mirror may show.
+func (o *Object) AppendAnnotations(dst []byte, keys []string) []byte {
+	return appendStrings(dst, o.annotations, keys, objectCopies)
+}
+
+func appendStrings(dst []byte, from value, keys, except []string) []byte {
+	dst = append(dst, '{')
+	for _, key := range keys {
+		if found := from.member(key); found.kind() == '"' && !slices.Contains(except, key) {
+			dst = append(append(append(dst, '"'), key...), `":`...)
+			dst = append(append(dst, found...), ',')
+		}
 	}
-	return Labels{o.annotations}.Lookup(key)
+	return closeContainer(dst, '}')
 }
 
 // Labels implements labels.Labels over an Object's text.
