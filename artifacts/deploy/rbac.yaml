@@ -19,6 +19,8 @@ rules:
 # The serving certificate.
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [mirror-apiserver-tls], verbs: [get, update]}
+# The roster, whose ConfigMaps grow in number with the mirrors.
+- {apiGroups: [""], resources: [configmaps], verbs: [create, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

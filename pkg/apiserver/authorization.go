@@ -11,14 +11,13 @@ import (
 	"k8s.io/apiserver/pkg/authorization/path"
 	"k8s.io/apiserver/pkg/authorization/union"
 	genericserver "k8s.io/apiserver/pkg/server"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 )
 
 // applyAuthorization builds the stock chain, but on a client without its fixed 200 requests a second.
-func (o *Options) applyAuthorization(ctx context.Context, config *genericserver.Config) error {
+func (o *Options) applyAuthorization(config *genericserver.Config, replicaUsername string) error {
 	options := o.authorization
 	client, err := newClient(options.RemoteKubeConfigFile, options.ClientTimeout)
 	if err != nil {
@@ -34,7 +33,7 @@ func (o *Options) applyAuthorization(ctx context.Context, config *genericserver.
 		return err
 	}
 	if !o.exactAuthorization {
-		host = broadFirst(host, o.ownUsername(ctx, client))
+		host = broadFirst(host, replicaUsername)
 	}
 	paths, err := path.NewAuthorizer(options.AlwaysAllowPaths)
 	if err != nil {
@@ -46,21 +45,22 @@ func (o *Options) applyAuthorization(ctx context.Context, config *genericserver.
 			Authorizer:     authorizerfactory.NewPrivilegedGroups(options.AlwaysAllowGroups...),
 		},
 		union.NamedAuthorizer{AuthorizerName: "kubernetes.io/always-allow-paths", Authorizer: paths},
-		union.NamedAuthorizer{AuthorizerName: "kubernetes.io/webhook", Authorizer: host},
+		union.NamedAuthorizer{AuthorizerName: "kubernetes.io/webhook", Authorizer: limitReviews(host)},
 	)
 	return err
 }
 
 // ownUsername returns the identity under which followers forward, or "" if there are none or the host will not say.
-func (o *Options) ownUsername(ctx context.Context, host kubernetes.Interface) string {
-	if !o.election.LeaderElect || o.authorization.RemoteKubeConfigFile != o.kubeconfig {
+func (o *Options) ownUsername(ctx context.Context) string {
+	host, err := newClient(o.kubeconfig, o.authorization.ClientTimeout)
+	if !o.election.LeaderElect || err != nil { // The election reports the error.
 		return ""
 	}
 	review, err := host.AuthenticationV1().
 		SelfSubjectReviews().
 		Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {
-		klog.ErrorS(err, "Cannot learn this replica's identity, so forwarded gets of many names will be slower")
+		klog.ErrorS(err, "Cannot learn this replica's identity, so the other replicas count as one ordinary user")
 		return ""
 	}
 	return review.Status.UserInfo.Username

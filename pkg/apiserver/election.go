@@ -56,7 +56,8 @@ func (o *Options) newElection(self *replica.Replica, config *genericserver.Confi
 	}
 	election, err := replica.NewElection(self, replica.ElectionOptions{
 		LeaderElectionConfiguration: o.election, Host: host, Identity: hostAccess(o.kubeconfig),
-		Address: net.JoinHostPort(o.run.AdvertiseAddress.String(), strconv.Itoa(port)),
+		Address:    net.JoinHostPort(o.run.AdvertiseAddress.String(), strconv.Itoa(port)),
+		SharesPort: o.serving.PermitPortSharing,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("--leader-elect: %w", err)

@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"bufio"
+	"context"
 	"net/http"
 	"strconv"
 	"strings"
@@ -57,9 +58,14 @@ func withStreamControl(next http.Handler, stallTimeout time.Duration) http.Handl
 		s.check = time.AfterFunc(stallTimeout/2, s.closeIfStalled)
 		s.mu.Unlock()
 		defer s.finish()
-		next.ServeHTTP(responsewriter.WrapForHTTP1Or2(s), request)
+		next.ServeHTTP(responsewriter.WrapForHTTP1Or2(s),
+			request.WithContext(context.WithValue(request.Context(), streamKey{}, s)))
 	})
 }
+
+type streamKey struct{}
+
+func streamFrom(ctx context.Context) *stream { return ctx.Value(streamKey{}).(*stream) }
 
 var streamBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 64<<10) }}
 
@@ -119,6 +125,15 @@ func (s *stream) finish() {
 	defer s.mu.Unlock()
 	s.check.Stop()
 	s.check = nil
+}
+
+// abort makes the write in progress fail, or else the next.
+func (s *stream) abort() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.check != nil {
+		_ = http.NewResponseController(s.ResponseWriter).SetWriteDeadline(time.Now())
+	}
 }
 
 func (s *stream) closeIfStalled() {

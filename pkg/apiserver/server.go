@@ -17,6 +17,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/inputs"
+	"example.io/inputmirror/pkg/internal/readers"
 	"example.io/inputmirror/pkg/internal/replica"
 	"example.io/inputmirror/pkg/internal/store"
 	"example.io/inputmirror/pkg/registry"
@@ -46,21 +47,28 @@ func Run(ctx context.Context, o *Options) error {
 		}
 		reloads.sendEventsTo(background, host)
 	}
+	rosterOptions, err := o.rosterOptions()
+	if err != nil {
+		return err
+	}
 	budget, historyBytes := o.splitMemoryBudget()
 	stores := replica.Stores{Mirrors: store.New(historyBytes), Clusters: store.New(historyBytes / 8)}
 	self := replica.New(stores, loader, replica.Options{
 		Remote: o.remote, DenialGrace: o.denialGrace, MemoryBudget: budget, OnProblem: reloads.reportProblems,
+		Roster: rosterOptions,
 	})
 	go stores.Mirrors.ExpireHistory(background)
 	go stores.Clusters.ExpireHistory(background)
 	go loader.Run(background)
+	limiter := o.newLimiter(stores.Mirrors, budget)
+	go limiter.Run(background)
 	if !o.election.LeaderElect {
 		go self.RunAlone(background)
 	}
 
 	scheme := newScheme()
 	codecs := serializer.NewCodecFactory(scheme)
-	config, err := o.serverConfig(background, scheme, codecs, self)
+	config, err := o.serverConfig(background, scheme, codecs, self, limiter)
 	if err != nil {
 		return err
 	}
@@ -105,6 +113,7 @@ func newScheme() *runtime.Scheme {
 
 func (o *Options) serverConfig(
 	ctx context.Context, scheme *runtime.Scheme, codecs serializer.CodecFactory, self *replica.Replica,
+	limiter *readers.Limiter,
 ) (*genericserver.Config, error) {
 	config := genericserver.NewConfig(codecs)
 	config.EnableProfiling = false // It comes with a way to raise the log level to where tokens are logged.
@@ -113,8 +122,11 @@ func (o *Options) serverConfig(
 	if err != nil {
 		return nil, err
 	}
+	replicaUsername, formats := o.ownUsername(ctx), registry.Serializer(codecs)
 	config.BuildHandlerChainFunc = func(api http.Handler, config *genericserver.Config) http.Handler {
-		handler := self.WithForwarding(api, registry.Serializer(codecs))
+		handler := self.WithRouting(registry.WithFormat(api, formats), formats)
+		handler = withFairShares(handler, limiter, replicaUsername, formats)
+		config.MaxRequestsInFlight = 0
 		handler = withWatchTimeoutLimit(handler, config.MinRequestTimeout)
 		handler = reviewer.buildHandlerChain(handler, config)
 		handler = withStreamControl(handler, o.stallTimeout)
@@ -128,7 +140,7 @@ func (o *Options) serverConfig(
 		func() error { return o.provideCertificate(ctx) },
 		func() error { return o.serving.ApplyTo(&config.SecureServing, &config.LoopbackClientConfig) },
 		func() error { return o.applyAuthentication(ctx, config) },
-		func() error { return o.applyAuthorization(ctx, config) },
+		func() error { return o.applyAuthorization(config, replicaUsername) },
 		func() error { return o.applyAudit(config) },
 	} {
 		if err := apply(); err != nil {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -14,12 +13,6 @@ import (
 
 	"example.io/inputmirror/pkg/internal/store"
 )
-
-// writeChunk is how much of a list is gathered for each write. It is over the size from which the
-// generic server compresses a response, which it judges by the first write.
-const writeChunk = 256 << 10
-
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // item stands for a stored object in a response.
 type item struct {
@@ -44,24 +37,24 @@ func (i *item) appendJSON(dst []byte) []byte {
 }
 
 func (i *item) writeJSON(w io.Writer) error {
-	buffer := buffers.Get().(*[]byte)
-	defer buffers.Put(buffer)
-	*buffer = append(i.appendJSON((*buffer)[:0]), '\n')
-	_, err := w.Write(*buffer)
-	return err
+	out := listOutputs.open(w)
+	out.addWhole(i.kind, i.object, i.version)
+	out.add("\n")
+	return out.close()
 }
 
 // list stands for a page of stored objects in a response. The generic server finds Items by reflection.
 type list struct {
 	metav1.ListMeta
-	kind  *Kind
-	Items []item
+	kind   *Kind
+	format format
+	Items  []item
 }
 
 func (l *list) GetObjectKind() schema.ObjectKind { return l.kind.typeMeta("List") }
 
 func (l *list) DeepCopyObject() runtime.Object {
-	return &list{ListMeta: *l.DeepCopy(), kind: l.kind, Items: slices.Clone(l.Items)}
+	return &list{ListMeta: *l.DeepCopy(), kind: l.kind, format: l.format, Items: slices.Clone(l.Items)}
 }
 
 func (l *list) MarshalJSON() ([]byte, error) {
@@ -71,30 +64,38 @@ func (l *list) MarshalJSON() ([]byte, error) {
 }
 
 func (l *list) writeJSON(w io.Writer) error {
-	metadata, err := json.Marshal(&l.ListMeta)
-	if err != nil {
-		return err
+	out := listOutputs.open(w)
+	metadata, _ := json.Marshal(&l.ListMeta) // It has only strings and numbers.
+	switch l.format.view {
+	case wholeView:
+		out.text = l.kind.appendOpening(out.text, "List")
+		out.add(`"metadata":`, string(metadata), `,"items":[`)
+	case metadataView:
+		out.add(`{"kind":"PartialObjectMetadataList","apiVersion":"`, l.format.metaVersion, `",`)
+		out.add(`"metadata":`, string(metadata), `,"items":[`)
+	case tableView:
+		columns, _ := json.Marshal(l.kind.columns)
+		out.add(`{"kind":"Table","apiVersion":"`, l.format.metaVersion, `",`)
+		out.add(`"metadata":`, string(metadata), `,"columnDefinitions":`, string(columns), `,"rows":[`)
 	}
-	buffer := buffers.Get().(*[]byte)
-	out := append(l.kind.appendOpening((*buffer)[:0], "List"), `"metadata":`...)
-	defer func() {
-		*buffer = out
-		buffers.Put(buffer)
-	}()
-	out = append(append(out, metadata...), `,"items":[`...)
-	for i := range l.Items {
+	for i := 0; i < len(l.Items) && out.err == nil; i++ {
 		if i > 0 {
-			out = append(out, ',')
+			out.add(",")
 		}
-		out = l.Items[i].appendJSON(out)
-		if len(out) >= writeChunk {
-			if _, err := w.Write(out); err != nil {
-				return err
-			}
-			out = out[:0]
-		}
+		l.Items[i].addTo(out, &l.format)
+		out.flushIfFull()
 	}
-	out = append(out, "]}\n"...)
-	_, err = w.Write(out)
-	return err
+	out.add("]}\n")
+	return out.close()
+}
+
+func (i *item) addTo(out *output, f *format) {
+	switch f.view {
+	case wholeView:
+		out.addWhole(i.kind, i.object, i.version)
+	case metadataView:
+		out.addMetadata(f.metaVersion, i.object, i.version)
+	case tableView:
+		i.addRowTo(out, f)
+	}
 }

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -45,15 +46,19 @@ func (r *REST) List(ctx context.Context, options *internalversion.ListOptions) (
 	if exact == 0 {
 		snapshot = r.store.Current()
 	} else if snapshot, err = r.store.At(uint64(exact), selection.Namespace()); err != nil {
-		if continueKey != "" {
-			return nil, expiredContinue(continueKey, prefix)
-		}
-		return nil, apierrors.NewResourceExpired("The resourceVersion for the provided list is too old.")
+		return nil, expiredList(continueKey, prefix)
 	}
 
 	from := strings.TrimPrefix(continueKey, "/")
 	page, more := readPage(snapshot, selection, from, options.Limit)
-	result := &list{kind: r.kind, Items: make([]item, len(page))}
+	if slices.ContainsFunc(page, (*store.Object).Evicted) {
+		return nil, expiredList(continueKey, prefix)
+	}
+	f := formatFrom(ctx)
+	if err := charge(ctx, &f, page); err != nil {
+		return nil, err
+	}
+	result := &list{kind: r.kind, format: f, Items: make([]item, len(page))}
 	for i, object := range page {
 		result.Items[i] = item{kind: r.kind, object: object, version: object.Version()}
 	}
@@ -61,6 +66,7 @@ func (r *REST) List(ctx context.Context, options *internalversion.ListOptions) (
 	if !more {
 		return result, nil
 	}
+	r.store.Keep(snapshot)
 	if selection.Unfiltered() {
 		result.RemainingItemCount = new(snapshot.Remaining(namespace, from, page))
 	}
@@ -84,8 +90,11 @@ func readPage(
 	return page, false
 }
 
-// expiredContinue carries a token with which the client can continue at the latest version.
-func expiredContinue(continueKey, prefix string) error {
+// expiredList gives a client that was paging a token with which it can continue at the latest version.
+func expiredList(continueKey, prefix string) error {
+	if continueKey == "" {
+		return apierrors.NewResourceExpired("The resourceVersion for the provided list is too old.")
+	}
 	const latestVersion = -1
 	token, err := storage.EncodeContinue(continueKey, prefix, latestVersion)
 	if err != nil {

@@ -143,10 +143,12 @@ func (s *scenario) pagedList(ctx context.Context, t *testing.T) (held model, ver
 func (s *scenario) follow(t *testing.T, events <-chan watch.Event, limit int, held model, version string) string {
 	for range limit {
 		synctest.Wait()
-		if len(events) == 0 {
-			break
+		var event watch.Event
+		select {
+		case event = <-events:
+		default:
+			return version
 		}
-		event := <-events
 		if event.Type == watch.Error {
 			require.True(t, apierrors.IsResourceExpired(apierrors.FromObject(event.Object.(*metav1.Status))))
 			return ""

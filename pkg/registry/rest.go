@@ -8,6 +8,7 @@ package registry
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -108,7 +109,7 @@ func (r *REST) Get(ctx context.Context, name string, options *metav1.GetOptions)
 	case object.Data().IsZero() && r.kind == InputMirrors:
 		cause = writer.Unavailable(namespace, name)
 	default:
-		return &item{kind: r.kind, object: object, version: object.Version()}, nil
+		return r.responseOf(ctx, object)
 	}
 	if cause != "" {
 		return nil, apierrors.NewServiceUnavailable(fmt.Sprintf("%s %q is not known yet: %s", r.kind.singular, name, cause))
@@ -118,7 +119,20 @@ func (r *REST) Get(ctx context.Context, name string, options *metav1.GetOptions)
 	if object == nil {
 		return nil, apierrors.NewNotFound(r.kind.groupResource(), name)
 	}
-	return &item{kind: r.kind, object: object, version: object.Version()}, nil
+	return r.responseOf(ctx, object)
+}
+
+func (r *REST) responseOf(ctx context.Context, object *store.Object) (runtime.Object, error) {
+	f, one := formatFrom(ctx), item{kind: r.kind, object: object, version: object.Version()}
+	if err := charge(ctx, &f, []*store.Object{object}); err != nil {
+		return nil, err
+	}
+	if f.view != tableView || !f.direct {
+		return &one, nil
+	}
+	table := &list{kind: r.kind, format: f, Items: []item{one}}
+	table.ResourceVersion = strconv.FormatUint(one.version, 10)
+	return table, nil
 }
 
 // enterCollection calls Gate.Enter for a list or watch, and warns the client if the result may be incomplete.

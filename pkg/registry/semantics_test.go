@@ -128,10 +128,7 @@ func TestAWatcherThatFallsBehindIsClosedAndSlowsNobody(t *testing.T) {
 			synctest.Wait()
 		}
 
-		for i := range watchBuffer + 1 {
-			require.Equal(t, strconv.Itoa(firstVersion+1+i),
-				asClient[v1alpha1.InputMirror](t, (<-stalled).Object).ResourceVersion)
-		}
+		require.Equal(t, strconv.Itoa(firstVersion+1), asClient[v1alpha1.InputMirror](t, (<-stalled).Object).ResourceVersion)
 		requireGone(t, stalled)
 
 		f.put("quiet/b", "Secret", nil, "{}")
@@ -239,8 +236,8 @@ func TestTablesAndMetadataNeverReadTheData(t *testing.T) {
 	)
 	response, err := f.List(t.Context(), &internalversion.ListOptions{})
 	require.NoError(t, err)
-	table, err := f.ConvertToTable(t.Context(), response, nil)
-	require.NoError(t, err)
+	response.(*list).format = format{view: tableView}
+	table := asClient[metav1.Table](t, response)
 	assert.Equal(t, "a", table.Rows[0].Cells[0])
 	assert.Len(t, table.Rows[0].Cells, len(table.ColumnDefinitions))
 	assert.Equal(t, "a", response.(*list).Items[0].GetObjectMeta().GetName())

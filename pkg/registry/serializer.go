@@ -1,12 +1,15 @@
 package registry
 
 import (
-	"bytes"
+	"bufio"
+	"errors"
 	"io"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"example.io/inputmirror/pkg/internal/payload"
 )
 
 // Serializer returns stock, changed to write the stored bytes of what a REST returns.
@@ -36,7 +39,6 @@ func (s *serializer) SupportedMediaTypes() []runtime.SerializerInfo { return s.m
 func (s *serializer) EncoderForVersion(format runtime.Encoder, version runtime.GroupVersioner) runtime.Encoder {
 	return &encoder{
 		Encoder: s.NegotiatedSerializer.EncoderForVersion(format, version),
-		format:  format,
 		compact: format.Identifier() == s.compactJSON,
 		yaml:    format.Identifier() == s.yaml,
 	}
@@ -44,7 +46,6 @@ func (s *serializer) EncoderForVersion(format runtime.Encoder, version runtime.G
 
 type encoder struct {
 	runtime.Encoder
-	format        runtime.Encoder
 	compact, yaml bool
 }
 
@@ -53,31 +54,42 @@ type handle interface {
 }
 
 func (e *encoder) Encode(object runtime.Object, w io.Writer) error {
-	switch typed := object.(type) {
-	case handle:
-		if e.compact {
-			return typed.writeJSON(w)
-		}
-		if e.yaml {
-			return writeYAML(w, typed)
-		}
-		return e.format.Encode(object, w) // Indented JSON starts from MarshalJSON.
-	case *metav1.WatchEvent:
-		if e.compact {
-			return writeWatchEvent(typed, w)
-		}
+	h, isHandle := object.(handle)
+	switch {
+	case !isHandle:
+		return e.Encoder.Encode(object, w)
+	case e.compact:
+		return h.writeJSON(w)
+	case e.yaml:
+		return writeYAML(w, h)
+	default:
+		return writeIndented(w, h)
 	}
-	return e.Encoder.Encode(object, w)
 }
 
-// writeWatchEvent writes the event directly, since the stock encoder would scan the object's JSON again.
-func writeWatchEvent(event *metav1.WatchEvent, w io.Writer) error {
-	buffer := buffers.Get().(*[]byte)
-	defer buffers.Put(buffer)
-	out := append(append((*buffer)[:0], `{"type":"`...), event.Type...)
-	out = append(append(out, `","object":`...), bytes.TrimSpace(event.Object.Raw)...)
-	out = append(out, "}\n"...)
-	*buffer = out
-	_, err := w.Write(out)
-	return err
+// tokensOf returns a handle's JSON while it is being written. The caller must call stop.
+func tokensOf(h handle) (tokens *jsontext.Decoder, stop func()) {
+	text, writer := io.Pipe()
+	go func() { writer.CloseWithError(h.writeJSON(writer)) }()
+	return jsontext.NewDecoder(text, payload.Lenient), func() { _ = text.Close() }
+}
+
+// writeIndented is what curl and browsers get by default.
+func writeIndented(w io.Writer, h handle) error {
+	in, stop := tokensOf(h)
+	defer stop()
+	buffered := bufio.NewWriterSize(w, writeChunk)
+	out := jsontext.NewEncoder(buffered, payload.Lenient, jsontext.WithIndent("  "), jsontext.PreserveRawStrings(true))
+	for {
+		token, err := in.ReadToken()
+		if errors.Is(err, io.EOF) {
+			return buffered.Flush()
+		}
+		if err == nil {
+			err = out.WriteToken(token)
+		}
+		if err != nil {
+			return err
+		}
+	}
 }

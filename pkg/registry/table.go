@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,8 +15,8 @@ import (
 
 const noValue = "<none>"
 
-// ConvertToTable implements rest.TableConvertor.
-func (r *REST) ConvertToTable(_ context.Context, object, tableOptions runtime.Object) (*metav1.Table, error) {
+// ConvertToTable implements rest.TableConvertor, for the events of a watch. A get or list writes its own table.
+func (r *REST) ConvertToTable(ctx context.Context, object, tableOptions runtime.Object) (*metav1.Table, error) {
 	options, _ := tableOptions.(*metav1.TableOptions)
 	if options == nil {
 		options = &metav1.TableOptions{}
@@ -33,18 +34,11 @@ func (r *REST) ConvertToTable(_ context.Context, object, tableOptions runtime.Ob
 		case metav1.IncludeObject:
 			row.Object.Raw = i.appendJSON(nil)
 		default:
-			const opening, usualSize = `{"kind":"PartialObjectMetadata","apiVersion":"meta.k8s.io/v1",`, 512
-			row.Object.Raw = append(i.object.AppendMetadata(append(make([]byte, 0, usualSize), opening...), i.version), '}')
+			row.Object.Raw = appendPartialMetadata(nil, formatFrom(ctx).metaVersion, i.object, i.version)
 		}
 		return row
 	}
 	switch object := object.(type) {
-	case *list:
-		table.ListMeta = object.ListMeta
-		table.Rows = make([]metav1.TableRow, len(object.Items))
-		for i := range object.Items {
-			table.Rows[i] = row(&object.Items[i])
-		}
 	case *item:
 		table.ResourceVersion = strconv.FormatUint(object.version, 10)
 		table.Rows = []metav1.TableRow{row(object)}
@@ -55,6 +49,20 @@ func (r *REST) ConvertToTable(_ context.Context, object, tableOptions runtime.Ob
 		return nil, fmt.Errorf("cannot show %T as a table", object)
 	}
 	return table, nil
+}
+
+func (i *item) addRowTo(out *output, f *format) {
+	cells, _ := json.Marshal(i.kind.cells(i.object)) // They are strings.
+	out.add(`{"cells":`, string(cells), `,"object":`)
+	switch f.include {
+	case metav1.IncludeNone:
+		out.add("null")
+	case metav1.IncludeObject:
+		out.addWhole(i.kind, i.object, i.version)
+	default:
+		out.addMetadata(f.metaVersion, i.object, i.version)
+	}
+	out.add("}")
 }
 
 func tableRow(object runtime.Object, cells []string) metav1.TableRow {

@@ -9,7 +9,8 @@ import (
 	upstream "k8s.io/apiserver/pkg/storage/testing"
 )
 
-// The suites that are left out test writes, transformers, etcd's progress notifications, or priority and fairness.
+// The suites that are left out test writes, transformers, etcd's progress notifications, priority and fairness,
+// or what a stopped watch still has in its buffer.
 func TestUpstreamSuites(t *testing.T) {
 	type suite func(context.Context, *testing.T, *podStorage)
 	plain := func(run func(context.Context, *testing.T, storage.Interface)) suite {
@@ -26,7 +27,6 @@ func TestUpstreamSuites(t *testing.T) {
 		"WatchFromZero":                  compacting(upstream.RunTestWatchFromZero),
 		"WatchFromNonZero":               plain(upstream.RunTestWatchFromNonZero),
 		"DeleteTriggerWatch":             plain(upstream.RunTestDeleteTriggerWatch),
-		"DelayedWatchDelivery":           plain(upstream.RunTestDelayedWatchDelivery),
 		"WatchContextCancel":             plain(upstream.RunTestWatchContextCancel),
 		"WatcherTimeout":                 plain(upstream.RunTestWatcherTimeout),
 		"WatchDeleteEventHasLatestRV":    plain(upstream.RunTestWatchDeleteEventObjectHaveLatestRV),

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/utils/ptr"
 
+	"example.io/inputmirror/pkg/internal/readers"
 	"example.io/inputmirror/pkg/internal/store"
 )
 
@@ -21,8 +22,6 @@ const (
 	bookmarkInterval = time.Minute
 	// lastBookmarkLead is how long before its deadline a watch gets a last bookmark to resume from.
 	lastBookmarkLead = 2 * time.Second
-	// watchBuffer lets a burst share one flush: the handler flushes only when the channel is empty.
-	watchBuffer = 128
 )
 
 // Watch implements rest.Watcher.
@@ -37,15 +36,22 @@ func (r *REST) Watch(ctx context.Context, options *internalversion.ListOptions) 
 		return nil, err
 	}
 
-	var initial *store.Snapshot
+	f := formatFrom(ctx)
+	var initial []*store.Object
+	var initialVersion uint64
 	var cursor *store.Cursor
 	switch {
 	case ptr.Deref(options.SendInitialEvents, version == 0):
 		if err := r.waitForVersion(ctx, version); err != nil {
 			return failedWatch(err), nil
 		}
-		initial = r.store.Current()
-		cursor = r.store.Follow(selection, initial.Version())
+		snapshot := r.store.Current()
+		initial, _ = readPage(snapshot, selection, "", 0)
+		initialVersion = snapshot.Version()
+		if !readers.From(ctx).Reserve(int64(len(initial)) * pointerBytes) {
+			return nil, errOverShare
+		}
+		cursor = r.store.Follow(selection, initialVersion)
 	case version == 0:
 		cursor = r.store.Follow(selection, r.store.Version())
 	default:
@@ -59,15 +65,19 @@ func (r *REST) Watch(ctx context.Context, options *internalversion.ListOptions) 
 	ctx, cancel := context.WithCancel(ctx)
 	w := &watcher{
 		kind: r.kind, cursor: cursor, bookmarks: options.AllowWatchBookmarks,
-		results: make(chan watch.Event, watchBuffer), cancel: cancel,
+		format: f, reader: readers.From(ctx), results: make(chan watch.Event), cancel: cancel,
 	}
-	markInitialEnd := options.AllowWatchBookmarks && options.SendInitialEvents != nil
+	cursor.Bookmarks = f.forCopy && f.direct
+	markInitialEnd := options.AllowWatchBookmarks && ptr.Deref(options.SendInitialEvents, false)
 	go func() {
 		defer close(w.results)
 		defer cursor.Close()
-		if initial != nil {
-			w.sendInitial(ctx, initial, selection, markInitialEnd)
-			initial = nil // or the watch would hold this state for as long as it lasts
+		if !w.sendInitial(ctx, initial) {
+			return
+		}
+		initial = nil // or the watch would hold it for as long as it lasts
+		if markInitialEnd {
+			w.sendBookmark(ctx, initialVersion, map[string]string{metav1.InitialEventsAnnotationKey: "true"})
 		}
 		w.follow(ctx, writer.Stopped())
 	}()
@@ -90,23 +100,39 @@ type watcher struct {
 	kind      *Kind
 	cursor    *store.Cursor
 	bookmarks bool
-	results   chan watch.Event
-	cancel    context.CancelFunc
-	events    []store.Event
+	format    format
+	reader    *readers.Request
+	// reserved is what the reader has been charged for converting one event.
+	reserved int64
+	// results has no buffer, so a client that stalls holds two batches at most.
+	results chan watch.Event
+	cancel  context.CancelFunc
 }
 
 func (w *watcher) ResultChan() <-chan watch.Event { return w.results }
 func (w *watcher) Stop()                          { w.cancel() }
 
-func (w *watcher) sendInitial(ctx context.Context, snapshot *store.Snapshot, selection store.Selection, markEnd bool) {
-	for object := range snapshot.Objects(selection, "") {
-		if !w.send(ctx, watch.Event{Type: watch.Added, Object: &item{w.kind, object, object.Version()}}) {
-			return
+func (w *watcher) sendInitial(ctx context.Context, objects []*store.Object) bool {
+	var total int64
+	for _, object := range objects {
+		total += object.Size()
+	}
+	w.reader.Hold(total)
+	defer w.reader.Release(int64(len(objects)) * pointerBytes)
+	defer w.reader.Hold(0)
+	var events []store.Event
+	var bytes int64
+	for i, object := range objects {
+		events = append(events, store.Event{Type: watch.Added, Object: object, Version: object.Version()})
+		if bytes += object.Size(); bytes < store.BatchBytes && i < len(objects)-1 {
+			continue
 		}
+		if !w.sendEvents(ctx, events, nil) {
+			return false
+		}
+		events, bytes = nil, 0
 	}
-	if markEnd {
-		w.sendBookmark(ctx, snapshot.Version(), map[string]string{metav1.InitialEventsAnnotationKey: "true"})
-	}
+	return true
 }
 
 func (w *watcher) follow(ctx context.Context, writerStopped <-chan struct{}) {
@@ -159,19 +185,44 @@ func (w *watcher) catchUp(ctx context.Context) bool {
 
 // sendBatch sends one batch of events, and returns the version up to which the client has them all.
 func (w *watcher) sendBatch(ctx context.Context) (version uint64, ok bool) {
-	var err error
-	w.events, version, err = w.cursor.Read(w.events[:0])
-	defer clear(w.events)
+	events, version, err := w.cursor.Read(nil)
 	if err != nil {
 		w.send(ctx, errorEvent(apierrors.NewResourceExpired("the watch fell too far behind")))
 		return 0, false
 	}
-	for _, event := range w.events {
+	return version, len(events) == 0 || w.sendEvents(ctx, events, w.reader)
+}
+
+// sendEvents charges holder, which may be nil, for the objects until they are sent.
+func (w *watcher) sendEvents(ctx context.Context, events []store.Event, holder *readers.Request) bool {
+	if w.format.direct {
+		return w.send(ctx, watch.Event{Type: watch.Modified, Object: &eventBatch{w.kind, &w.format, events, holder}})
+	}
+	holder.Hold(sizeOf(events))
+	defer holder.Hold(0)
+	for _, event := range events {
+		if !w.reserveToConvert(event.Object) {
+			w.send(ctx, errorEvent(errOverShare))
+			return false
+		}
 		if !w.send(ctx, watch.Event{Type: event.Type, Object: &item{w.kind, event.Object, event.Version}}) {
-			return 0, false
+			return false
 		}
 	}
-	return version, true
+	return true
+}
+
+// reserveToConvert charges for the copies that the generic server makes of an event, and keeps the buffers of.
+func (w *watcher) reserveToConvert(object *store.Object) bool {
+	needed := object.Size() + copiesOfText*object.MetadataSize()
+	if w.format.showsData() {
+		needed += copiesOfText * object.Size()
+	}
+	if needed > w.reserved && !w.reader.Reserve(needed-w.reserved) {
+		return false
+	}
+	w.reserved = max(w.reserved, needed)
+	return true
 }
 
 func (w *watcher) sendBookmark(ctx context.Context, version uint64, annotations map[string]string) bool {

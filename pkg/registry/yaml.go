@@ -15,10 +15,9 @@ import (
 // writeYAML converts a handle's JSON to block YAML while it is being written. The stock encoder decodes
 // the whole response first, which for a large list takes many seconds, and many times its size in memory.
 func writeYAML(w io.Writer, h handle) error {
-	text, writer := io.Pipe()
-	defer text.Close()
-	go func() { writer.CloseWithError(h.writeJSON(writer)) }()
-	y := &yamlWriter{in: jsontext.NewDecoder(text, payload.Lenient), out: bufio.NewWriterSize(w, writeChunk)}
+	in, stop := tokensOf(h)
+	defer stop()
+	y := &yamlWriter{in: in, out: bufio.NewWriterSize(w, writeChunk)}
 	y.value(0, true)
 	if y.err != nil {
 		return y.err

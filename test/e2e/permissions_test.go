@@ -25,6 +25,7 @@ func (e *env) applyPrintedRBAC(r *remote) string {
 
 func TestThePrintedRBACIsEnoughAndNoMore(t *testing.T) {
 	e := newEnv(t)
+	e.serverArgs = []string{"--remote-watch-timeout=5s"} // which is how often a wider scope is tried
 	east := e.remoteWithoutAccess("east")
 	group := east.defineGadgets("v1")
 	east.apply(`{"apiVersion":"` + group + `/v1","kind":"Gadget","metadata":{"name":"gadget"},"data":{"value":"x"}}`)

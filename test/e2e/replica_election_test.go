@@ -83,7 +83,9 @@ func deleteTheLease(s *replicas, _ *remote) {
 	eventually(s.t, func(c *assert.CollectT) { assert.NotEqual(c, before.UID, s.lease(c).UID) })
 	after := s.lease(s.t)
 	assert.Equal(s.t, before.Spec.HolderIdentity, after.Spec.HolderIdentity)
-	assert.Equal(s.t, before.Annotations, after.Annotations, "the address and the term")
+	for _, annotation := range []string{v1alpha1.GroupName + "/address", v1alpha1.GroupName + "/term"} {
+		assert.Equal(s.t, before.Annotations[annotation], after.Annotations[annotation])
+	}
 }
 
 func cutOffAFollower(s *replicas, east *remote) {
@@ -111,7 +113,8 @@ func raceAnEmptyReplica(s *replicas, _ *remote) {
 	empty, prepared := followers[0], followers[1]
 	empty.Kill()
 	require.NoError(s.t, empty.CutOff())
-	require.NoError(s.t, empty.Start(s.t.Context()))
+	require.NoError(s.t, empty.Launch())
+	eventually(s.t, func(c *assert.CollectT) { assert.True(c, empty.IsLive(s.t.Context())) })
 
 	// The pause gives the empty replica a head start of one whole try at the vacant Lease.
 	const longestRetry = 1100 * time.Millisecond

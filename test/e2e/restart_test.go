@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"net/http"
+	"sync"
 	"testing"
 	"time"
 
@@ -96,10 +97,15 @@ func TestColdStartAsksReadersToRetryWhileItIsReady(t *testing.T) {
 	direct := e.server.Direct(e.host.Admin)
 
 	require.NoError(t, e.server.Start(t.Context())) // returns once /readyz is ok
+	var reading sync.WaitGroup // One after another, their waits would outlast the start.
 	for _, suffix := range []string{"/a", "", "?watch=true"} {
-		answer := send(t, direct, request{path: e.mirrorsPath() + suffix}).require(t, http.StatusTooManyRequests)
-		assert.NotEmpty(t, answer.header.Get("Retry-After"))
+		reading.Go(func() {
+			answer := send(t, direct, request{path: e.mirrorsPath() + suffix})
+			assert.Equal(t, http.StatusTooManyRequests, answer.code)
+			assert.NotEmpty(t, answer.header.Get("Retry-After"))
+		})
 	}
+	reading.Wait()
 
 	// The wait for a silent remote is bounded.
 	require.NoError(t, e.server.Register(t.Context()))

@@ -10,6 +10,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 )
@@ -39,13 +40,34 @@ type MirrorServer struct {
 	// Process is the latest run.
 	*Process
 
+	// Namespace holds its roster and Lease on the host. It is new, since hosts are reused.
+	Namespace string
+
 	options MirrorServerOptions
 	port    *port
 }
 
 // NewMirrorServer prepares a server without starting it. The caller must Stop it.
 func NewMirrorServer(ctx context.Context, options MirrorServerOptions) (*MirrorServer, error) {
-	s := &MirrorServer{options: options}
+	namespace, err := options.Host.newServerNamespace(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return newMirrorServer(ctx, options, namespace)
+}
+
+func (c *Cluster) newServerNamespace(ctx context.Context) (string, error) {
+	namespace := "server-" + rand.String(8)
+	if err := c.EnsureNamespace(ctx, namespace); err != nil {
+		return "", err
+	}
+	return namespace, c.Grant(ctx, ServerUser, namespace, rbacv1.PolicyRule{
+		Verbs: []string{"list", "create", "update"}, APIGroups: []string{""}, Resources: []string{"configmaps"},
+	})
+}
+
+func newMirrorServer(ctx context.Context, options MirrorServerOptions, namespace string) (*MirrorServer, error) {
+	s := &MirrorServer{options: options, Namespace: namespace}
 	if err := os.MkdirAll(options.Dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -105,6 +127,7 @@ func (s *MirrorServer) Launch() error {
 	}
 	args := append([]string{
 		"--kubeconfig=" + s.path("host.kubeconfig"),
+		"--leader-elect-resource-namespace=" + s.Namespace,
 		"--bind-address=" + loopback,
 		"--secure-port=" + s.port.String(),
 		"--tls-cert-file=" + s.path("serving.crt"),

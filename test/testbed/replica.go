@@ -69,6 +69,9 @@ func (r *Replica) Resume() error {
 // Ready reports whether the balancer has the replica in rotation.
 func (r *Replica) Ready() bool { return r.ready.Load() }
 
+// IsLive reports whether /livez passes.
+func (r *Replica) IsLive(ctx context.Context) bool { return getOK(r.client, "/livez")(ctx) == nil }
+
 // Requests counts what the balancer has sent it.
 func (r *Replica) Requests() int64 { return r.requests.Load() }
 

@@ -9,7 +9,6 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/kubernetes"
 	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
@@ -39,7 +38,7 @@ type ReplicaSet struct {
 
 // NewReplicaSet prepares and registers the replicas without starting any. The caller must Stop it.
 func NewReplicaSet(ctx context.Context, options ReplicaSetOptions) (*ReplicaSet, error) {
-	s := &ReplicaSet{host: options.Host, leaseNamespace: "election-" + rand.String(8)}
+	s := &ReplicaSet{host: options.Host}
 	if err := s.prepare(ctx, options); err != nil {
 		s.Stop()
 		return nil, fmt.Errorf("preparing replicas: %w", err)
@@ -48,12 +47,15 @@ func NewReplicaSet(ctx context.Context, options ReplicaSetOptions) (*ReplicaSet,
 }
 
 func (s *ReplicaSet) prepare(ctx context.Context, options ReplicaSetOptions) (err error) {
-	args := slices.Concat([]string{"--leader-elect", "--leader-elect-resource-namespace=" + s.leaseNamespace},
-		options.Args)
+	if s.leaseNamespace, err = s.host.newServerNamespace(ctx); err != nil {
+		return err
+	}
+	args := slices.Concat([]string{"--leader-elect"}, options.Args)
 	for i := range options.Replicas {
 		r := &Replica{Name: fmt.Sprintf("replica-%d", i), sharedArgs: args}
-		r.MirrorServer, err = NewMirrorServer(ctx,
-			MirrorServerOptions{Binary: options.Binary, Dir: filepath.Join(options.Dir, r.Name), Host: s.host, Args: args})
+		r.MirrorServer, err = newMirrorServer(ctx, MirrorServerOptions{
+			Binary: options.Binary, Dir: filepath.Join(options.Dir, r.Name), Host: s.host, Args: args,
+		}, s.leaseNamespace)
 		if err != nil {
 			return err
 		}
@@ -82,7 +84,6 @@ func (s *ReplicaSet) grant(ctx context.Context) error {
 			rbacv1.PolicyRule{Verbs: verbs, APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names})
 	}
 	return errors.Join(
-		s.host.EnsureNamespace(ctx, s.leaseNamespace),
 		allow(s.leaseNamespace, "coordination.k8s.io", "leases", nil, "create"),
 		allow(s.leaseNamespace, "coordination.k8s.io", "leases", []string{LeaseName}, "get", "update"),
 		allow(metav1.NamespaceAll, "apiregistration.k8s.io", "apiservices", []string{APIServiceName}, "get"),

@@ -55,6 +55,12 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: A cluster's token or client certificate expires soon, or has expired. Replace it.
+    - alert: MirrorRosterFailing
+      expr: 'sum(increase(mirror_roster_errors_total{job="mirror-apiserver"}[10m])) > 0'
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: The roster cannot be read or written, so a cold start could report mirrors as deleted. See the log.
     - alert: MirrorsNotSynced
       expr: 'max by (reason) (mirror_mirrors{job="mirror-apiserver",reason!~"Synced|SourceNotFound"}) > 0'
       for: 15m

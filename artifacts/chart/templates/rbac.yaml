@@ -21,6 +21,8 @@ rules:
 - {apiGroups: [""], resources: [secrets], verbs: [create]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [mirror-apiserver-tls], verbs: [get, update]}
 {{- end }}
+# The roster, whose ConfigMaps grow in number with the mirrors.
+- {apiGroups: [""], resources: [configmaps], verbs: [create, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -11,6 +11,7 @@ package controller
 import (
 	"context"
 	"iter"
+	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -56,6 +57,8 @@ type Reporter interface {
 	Counted(group *plan.Group, verdict mirror.Verdict, change int)
 	Withheld(key, cause string)
 	Orphaned(key string, isOrphan bool)
+	// Listed says that a mirror has come, gone or been redefined.
+	Listed(key, cluster string)
 }
 
 // Options tune a Controller.
@@ -64,7 +67,7 @@ type Options struct {
 	DenialGrace time.Duration
 	// MaxPlanBytes bounds plan.Plan.Bytes.
 	MaxPlanBytes int64
-	StartTimeout StartTimeout
+	Start        Start
 }
 
 // Controller keeps a store of mirrors current for one term. It is the Fleet's listener.
@@ -95,6 +98,10 @@ type Controller struct {
 	answered   []*plan.Step
 	unanswered int
 	orphans    sets.Set[string]
+	// records are the roster's mirrors that have not been computed yet.
+	records map[string]mirror.Record
+	// beforeOpening is how much of the queue must be done before the store is served, unless it is empty sooner.
+	beforeOpening int
 	// historyOutdated is set if hidesFromHistory may hide more than when it was last applied.
 	historyOutdated bool
 }
@@ -134,15 +141,15 @@ func (c *Controller) Run(ctx context.Context, inputs Inputs, inherited *plan.Pla
 
 	open := sync.OnceFunc(func() { close(c.opened) })
 	for ctx.Err() == nil {
-		var busy, drained bool
-		c.locked(func() { busy, drained = c.work() })
+		var busy, mayOpen bool
+		c.locked(func() { busy, mayOpen = c.work() })
 		c.heartbeat()
+		if mayOpen {
+			open()
+		}
 		if busy {
 			runtime.Gosched() // The mutex alone would be taken again before a waiter has woken.
 			continue
-		}
-		if drained {
-			open()
 		}
 		select {
 		case <-ctx.Done():
@@ -156,9 +163,24 @@ func (c *Controller) Run(ctx context.Context, inputs Inputs, inherited *plan.Pla
 func (c *Controller) beginTerm(term uint64, termOver func() bool) {
 	c.term, c.termOver, c.historyOutdated = term, termOver, true
 	c.mirrors.Advance(term)
+	c.beforeOpening = math.MaxInt
+	if c.options.Start.Exact {
+		c.putUrgentFirst()
+	}
 	for object := range c.mirrors.Current().Objects(store.Selection{}, "") {
 		c.queue.push(object.Key())
 	}
+}
+
+// Remember lists the mirrors of the roster that the store lacks, until their clusters say otherwise.
+func (c *Controller) Remember(records map[string]mirror.Record) {
+	c.locked(func() {
+		c.records = records
+		for key := range records {
+			c.queue.push(key)
+		}
+	})
+	c.signal()
 }
 
 func (c *Controller) endTerm() {
@@ -166,8 +188,8 @@ func (c *Controller) endTerm() {
 	c.mirrors.HideHistory(nil)
 }
 
-// work recomputes one slice of the queue. It is neither busy nor drained while the queue must wait.
-func (c *Controller) work() (busy, drained bool) {
+// work recomputes one slice of the queue. It is not busy while the queue must wait.
+func (c *Controller) work() (busy, mayOpen bool) {
 	if c.replanning {
 		return false, false
 	}
@@ -188,8 +210,9 @@ func (c *Controller) work() (busy, drained bool) {
 			return false, true
 		}
 		c.reconcile(key)
+		c.beforeOpening--
 	}
-	return true, false
+	return true, c.beforeOpening <= 0
 }
 
 func (c *Controller) locked(work func()) {

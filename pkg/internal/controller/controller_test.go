@@ -15,8 +15,10 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/mirror"
 	"example.io/inputmirror/pkg/internal/plan"
 	"example.io/inputmirror/pkg/internal/source"
+	"example.io/inputmirror/pkg/internal/store"
 )
 
 const mirrors = v1alpha1.ResourceInputMirrors
@@ -196,6 +198,7 @@ func TestTheMirrorsConvergeAfterAnyEditsReloadsOutagesAndFailovers(t *testing.T)
 					w.shown()
 					before := w.mirrors.Get("team/a")
 					w.stop()
+					w.startAs = []Start{Takeover, Handover}[random.IntN(2)]
 					w.start()
 					require.Same(t, before, w.mirrors.Get("team/a"), "seed %d: a failover changed a mirror", seed)
 				default:
@@ -212,4 +215,57 @@ func TestTheMirrorsConvergeAfterAnyEditsReloadsOutagesAndFailovers(t *testing.T)
 			require.Equal(t, map[string]int{v1alpha1.ReasonDefinitionInvalid: 0}, w.status.Stats().MirrorsByReason)
 		})
 	}
+}
+
+func TestAHandoverServesBeforeItIsDoneButNeverAnOldDefinition(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const many = 6000
+		bulk := unit("bulk", entry("m-$(name)", "", "east"))
+		w := newWorld(t, bulk, unit("u", entry("z-removed", "a", "west"), entry("z-changed", "a", "west")))
+		w.set("west", "a", "old")
+		w.set("west", "b", "new")
+		for i := range many {
+			w.set("east", fmt.Sprint(i), "1")
+		}
+		w.stop()
+		w.configure(bulk, unit("u", entry("z-changed", "b", "west"), entry("z-added", "b", "west")))
+		w.startAs = Handover
+		// The Controller is held up halfway, so it opens early or never.
+		var observed atomic.Int64
+		goOn := make(chan struct{})
+		w.locked(func() {
+			w.onObserve = func() {
+				if observed.Add(1) == many/2 {
+					<-goOn
+				}
+			}
+		})
+		w.start()
+		assert.Nil(t, w.mirrors.Get("team/z-removed"))
+		assert.Equal(t, `"new"`, w.mirrors.Get("team/z-changed").Data().Text())
+		assert.Equal(t, `"new"`, w.mirrors.Get("team/z-added").Data().Text())
+		close(goOn)
+		assert.Len(t, w.shown(), many+2)
+	})
+}
+
+func TestARecordedMirrorIsListedUntilItsClusterAnswers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, unit("u", entry("$(name)", "", "east")))
+		w.set("east", "a", "1")
+		stored := w.mirrors.Get("team/a")
+		template := &mirror.Template{
+			Digest: stored.Label(v1alpha1.LabelDefinition), Spec: store.Decode[v1alpha1.InputMirror](stored).Spec,
+		}
+		w.stop()
+		w.mirrors, w.states["east"] = store.New(0), down(false)
+		w.records = map[string]mirror.Record{
+			"team/a": {Template: template, Source: inApps("a")}, "team/gone": {Template: template, Source: inApps("gone")},
+			"other/undefined": {Template: template, Source: inApps("undefined")},
+		}
+		w.start()
+		assert.Equal(t, map[string]string{"a": "ClusterUnreachable ", "gone": "ClusterUnreachable "}, w.shown())
+		w.setState("east", source.State{APIVersion: "v1"})
+		assert.Equal(t, map[string]string{"a": "Synced 1"}, w.shown())
+	})
 }

@@ -21,6 +21,7 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/definition"
+	"example.io/inputmirror/pkg/internal/mirror"
 	"example.io/inputmirror/pkg/internal/naming"
 	"example.io/inputmirror/pkg/internal/payload"
 	"example.io/inputmirror/pkg/internal/plan"
@@ -38,6 +39,8 @@ type world struct {
 	controller *Controller
 	status     *status.Status
 	stop       func()
+	startAs    Start
+	records    map[string]mirror.Record
 
 	// mu guards the fields below.
 	mu      sync.Mutex
@@ -50,10 +53,14 @@ type world struct {
 	onObserve func()
 }
 
+type reporter struct{ *status.Status }
+
+func (reporter) Listed(_, _ string) {}
+
 func newWorld(t *testing.T, units ...plan.Unit) *world {
 	w := &world{
 		t: t, mirrors: store.New(1 << 20), changed: make(chan struct{}), states: map[string]source.State{},
-		values: map[string]map[string]string{"east": {}, "west": {}},
+		values: map[string]map[string]string{"east": {}, "west": {}}, startAs: Takeover,
 	}
 	w.configure(units...)
 	w.start()
@@ -63,15 +70,19 @@ func newWorld(t *testing.T, units ...plan.Unit) *world {
 
 // start runs a new Controller on whatever the store holds.
 func (w *world) start() {
-	digests := sets.New[string]()
+	digests := map[string]string{}
+	for _, record := range w.records {
+		digests[record.Digest] = ""
+	}
 	for object := range w.mirrors.Current().Objects(store.Selection{}, "") {
-		digests.Insert(object.Label(v1alpha1.LabelDefinition))
+		digests[object.Label(v1alpha1.LabelDefinition)] = ""
 	}
 	w.status = status.New(w.mirrors, store.New(0), w, func(plan.Unit, string) {})
-	c := New(w.mirrors, w, w.status,
-		Options{DenialGrace: denialGrace, MaxPlanBytes: math.MaxInt64, StartTimeout: Takeover})
+	c := New(w.mirrors, w, reporter{w.status},
+		Options{DenialGrace: denialGrace, MaxPlanBytes: math.MaxInt64, Start: w.startAs})
+	c.Remember(w.records)
 	ctx, cancel := context.WithCancel(w.t.Context())
-	go c.Run(ctx, w, plan.Inherit(nil, digests), store.NextTerm(w.mirrors.Version(), time.Now()))
+	go c.Run(ctx, w, plan.Inherit(plan.Inheritance{Definitions: digests}), store.NextTerm(w.mirrors.Version(), time.Now()))
 	<-c.Opened()
 	w.controller, w.stop = c, func() {
 		cancel()

@@ -102,6 +102,11 @@ func removeFrom[K comparable](steps map[K][]*step, key K, s *step) {
 	}
 }
 
+// originOf returns the step that an object's data came from, or nil if that is not in the plan.
+func (x *index) originOf(o *store.Object) *step {
+	return x.byOrigin[originKey{o.Label(v1alpha1.LabelDefinition), o.Label(v1alpha1.LabelCluster)}]
+}
+
 func (g *group) keyOf(object types.NamespacedName) string {
 	return store.Key(g.Pattern.Render(naming.Values{SourceNamespace: object.Namespace, SourceName: object.Name}))
 }

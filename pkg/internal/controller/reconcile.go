@@ -1,8 +1,11 @@
 package controller
 
 import (
+	"cmp"
 	"time"
 	"unique"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/mirror"
@@ -16,7 +19,7 @@ func (c *Controller) reconcile(key string) {
 	if stored != nil {
 		previous = &mirror.Object{InputMirror: store.Decode[v1alpha1.InputMirror](stored), Data: stored.Data()}
 	}
-	outcome := c.decide(key, previous)
+	outcome := c.decide(key, previous, c.takeRecord(key, previous))
 
 	// A request looks at the store first, so there must be no moment when neither knows the key.
 	object := outcome.Object
@@ -34,23 +37,48 @@ func (c *Controller) reconcile(key string) {
 	if !withheld {
 		c.report.Withheld(key, "")
 	}
+	if !sameListing(previous, object) {
+		c.report.Listed(key, outcome.Cluster)
+	}
+}
+
+func sameListing(a, b *mirror.Object) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.Generation == b.Generation && a.Labels[v1alpha1.LabelDefinition] == b.Labels[v1alpha1.LabelDefinition]
+}
+
+// takeRecord returns the mirror as the roster has it, or nil. That is needed once, and only if none is stored.
+func (c *Controller) takeRecord(key string, previous *mirror.Object) *mirror.Object {
+	record, found := c.records[key]
+	delete(c.records, key)
+	if len(c.records) == 0 {
+		c.records = nil
+	}
+	if !found || previous != nil {
+		return nil
+	}
+	namespace, name := store.SplitKey(key)
+	return record.Object(types.NamespacedName{Namespace: namespace, Name: name}, time.Now())
 }
 
 // decide returns the outcome of the first claim to the key that has a mirror.
-func (c *Controller) decide(key string, previous *mirror.Object) (outcome mirror.Outcome) {
-	if c.claims[key] == nil && previous != nil {
-		c.adopt(key, &previous.Spec)
+func (c *Controller) decide(key string, previous, recorded *mirror.Object) (outcome mirror.Outcome) {
+	listed := cmp.Or(previous, recorded)
+	if c.claims[key] == nil && listed != nil {
+		c.adopt(key, &listed.Spec)
 	}
 	// An orphan had the name first, so it keeps it from any other claim.
-	isOrphan := previous != nil && c.plan.Orphans.Has(previous.Labels[v1alpha1.LabelDefinition])
+	isOrphan := listed != nil && c.plan.Orphans.Has(listed.Labels[v1alpha1.LabelDefinition])
 	c.setOrphan(key, isOrphan)
 	if isOrphan {
 		verdict := mirror.Verdict{Message: mirror.OrphanMessage}
-		outcome = mirror.Outcome{Exists: true, Object: mirror.Orphan(previous, time.Now()), Verdict: verdict}
-		previous = nil
+		outcome = mirror.Outcome{Exists: true, Object: mirror.Orphan(listed, time.Now()), Verdict: verdict}
+		previous, recorded = nil, nil
 	}
 	for m := c.claims[key]; m != nil; m = m.rival {
-		switch next := c.evaluate(m, previous); {
+		switch next := c.evaluate(m, previous, recorded != nil); {
 		case !next.Exists:
 			c.release(m)
 		case outcome.Exists:
@@ -58,7 +86,7 @@ func (c *Controller) decide(key string, previous *mirror.Object) (outcome mirror
 				Cluster: next.Cluster, Reason: v1alpha1.ReasonNameClash, Message: "another entry has the name " + key,
 			}))
 		default:
-			outcome, previous = next, nil
+			outcome, previous, recorded = next, nil, nil
 			c.count(m, unique.Make(next.Verdict))
 			m.copied = next.Copied
 		}
@@ -66,9 +94,9 @@ func (c *Controller) decide(key string, previous *mirror.Object) (outcome mirror
 	return outcome
 }
 
-func (c *Controller) evaluate(m *member, previous *mirror.Object) mirror.Outcome {
+func (c *Controller) evaluate(m *member, previous *mirror.Object, recorded bool) mirror.Outcome {
 	in := c.inputOf(m)
-	in.Previous, in.Existed = previous, previous != nil || m.verdict != noVerdict
+	in.Previous, in.Recorded, in.Existed = previous, recorded, previous != nil || recorded || m.verdict != noVerdict
 	return mirror.Next(in)
 }
 
@@ -121,10 +149,11 @@ func (c *Controller) setOrphan(key string, isOrphan bool) {
 }
 
 // hidesFromHistory is the one rule for the history. It shows replaced data only while the definition that showed it
-// still applies to its cluster, and this leader has read there and has not been refused since.
+// still applies to its cluster, and this leader, or one that handed over to it, has read there
+// and has not been refused since.
 func (c *Controller) hidesFromHistory(o *store.Object) bool {
-	s := c.byOrigin[originKey{o.Label(v1alpha1.LabelDefinition), o.Label(v1alpha1.LabelCluster)}]
-	if s == nil || !s.state.EverListed() || !s.state.DeniedSince.IsZero() {
+	s := c.originOf(o)
+	if s == nil || !s.state.EverListed() && !c.options.Start.Exact || !s.state.DeniedSince.IsZero() {
 		return true
 	}
 	// An earlier release may have shown more for the same definition.

@@ -7,19 +7,48 @@ import (
 
 	"example.io/inputmirror/pkg/internal/plan"
 	"example.io/inputmirror/pkg/internal/source"
+	"example.io/inputmirror/pkg/internal/store"
 )
 
-// StartTimeout is how long a Controller waits for first answers, so that clients do not see data come and go.
-type StartTimeout struct {
+// Start says how a term begins.
+type Start struct {
+	// These limit the wait for first answers, which keeps clients from seeing data come and go.
 	WithoutProgress, Total time.Duration
+	// Exact is set if the store is just as the last leader left it. It is then served while it is being recomputed.
+	Exact bool
 }
 
 var (
 	// ColdStart is for an empty store.
-	ColdStart = StartTimeout{WithoutProgress: 5 * time.Second, Total: 30 * time.Second}
+	ColdStart = Start{WithoutProgress: 5 * time.Second, Total: 30 * time.Second}
 	// Takeover is for a store that holds a copy, which is served for whatever has not answered.
-	Takeover = StartTimeout{WithoutProgress: time.Second, Total: 2 * time.Second}
+	Takeover = Start{WithoutProgress: time.Second, Total: 2 * time.Second}
+	// Handover is for a copy that has every change of a leader that has resigned.
+	Handover = Start{WithoutProgress: 250 * time.Millisecond, Total: 250 * time.Millisecond, Exact: true}
 )
+
+// putUrgentFirst lets the store open once the mirrors that this plan adds, removes or redefines are done.
+func (c *Controller) putUrgentFirst() {
+	rest := c.queue.keys
+	c.queue = keyQueue{}
+	for _, key := range rest {
+		if c.mirrors.Get(key) == nil {
+			c.queue.push(key)
+		}
+	}
+	for object := range c.mirrors.Current().Objects(store.Selection{}, "") {
+		origin := c.originOf(object)
+		if claim := c.claims[object.Key()]; origin == nil || claim != nil && claim.group != origin.group {
+			c.queue.push(object.Key())
+		}
+	}
+	// A small fleet is done in full, so that its counts and problems are right from the first read.
+	const smallFleet = 2000
+	c.beforeOpening = len(c.queue.keys) + smallFleet
+	for _, key := range rest {
+		c.queue.push(key)
+	}
+}
 
 // awaitFirstAnswers returns false if ctx ends first. For the first plan it waits as long as it takes.
 func (c *Controller) awaitFirstAnswers(ctx context.Context) bool {
@@ -62,6 +91,6 @@ func (c *Controller) waitLeft(started time.Time) time.Duration {
 	if !waiting {
 		return 0
 	}
-	timeout := c.options.StartTimeout
+	timeout := c.options.Start
 	return min(time.Until(progress.Add(timeout.WithoutProgress)), time.Until(started.Add(timeout.Total)))
 }

@@ -141,3 +141,27 @@ func TestAMirrorOverTheBudgetLosesItsDataAndStaysListed(t *testing.T) {
 		assert.Equal(t, dataOnly, Next(input(entry, next, live("local", ""))).Object == nil)
 	}
 }
+
+func TestARecordedMirrorIsListedUntilAClusterSaysThatItIsGone(t *testing.T) {
+	for name, edit := range map[string]func(*config.Mirror){
+		"dataOnly": func(m *config.Mirror) { m.DataOnly = true },
+		"selector": func(m *config.Mirror) { m.SourceResource.Selector = &metav1.LabelSelector{} },
+		"both":     func(m *config.Mirror) { m.DataOnly, m.SourceResource.Selector = true, &metav1.LabelSelector{} },
+	} {
+		entry := newEntry(edit)
+		for _, step := range []Step{
+			failed("local", v1alpha1.ReasonPending, 0, false), failed("local", v1alpha1.ReasonClusterUnreachable, 0, false),
+			failed("local", v1alpha1.ReasonForbidden, 1, false), failed("local", v1alpha1.ReasonKindNotServed, 1, false),
+		} {
+			in := input(entry, nil, step)
+			require.Nil(t, Next(in).Object, name)
+			in.Recorded, in.Existed = true, true
+			listed := Next(in).Object
+			require.NotNil(t, listed, "%s, %s", name, step.Fault.Reason)
+			assert.Equal(t, "false", listed.Labels[v1alpha1.LabelSynced])
+			assert.NotNil(t, Next(input(entry, listed, step)).Object, "%s, %s", name, step.Fault.Reason)
+			assert.Nil(t, Next(input(entry, listed, live("local", ""))).Object)
+			assert.Nil(t, Next(input(entry, listed, failed("local", v1alpha1.ReasonKindNotServed, grace, false))).Object)
+		}
+	}
+}

@@ -33,11 +33,17 @@ func (in *Input) answerOf(step *Step) answer {
 		return wrongScope
 	case step.Fault.Reason != v1alpha1.ReasonKindNotServed:
 		return cannotAnswer
-	case (step.EverListed() || in.isOrigin(step)) && !in.denialHasLasted(step):
+	case (step.EverListed() || in.isOrigin(step) || in.isUnconfirmed()) && !in.denialHasLasted(step):
 		return cannotAnswer // An API server that is starting says so of kinds that it has.
 	default:
 		return lacksKind
 	}
+}
+
+// isUnconfirmed reports whether the mirror is listed only because an earlier leader had it, from an unknown cluster.
+func (in *Input) isUnconfirmed() bool {
+	isListed := in.Recorded || in.Previous != nil && in.Previous.Data.IsZero()
+	return isListed && !in.SourceSeen && (in.Entry.SelectsMany() || in.Entry.DataOnly)
 }
 
 func (in *Input) denialHasLasted(step *Step) bool {

@@ -49,6 +49,8 @@ type Input struct {
 	Previous *Object
 	// Existed is whether the mirror existed, which a dataOnly one can without being served.
 	Existed bool
+	// Recorded is set if there is no Previous, and yet the roster says that the mirror was listed.
+	Recorded bool
 	// SourceSeen is false if the mirror was inherited, and no cluster has shown its source since.
 	SourceSeen bool
 	Now        time.Time
@@ -107,14 +109,13 @@ func (in *Input) wouldExtendLoop(shown content) bool {
 // staysListed reports whether a dataOnly mirror without data stays all the same. It does if the server has merely
 // lost or dropped the data, since a consumer would take a deletion to mean that the source is gone.
 func (in *Input) staysListed(verdict Verdict) bool {
-	if in.Previous == nil || verdict.Absent || !keepsLastKnown(verdict.Reason) {
+	if in.Previous == nil && !in.Recorded || verdict.Absent || !keepsLastKnown(verdict.Reason) {
 		return false
 	}
 	if origin := in.origin(); origin != nil {
 		return origin.limit() == source.OverBudget && !in.denialHasLasted(origin)
 	}
-	return in.Previous.Data.IsZero() &&
-		!slices.ContainsFunc(in.Steps, func(s Step) bool { return in.denialHasLasted(&s) })
+	return !slices.ContainsFunc(in.Steps, func(s Step) bool { return in.denialHasLasted(&s) })
 }
 
 func (in *Input) spec() v1alpha1.InputMirrorSpec {

@@ -31,7 +31,7 @@ func (p *Plan) resolveClusters(previous *Plan) []*Cluster {
 	}
 	// Dropping a cluster that may still be wanted would report its mirrors as deleted.
 	for name, before := range previous.Clusters {
-		isUnknown := before.inherited != nil && p.hasUnknownUnit()
+		isUnknown := before.inherited != nil && p.mayBeUnknown(before.Unit)
 		if rival := p.Clusters[name]; rival != nil && isUnknown && before.isConfigured() && rival.likeness(before) == 0 {
 			p.addProblem(rival.Unit, "cluster %s is left out, because a rejected unit may have declared it first", name)
 			delete(p.Clusters, name)

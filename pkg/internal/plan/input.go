@@ -38,9 +38,11 @@ type Unit struct {
 	Unknown bool
 }
 
-// hasUnknownUnit reports whether an earlier leader may have had definitions that are still wanted, and not here.
-func (in *Input) hasUnknownUnit() bool {
-	return len(in.Units) == 0 || slices.ContainsFunc(in.Units, func(u Unit) bool { return u.Unknown })
+// mayBeUnknown reports whether what an earlier leader had from this unit may still be wanted, and is not here.
+// An empty name stands for any unit.
+func (in *Input) mayBeUnknown(unit string) bool {
+	return len(in.Units) == 0 || in.Unconfigured != "" ||
+		slices.ContainsFunc(in.Units, func(u Unit) bool { return u.Unknown && (unit == "" || u.Name == unit) })
 }
 
 // Cluster is a configured or discovered cluster.

@@ -1,7 +1,7 @@
 // Package plan turns all that is declared into what to read, and decides who owns each name.
 //
 // Build is a pure function of the Input and the previous Plan, so it runs outside any lock. The previous Plan is
-// how "who had it first" is known. A new leader makes one from its copy of the last leader's objects, with Inherit.
+// how "who had it first" is known. A new leader makes one from its copy or the roster, with Inherit.
 package plan
 
 import (
@@ -43,6 +43,9 @@ type Plan struct {
 	Orphans sets.Set[string]
 	// Bytes estimates the memory that the groups, their watches and their named mirrors take.
 	Bytes int64
+
+	// inheritedUnits has the unit of each of the Orphans, as in an Inheritance.
+	inheritedUnits map[string]string
 }
 
 // Group is the mirrors of one definition that share one ordered list of clusters.
@@ -60,20 +63,39 @@ type Step struct {
 	Query   source.Query
 }
 
-// Inherit returns what stands in for the previous Plan on a new leader, given the MirrorClusters in its copy
-// and the definition labels of the mirrors there. Both are empty after a cold start.
-func Inherit(clusters []*v1alpha1.MirrorCluster, digests sets.Set[string]) *Plan {
-	p := &Plan{Input: &Input{}, Clusters: map[string]*Cluster{}, Orphans: digests}
-	for _, served := range clusters {
+// Inheritance is what a new leader knows of the last one's plan, from its copy or from the roster.
+type Inheritance struct {
+	Clusters []InheritedCluster
+	// Definitions has the unit of each definition that has mirrors, by digest. It is "" where that is not known.
+	Definitions map[string]string
+}
+
+// InheritedCluster is a MirrorCluster, and the unit that declared it if that is known.
+type InheritedCluster struct {
+	Name   string
+	Unit   string
+	Labels map[string]string
+	Spec   v1alpha1.MirrorClusterSpec
+}
+
+// Inherit returns what stands in for the previous Plan on a new leader. Of two clusters with one name, the last counts.
+func Inherit(from Inheritance) *Plan {
+	p := &Plan{
+		Input: &Input{}, Clusters: map[string]*Cluster{},
+		Orphans: sets.KeySet(from.Definitions), inheritedUnits: from.Definitions,
+	}
+	for _, known := range from.Clusters {
 		c := &Cluster{
-			Name: served.Name, Labels: served.Labels, DeclaredBy: served.Spec.DeclaredBy, Secret: served.Spec.SecretRef,
-			inherited: &served.Spec,
+			Name: known.Name, Unit: known.Unit, Labels: known.Labels,
+			DeclaredBy: known.Spec.DeclaredBy, Secret: known.Spec.SecretRef, inherited: &known.Spec,
 		}
-		c.Values, _ = config.DiscoveredValues(served.Name)
+		c.Values, _ = config.DiscoveredValues(known.Name)
 		if c.Secret != nil {
 			c.Values.ClusterNamespace = c.Secret.Namespace
 		}
-		p.Clusters[c.Name] = c
+		if c.Secret != nil || c.isConfigured() {
+			p.Clusters[c.Name] = c
+		}
 	}
 	return p
 }
@@ -85,8 +107,11 @@ func Build(in *Input, previous *Plan, maxBytes int64) *Plan {
 		Definitions: map[string][]*definition.Definition{}, Skipped: map[string][]v1alpha1.Problem{},
 		Problems: map[string][]string{}, Orphans: sets.New[string](),
 	}
-	if in.hasUnknownUnit() {
-		p.Orphans = previous.Orphans.Clone()
+	for digest := range previous.Orphans {
+		if in.mayBeUnknown(previous.inheritedUnits[digest]) {
+			p.Orphans.Insert(digest)
+			p.inheritedUnits = previous.inheritedUnits
+		}
 	}
 	clusters := p.resolveClusters(previous)
 	p.expandAll(p.resolveNames(previous), clusters, previous, maxBytes)

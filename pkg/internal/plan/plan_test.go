@@ -61,25 +61,22 @@ func discovered(shortName, namespace, secret string, created int64) Cluster {
 	}
 }
 
-func coldStart() *Plan { return Inherit(nil, sets.New[string]()) }
+func coldStart() *Plan { return Inherit(Inheritance{}) }
 
 func build(previous *Plan, in Input) *Plan { return Build(&in, previous, math.MaxInt64) }
 
 // failover returns what a new leader makes of the objects that the plan gave.
 func failover(p *Plan) *Plan {
-	var clusters []*v1alpha1.MirrorCluster
+	from := Inheritance{Definitions: map[string]string{}}
 	for _, c := range p.Clusters {
 		if c.DeclaredBy != "" {
-			clusters = append(clusters, &v1alpha1.MirrorCluster{
-				ObjectMeta: metav1.ObjectMeta{Name: c.Name, Labels: c.Labels}, Spec: c.Spec(),
-			})
+			from.Clusters = append(from.Clusters, InheritedCluster{Name: c.Name, Labels: c.Labels, Spec: c.Spec()})
 		}
 	}
-	digests := p.Orphans.Clone()
 	for _, g := range p.Groups {
-		digests.Insert(g.Digest)
+		from.Definitions[g.Digest] = ""
 	}
-	return Inherit(clusters, digests)
+	return Inherit(from)
 }
 
 // sources returns "cluster/source" by the name of each mirror.
@@ -242,4 +239,14 @@ func TestANameIsNotLostWhileItsUnitIsUnknownOrRenamed(t *testing.T) {
 		assert.Equal(t, map[string]string{"m": "east/first"}, sources(t, p))
 		assert.Equal(t, "renamed", p.Clusters["east"].Unit)
 	}
+}
+
+func TestTheRosterTellsARemovedDefinitionFromOneOfAnUnknownUnit(t *testing.T) {
+	configured := v1alpha1.MirrorClusterSpec{DeclaredBy: v1alpha1.DeclaredByConfiguration}
+	p := build(Inherit(Inheritance{
+		Definitions: map[string]string{"kept": "typo", "removed": "good", "deleted": "gone"},
+		Clusters:    []InheritedCluster{{Name: "kept", Unit: "typo", Spec: configured}, {Name: "removed", Unit: "good", Spec: configured}},
+	}), Input{Units: []Unit{unit("good"), {Name: "typo", Rejected: true, Unknown: true}}})
+	assert.Equal(t, sets.New("kept"), p.Orphans)
+	assert.Equal(t, sets.New("kept"), sets.KeySet(p.Clusters))
 }

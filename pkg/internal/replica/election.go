@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,24 +30,28 @@ type ElectionOptions struct {
 	componentconfig.LeaderElectionConfiguration
 	// Address is the host and port at which the other replicas reach this one.
 	Address string
-	Host    kubernetes.Interface
+	// SharesPort is set if another process may be listening at the Address too.
+	SharesPort bool
+	Host       kubernetes.Interface
 	// Identity returns this replica's credential on the host, which is also what it shows the leader.
 	Identity func() cluster.Access
 }
 
 // Election makes a Replica lead or follow.
 type Election struct {
-	replica *Replica
-	options ElectionOptions
-	lease   *lease
+	replica  *Replica
+	options  ElectionOptions
+	lease    *lease
+	hostname string
+	// hadLeader is set if a roster showed at the start that some replica has led before.
+	hadLeader bool
+	// restartElector makes the elector try at once.
+	restartElector atomic.Pointer[context.CancelFunc]
 
 	// copyCurrentAt is when the stores were last known to be the leader's, or nil if they never were.
 	copyCurrentAt atomic.Pointer[time.Time]
 	// following is set while a watch keeps them equal to the leader's.
 	following atomic.Bool
-	started   time.Time
-	// ready is set once this replica has a copy, leads, or has given up waiting for a first copy.
-	ready atomic.Bool
 
 	errorLog errorLog
 }
@@ -57,8 +62,8 @@ func NewElection(replica *Replica, options ElectionOptions) (*Election, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Election{replica: replica, options: options, started: time.Now()}
-	e.lease = &lease{election: e, identity: hostname + "_" + string(uuid.NewUUID())}
+	e := &Election{replica: replica, options: options, hostname: hostname}
+	e.lease = &lease{election: e, identity: hostname + "_" + string(uuid.NewUUID()), lastActivity: time.Now()}
 	_, err = e.newElector(func(context.Context) {})
 	return e, err
 }
@@ -77,6 +82,7 @@ func (e *Election) newElector(elected func(context.Context)) (*leaderelection.Le
 // Campaign leads whenever it is elected and follows otherwise, until ctx ends. It returns once it has handed
 // the Lease over, and goes on following until lifetime ends.
 func (e *Election) Campaign(ctx, lifetime context.Context) {
+	e.hadLeader = e.replica.options.Roster.Exists(ctx)
 	for {
 		stopFollowing := e.follow(lifetime)
 		if ctx.Err() != nil {
@@ -85,11 +91,10 @@ func (e *Election) Campaign(ctx, lifetime context.Context) {
 		// The elector would log each time that this replica delays a takeover as an error.
 		electing, stopElecting := context.WithCancel(klog.NewContext(ctx, logr.Discard()))
 		elected, finished := make(chan struct{}), make(chan struct{})
-		elector, _ := e.newElector(func(context.Context) { close(elected) }) // NewElection has checked the options.
 		go func() {
 			defer close(finished)
 			defer stopElecting()
-			elector.Run(electing)
+			e.runElector(electing, sync.OnceFunc(func() { close(elected) }))
 		}()
 		select {
 		case <-elected:
@@ -105,35 +110,68 @@ func (e *Election) Campaign(ctx, lifetime context.Context) {
 	}
 }
 
+// runElector returns when ctx ends or the Lease is lost.
+func (e *Election) runElector(ctx context.Context, elected func()) {
+	for restarted := true; restarted && ctx.Err() == nil; {
+		running, restart := context.WithCancel(ctx)
+		e.restartElector.Store(&restart)
+		elector, _ := e.newElector(func(context.Context) { elected() }) // NewElection has checked the options.
+		elector.Run(running)
+		restarted = running.Err() != nil
+		restart()
+	}
+}
+
+// isPredecessor reports whether the holder of a Lease with this replica's address is an earlier process of the
+// same Pod. That one is dead, or this one could not have its port.
+func (e *Election) isPredecessor(holder string) bool {
+	return !e.options.SharesPort && holder != e.lease.identity && strings.HasPrefix(holder, e.hostname+"_")
+}
+
 func (e *Election) lead(ctx context.Context, held *leadership) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(held.ctx, cancel)()
 
-	timeout := controller.ColdStart
-	if at := e.copyCurrentAt.Load(); at != nil && time.Since(*at) < 2*e.options.LeaseDuration.Duration {
-		timeout = controller.Takeover
+	start := controller.ColdStart
+	if e.hadCopyWithin(2 * e.options.LeaseDuration.Duration) {
+		start = controller.Takeover
+		if held.copyIsFinal {
+			start = controller.Handover
+		}
 	}
-	e.ready.Store(true)
+	term := held.term
+	if held.copyIsBehind {
+		for _, objects := range e.replica.byResource {
+			objects.Renumber(held.term)
+			term = max(term, objects.Version()+1)
+		}
+	}
 	klog.InfoS("This replica now leads", "term", held.term, "inheritedMirrors", e.replica.stores.Mirrors.Len())
 	// Check the clock too: after a pause, the process may get a request before its timers have fired.
 	holdsLease := func() bool { return time.Since(*held.renewed.Load()) < e.options.RenewDeadline.Duration }
-	e.replica.write(ctx, held.term, timeout, holdsLease)
+	served := e.replica.write(ctx, term, start, holdsLease)
+	held.ranToEnd = served && holdsLease()
 	klog.InfoS("This replica no longer leads", "term", held.term)
-	if e.replica.stores.Mirrors.Version() >= held.term {
+	if e.replica.stores.Mirrors.Version() >= term {
 		e.copyCurrentAt.Store(held.renewed.Load())
 	}
 }
 
+func (e *Election) hadCopyWithin(period time.Duration) bool {
+	at := e.copyCurrentAt.Load()
+	return at != nil && time.Since(*at) < period
+}
+
 // takeoverDelay is how long this replica waits before it takes a vacant Lease, given when the Lease was last written.
-func (e *Election) takeoverDelay(lastActivity time.Time) (wait time.Duration, eligible bool) {
+func (e *Election) takeoverDelay(lastActivity time.Time, isBehind bool) (wait time.Duration, eligible bool) {
 	declared, _ := e.replica.inputs.Latest()
 	eligible = declared != nil
 	duration := e.options.LeaseDuration.Duration
 	switch at := e.copyCurrentAt.Load(); {
 	case at == nil:
 		return duration, eligible
-	case e.following.Load(), lastActivity.Sub(*at) < duration/2:
+	case !isBehind && (e.following.Load() || lastActivity.Sub(*at) < duration/2):
 		return 0, eligible
 	default:
 		return duration / 2, eligible // The leader went on without it.
@@ -155,14 +193,16 @@ func (e *Election) readLease(ctx context.Context) (*coordinationv1.Lease, error)
 // Following reports whether this replica has a complete copy, which it is keeping current.
 func (e *Election) Following() bool { return e.following.Load() }
 
-// CheckReady fails only while a new replica fetches its first copy from a leader that is serving,
-// so that a rolling upgrade does not go on to stop that leader too soon.
+// CheckReady fails while another replica leads and this one has no copy of its stores. So requests go elsewhere,
+// and a rollout does not stop the only replica that has the data. With no leader all are ready, for the host's sake.
 func (e *Election) CheckReady(*http.Request) error {
-	const longestFetch = 20 * time.Second
-	if e.ready.Load() || time.Since(e.started) > longestFetch {
+	duration := e.options.LeaseDuration.Duration
+	// By then a leader would have renewed the Lease, and any replica with a copy would have taken a vacant one.
+	isLeaderless := e.lease.idleFor() > duration/2+e.options.RetryPeriod.Duration
+	if e.following.Load() || e.hadCopyWithin(duration) || e.lease.currentLeadership() != nil || isLeaderless {
 		return nil
 	}
-	return errors.New("fetching a copy of the mirrors from the leader")
+	return errors.New("this replica has no current copy of the leader's mirrors")
 }
 
 // errorLog logs the errors of each action, and skips one that repeats the last.

@@ -28,8 +28,10 @@ func TestTheReplicaWithTheBestCopyGoesFirst(t *testing.T) {
 	} {
 		e := electionWith(&fixedInputs{})
 		e.copyCurrentAt.Store(copyCurrentAt)
-		wait, eligible := e.takeoverDelay(lastRenewal)
+		wait, eligible := e.takeoverDelay(lastRenewal, false)
 		assert.True(t, eligible)
 		assert.Equal(t, want, wait)
+		wait, _ = e.takeoverDelay(lastRenewal, true)
+		assert.Equal(t, max(want, 4*time.Second), wait, "with a copy that is older than the Lease says")
 	}
 }

@@ -14,39 +14,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/audit"
-	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
-
-	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/cluster"
 )
-
-// WithForwarding sends reads to the leader while that is another replica. It must run after authorization:
-// the leader sees this replica's identity, not the caller's.
-func (r *Replica) WithForwarding(local http.Handler, serializer runtime.NegotiatedSerializer) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, in *http.Request) {
-		info, _ := request.RequestInfoFrom(in.Context())
-		if !info.IsResourceRequest || info.APIGroup != v1alpha1.GroupName || in.Method != http.MethodGet {
-			local.ServeHTTP(w, in)
-			return
-		}
-		// Two replicas that each take the other for the leader must not pass a request back and forth.
-		mayForward := in.Header.Get(cluster.PeerHeader) == ""
-		current := r.awaitRole(in.Context(),
-			func(current role) bool { return current.writer != nil || mayForward && current.leader != nil })
-		if current.leader == nil || !mayForward {
-			local.ServeHTTP(w, in)
-			return
-		}
-		current.leader.forward(w, in, info.Verb == "watch", func(err *apierrors.StatusError) {
-			// The leader is probably gone. Wait for the next one, so that the client does not use up its retries.
-			r.awaitRole(in.Context(), func(next role) bool { return next.leader != current.leader })
-			responsewriters.ErrorNegotiated(err, serializer, v1alpha1.SchemeGroupVersion, w, in)
-		})
-	})
-}
 
 var (
 	// A watch holds its buffer for as long as it lasts.
@@ -55,7 +25,8 @@ var (
 	silent       = log.New(io.Discard, "", 0)
 )
 
-func (l *leader) forward(w http.ResponseWriter, in *http.Request, isWatch bool, refuse func(*apierrors.StatusError)) {
+// forward returns an error only if it has written nothing.
+func (l *leader) forward(w http.ResponseWriter, in *http.Request, isWatch bool) (refusal *apierrors.StatusError) {
 	ctx, cancel := context.WithCancel(in.Context())
 	defer cancel()
 	proxy := &httputil.ReverseProxy{
@@ -79,8 +50,8 @@ func (l *leader) forward(w http.ResponseWriter, in *http.Request, isWatch bool, 
 			return nil
 		},
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
-			refusal, _ := errors.AsType[*apierrors.StatusError](err)
-			refuse(cmp.Or(refusal, errNotServing))
+			refusal, _ = errors.AsType[*apierrors.StatusError](err)
+			refusal = cmp.Or(refusal, errNotServing)
 		},
 	}
 	if signal := request.ServerShutdownSignalFrom(ctx); isWatch && signal != nil {
@@ -94,10 +65,11 @@ func (l *leader) forward(w http.ResponseWriter, in *http.Request, isWatch bool, 
 		}()
 	}
 	proxy.ServeHTTP(w, in.WithContext(ctx))
+	return refusal
 }
 
 // errRefusedByLeader turns the leader's 401 or 403 into a 503, since it refused this replica and not the caller.
-func errRefusedByLeader(code int) error {
+func errRefusedByLeader(code int) *apierrors.StatusError {
 	err := apierrors.NewServiceUnavailable(fmt.Sprintf("the leader answered HTTP %d to this replica's own identity", code))
 	err.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
 	return err

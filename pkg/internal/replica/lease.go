@@ -23,6 +23,10 @@ const (
 	addressAnnotation = v1alpha1.GroupName + "/address"
 	// termAnnotation lets a leader whose clock is behind still open a later term.
 	termAnnotation = v1alpha1.GroupName + "/term"
+	// versionAnnotation is that of the mirrors at the last renewal. A copy that is older has missed changes.
+	versionAnnotation = v1alpha1.GroupName + "/version"
+	// finalAnnotation is the last version of a leader that has resigned. A copy at that version lacks nothing.
+	finalAnnotation = v1alpha1.GroupName + "/final-version"
 )
 
 var errTakeoverDelayed = errors.New("a replica that is better prepared may want the Lease")
@@ -37,21 +41,25 @@ type lease struct {
 	// mu guards the fields below.
 	mu sync.Mutex
 	// observed is nil until the Lease has been seen to exist.
-	observed     *coordinationv1.Lease
-	lastActivity time.Time // when observed last changed
-	vacantSince  time.Time
-	highestTerm  uint64
+	observed                    *coordinationv1.Lease
+	lastActivity                time.Time // when observed last changed
+	vacantSince                 time.Time
+	highestTerm, highestVersion uint64
 	// leadership is set from a successful acquisition until resign.
 	leadership *leadership
 }
 
 // leadership is one period as the leader. It ends a renew deadline after the last successful renewal was sent.
 type leadership struct {
-	term    uint64
-	expiry  *time.Timer
-	ctx     context.Context
-	end     context.CancelFunc
-	renewed atomic.Pointer[time.Time]
+	term uint64
+	// At the start, the copy is known to have missed changes, or known to have them all, or neither.
+	copyIsBehind, copyIsFinal bool
+	// ranToEnd is set if the stores were being served, and live, when the leadership was given up.
+	ranToEnd bool
+	expiry   *time.Timer
+	ctx      context.Context
+	end      context.CancelFunc
+	renewed  atomic.Pointer[time.Time]
 }
 
 var _ resourcelock.Interface = (*lease)(nil)
@@ -70,11 +78,22 @@ func (l *lease) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.observe(current)
-	if l.leadership != nil && ptr.Deref(current.Spec.HolderIdentity, "") != l.identity {
+	if l.leadership != nil && holderOf(current) != l.identity {
 		l.leadership.end()
 	}
 	record := resourcelock.LeaseSpecToLeaderElectionRecord(&current.Spec)
 	return record, []byte(string(current.UID) + current.ResourceVersion), nil
+}
+
+func holderOf(current *coordinationv1.Lease) string {
+	return ptr.Deref(current.Spec.HolderIdentity, "")
+}
+
+// idleFor is the time since the Lease was last seen to change, or since the start.
+func (l *lease) idleFor() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return time.Since(l.lastActivity)
 }
 
 func (l *lease) observe(current *coordinationv1.Lease) {
@@ -82,8 +101,11 @@ func (l *lease) observe(current *coordinationv1.Lease) {
 		l.lastActivity, l.vacantSince = time.Now(), time.Time{}
 	}
 	term, _ := strconv.ParseUint(current.Annotations[termAnnotation], 10, 62)
-	l.observed, l.highestTerm = current, max(l.highestTerm, term)
+	version, _ := strconv.ParseUint(current.Annotations[versionAnnotation], 10, 62)
+	l.observed, l.highestTerm, l.highestVersion = current, max(l.highestTerm, term), max(l.highestVersion, version)
 }
+
+func (l *lease) ownVersion() uint64 { return l.election.replica.stores.Mirrors.Version() }
 
 func (l *lease) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	return l.write(ctx, record, true)
@@ -113,10 +135,14 @@ func (l *lease) write(ctx context.Context, record resourcelock.LeaderElectionRec
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	before := l.observed
 	l.observe(next)
 	left := l.election.options.RenewDeadline.Duration - time.Since(sent)
 	if l.leadership == nil {
-		l.leadership = &leadership{term: term}
+		l.leadership = &leadership{
+			term: term, copyIsBehind: l.ownVersion() < l.highestVersion,
+			copyIsFinal: !missing && before.Annotations[finalAnnotation] == strconv.FormatUint(l.ownVersion(), 10),
+		}
 		l.leadership.ctx, l.leadership.end = context.WithCancel(context.Background())
 		l.leadership.expiry = time.AfterFunc(left, l.leadership.end)
 	}
@@ -144,6 +170,8 @@ func (l *lease) prepare(
 	next.Spec = resourcelock.LeaderElectionRecordToLeaseSpec(&record)
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, addressAnnotation, l.election.options.Address)
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, termAnnotation, strconv.FormatUint(term, 10))
+	next.Annotations[versionAnnotation] = strconv.FormatUint(max(l.highestVersion, l.ownVersion()), 10)
+	delete(next.Annotations, finalAnnotation)
 	return next, term, err
 }
 
@@ -154,9 +182,9 @@ func (l *lease) checkTakeover(missing bool) error {
 		l.vacantSince = time.Now()
 	}
 	options := l.election.options
-	wait, eligible := l.election.takeoverDelay(l.lastActivity)
+	wait, eligible := l.election.takeoverDelay(l.lastActivity, l.ownVersion() < l.highestVersion)
 	switch {
-	case missing && l.observed == nil:
+	case missing && l.observed == nil && !l.election.hadLeader:
 		// It may have been deleted just now, and then its holder makes it again at the next renewal.
 		wait = 5 * options.RetryPeriod.Duration / 2
 	case missing:
@@ -188,8 +216,13 @@ func (l *lease) resign(ctx context.Context) error {
 	// A renewal that was cancelled on its way may have changed the Lease.
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		current, err := l.election.readLease(ctx)
-		if err == nil && ptr.Deref(current.Spec.HolderIdentity, "") == l.identity {
+		if err == nil && holderOf(current) == l.identity {
 			current.Spec.HolderIdentity = nil
+			if held.ranToEnd {
+				final := strconv.FormatUint(l.ownVersion(), 10)
+				metav1.SetMetaDataAnnotation(&current.ObjectMeta, versionAnnotation, final)
+				metav1.SetMetaDataAnnotation(&current.ObjectMeta, finalAnnotation, final)
+			}
 			_, err = l.election.leases().Update(ctx, current, metav1.UpdateOptions{})
 		}
 		if apierrors.IsNotFound(err) {

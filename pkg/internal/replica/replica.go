@@ -1,10 +1,10 @@
 // Package replica decides when this process writes the stores, and who answers reads when it does not.
 //
 // The aggregator may send each request to another replica, and consumers record resource versions, so
-// replicas must agree. One holds a Lease, watches the remotes and serves. The others authenticate and
-// authorize each request, forward it, and keep a copy of the stores through an ordinary watch. A new
-// leader carries on from its copy, so a failover changes no mirror. The price is that one process does
-// all the work.
+// replicas must agree. One holds a Lease, watches the remotes and writes. The others keep a copy of its stores
+// through a watch. Before one answers from its copy, it asks the leader for the current version and waits to
+// have reached it, so no client sees a step back. What a copy cannot answer is forwarded. A new leader carries
+// on from its copy, so a failover changes no mirror.
 package replica
 
 import (
@@ -17,20 +17,26 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/controller"
 	"example.io/inputmirror/pkg/internal/plan"
 	"example.io/inputmirror/pkg/internal/remote"
+	"example.io/inputmirror/pkg/internal/roster"
 	"example.io/inputmirror/pkg/internal/status"
 	"example.io/inputmirror/pkg/internal/store"
 	"example.io/inputmirror/pkg/registry"
 )
 
 // leaderWaitTimeout is how long a read waits for someone to answer it, before the client is told to retry.
-const leaderWaitTimeout = time.Second
+const leaderWaitTimeout = 2 * time.Second
 
 // Stores hold what is served.
 type Stores struct {
 	Mirrors, Clusters *store.Store
+}
+
+func (s Stores) byResource() map[string]*store.Store {
+	return map[string]*store.Store{v1alpha1.ResourceInputMirrors: s.Mirrors, v1alpha1.ResourceMirrorClusters: s.Clusters}
 }
 
 // Options apply to each term in which a Replica leads.
@@ -42,15 +48,19 @@ type Options struct {
 	MemoryBudget int64
 	// OnProblem is told which declarations of a unit are left out, and why.
 	OnProblem func(unit plan.Unit, problems string)
+	Roster    roster.Options
 }
 
 // Replica is the registry.Gate of one process.
 type Replica struct {
-	stores  Stores
-	inputs  controller.Inputs
-	options Options
+	stores     Stores
+	byResource map[string]*store.Store
+	inputs     controller.Inputs
+	options    Options
 	// controller is set while one runs, even before it serves.
 	controller atomic.Pointer[controller.Controller]
+	// copyLifetime ends soon after the stores have stopped following a leader. It is nil until they first have.
+	copyLifetime atomic.Pointer[context.Context]
 
 	// mu guards role and changed, which is closed when the role is replaced.
 	mu      sync.Mutex
@@ -64,11 +74,15 @@ type role struct {
 	writer *writer
 	// leader is set while another process is known to answer them.
 	leader *leader
+	// starting is set while this process leads, and has not begun to answer.
+	starting bool
 }
 
 // New returns a Replica that does not serve yet.
 func New(stores Stores, inputs controller.Inputs, options Options) *Replica {
-	return &Replica{stores: stores, inputs: inputs, options: options, changed: make(chan struct{})}
+	return &Replica{
+		stores: stores, byResource: stores.byResource(), inputs: inputs, options: options, changed: make(chan struct{}),
+	}
 }
 
 // RunAlone writes and serves until ctx ends, as the only replica there is.
@@ -89,22 +103,18 @@ func (r *Replica) currentRole() (role, <-chan struct{}) {
 	return r.role, r.changed
 }
 
-// awaitRole returns the role once it is acceptable, or as it is after leaderWaitTimeout.
-func (r *Replica) awaitRole(ctx context.Context, acceptable func(role) bool) role {
-	var timeout <-chan time.Time
+// awaitRole returns the role once it is acceptable, or as it is at the deadline.
+func (r *Replica) awaitRole(ctx context.Context, deadline time.Time, acceptable func(role) bool) role {
 	for {
 		current, changed := r.currentRole()
 		if acceptable(current) {
 			return current
 		}
-		if timeout == nil {
-			timeout = time.After(leaderWaitTimeout)
-		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
 			return current
-		case <-timeout:
+		case <-time.After(time.Until(deadline)):
 			return current
 		}
 	}
@@ -127,7 +137,10 @@ func (r *Replica) CheckLive(*http.Request) error {
 }
 
 // Enter implements registry.Gate.
-func (r *Replica) Enter(context.Context) (registry.Writer, error) {
+func (r *Replica) Enter(ctx context.Context) (registry.Writer, error) {
+	if view, found := ctx.Value(copyViewKey{}).(*copyView); found {
+		return view, nil
+	}
 	current, _ := r.currentRole()
 	if current.writer == nil || !current.writer.holdsLease() {
 		return nil, errNotServing

@@ -22,6 +22,7 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/store"
+	"example.io/inputmirror/pkg/registry"
 )
 
 var (
@@ -30,27 +31,37 @@ var (
 	errGone         = errors.New("the leader does not have the history after this copy")
 )
 
-// copyStore keeps objects equal to the leader's store until the watch ends, and calls caughtUp once they are.
+// standby keeps one store equal to the leader's.
+type standby struct {
+	resource string
+	objects  *store.Store
+	caughtUp func()
+	// While listing, objects are gathered in listed, and the old copy stays whole.
+	listing bool
+	listed  []*store.Object
+}
+
+// copy follows the leader until the watch ends, and calls caughtUp once the stores are equal.
 // It resumes where it can, which keeps the history from which clients resume after a failover.
-func copyStore(
-	ctx context.Context, leader *cluster.Connection, resource string, objects *store.Store, duration time.Duration,
-	caughtUp func(),
-) error {
-	s := &standby{objects: objects, caughtUp: caughtUp}
+func (s *standby) copy(ctx context.Context, leader *cluster.Connection, duration time.Duration, caughtUp func()) error {
+	s.caughtUp = caughtUp
+	defer func() { s.listed = nil }()
 	query := url.Values{
 		"watch":               {"true"},
 		"allowWatchBookmarks": {"true"},
 		"timeoutSeconds":      {strconv.Itoa(int(duration.Seconds()))},
 	}
-	path := "/apis/" + v1alpha1.SchemeGroupVersion.String() + "/" + resource
-	if version := objects.Version(); version > 0 {
+	path := "/apis/" + v1alpha1.SchemeGroupVersion.String() + "/" + s.resource
+	if version := s.objects.Version(); version > 0 && !s.listing {
 		resumable, err := hasHistory(ctx, leader, path, version)
 		if err != nil {
 			return err
 		}
 		if resumable {
 			query.Set("resourceVersion", strconv.FormatUint(version, 10))
-			return s.read(ctx, leader, path, query)
+			err := s.read(ctx, leader, path, query)
+			s.listing = errors.Is(err, errGone) // Resuming would only come to the same gap.
+			return err
 		}
 	}
 	query.Set("sendInitialEvents", "true")
@@ -62,9 +73,7 @@ func copyStore(
 // hasHistory asks for one object at the version. A watch would report a missing version only after HTTP 200.
 func hasHistory(ctx context.Context, leader *cluster.Connection, path string, version uint64) (bool, error) {
 	body, err := open(ctx, leader, path, url.Values{
-		"resourceVersion": {
-			strconv.FormatUint(version, 10),
-		},
+		"resourceVersion":      {strconv.FormatUint(version, 10)},
 		"resourceVersionMatch": {string(metav1.ResourceVersionMatchExact)},
 		"limit":                {"1"},
 	})
@@ -77,7 +86,12 @@ func hasHistory(ctx context.Context, leader *cluster.Connection, path string, ve
 }
 
 func open(ctx context.Context, leader *cluster.Connection, path string, query url.Values) (io.ReadCloser, error) {
-	response, err := leader.Send(ctx, path, query, nil)
+	request, err := leader.NewRequest(ctx, path, query, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set(registry.CopyHeader, "true")
+	response, err := leader.RoundTrip(request)
 	if err != nil {
 		return nil, cmp.Or[error](ctx.Err(), cluster.Classify(err))
 	}
@@ -93,14 +107,6 @@ func open(ctx context.Context, leader *cluster.Connection, path string, query ur
 	default:
 		return nil, fmt.Errorf("the leader answered HTTP %d to a read of %s", response.StatusCode, path)
 	}
-}
-
-type standby struct {
-	objects  *store.Store
-	caughtUp func()
-	// While listing, objects are gathered in listed, and the old copy stays whole.
-	listing bool
-	listed  []*store.Object
 }
 
 func (s *standby) read(ctx context.Context, leader *cluster.Connection, path string, query url.Values) error {
@@ -137,7 +143,8 @@ func wholeLines(data []byte, _ bool) (advance int, line []byte, err error) {
 
 func (s *standby) apply(line []byte) error {
 	opening, text, _ := bytes.Cut(bytes.TrimSuffix(line, []byte("}")), []byte(`","object":`))
-	switch eventType := watch.EventType(bytes.TrimPrefix(opening, []byte(`{"type":"`))); eventType {
+	opening, withdraws := bytes.CutPrefix(bytes.TrimPrefix(opening, []byte("{")), []byte(registry.WithdrawsMember))
+	switch eventType := watch.EventType(bytes.TrimPrefix(opening, []byte(`"type":"`))); eventType {
 	case watch.Added, watch.Modified, watch.Deleted:
 		object, err := store.ParseObject(text)
 		if err != nil {
@@ -147,15 +154,15 @@ func (s *standby) apply(line []byte) error {
 			s.listed = append(s.listed, object)
 			return nil
 		}
-		return s.objects.Replay(object, eventType == watch.Deleted)
+		return s.objects.Replay(object, eventType == watch.Deleted, withdraws)
 	case watch.Bookmark:
-		return s.applyBookmark(text)
+		return s.applyBookmark(text, withdraws)
 	default:
 		return errGone
 	}
 }
 
-func (s *standby) applyBookmark(text []byte) error {
+func (s *standby) applyBookmark(text []byte, withdraws bool) error {
 	var bookmark metav1.PartialObjectMetadata
 	if err := json.Unmarshal(text, &bookmark); err != nil {
 		return err
@@ -164,12 +171,15 @@ func (s *standby) applyBookmark(text []byte) error {
 	if err != nil {
 		return err
 	}
-	if !s.listing {
+	switch {
+	case s.listing:
+		s.objects.Replace(s.listed, version)
+		s.listing, s.listed = false, nil
+		s.caughtUp()
+	case withdraws:
+		s.objects.ReplaySweep(version)
+	default:
 		s.objects.Advance(version)
-		return nil
 	}
-	s.objects.Replace(s.listed, version)
-	s.listing, s.listed = false, nil
-	s.caughtUp()
 	return nil
 }

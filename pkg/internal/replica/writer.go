@@ -2,15 +2,14 @@ package replica
 
 import (
 	"context"
+	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
-	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/controller"
 	"example.io/inputmirror/pkg/internal/fleet"
 	"example.io/inputmirror/pkg/internal/plan"
+	"example.io/inputmirror/pkg/internal/roster"
+	"example.io/inputmirror/pkg/internal/source"
 	"example.io/inputmirror/pkg/internal/status"
-	"example.io/inputmirror/pkg/internal/store"
 )
 
 // writer is the registry.Writer of one term.
@@ -22,43 +21,64 @@ type writer struct {
 
 func (w *writer) Stopped() <-chan struct{} { return w.stopped }
 
-// write puts a term's fleet, controller and status together. It returns after their last write.
-func (r *Replica) write(ctx context.Context, term uint64, timeout controller.StartTimeout, holdsLease func() bool) {
+// reporter tells the status and the roster what the controller has done.
+type reporter struct {
+	*status.Status
+	roster *roster.Roster
+}
+
+func (r reporter) Listed(key, cluster string) { r.roster.Changed(key, cluster) }
+
+func (r reporter) Planned(p *plan.Plan) {
+	r.Status.Planned(p)
+	r.roster.Planned(p)
+}
+
+// write puts a term's fleet, controller, status and roster together. It returns after their last change to the
+// stores, and reports whether it got as far as serving them.
+func (r *Replica) write(ctx context.Context, term uint64, start controller.Start, holdsLease func() bool) (served bool) {
 	ctx, cancel := whileTrue(ctx, holdsLease)
 	defer cancel()
+	r.setRole(role{starting: true})
 	clusters := fleet.New(ctx, r.options.Remote, r.options.MemoryBudget)
-	report := status.New(r.stores.Mirrors, r.stores.Clusters, clusters, r.options.OnProblem)
+	report := reporter{
+		status.New(r.stores.Mirrors, r.stores.Clusters, clusters, r.options.OnProblem),
+		roster.New(r.options.Roster, r.stores.Mirrors),
+	}
+	began, isCold := time.Now(), start == controller.ColdStart
+	recorded := r.loadRoster(ctx, report.roster, isCold)
+	start.Total -= time.Since(began)
 	mirrors := controller.New(r.stores.Mirrors, clusters, report, controller.Options{
-		DenialGrace: r.options.DenialGrace, MaxPlanBytes: r.options.MemoryBudget / 2, StartTimeout: timeout,
+		DenialGrace: r.options.DenialGrace, MaxPlanBytes: r.options.MemoryBudget / 2, Start: start,
 	})
+	remember := func(contents *roster.Contents) {
+		if isCold { // A recent copy knows better than the roster.
+			mirrors.Remember(contents.Mirrors)
+		}
+	}
+	remember(recorded)
 	clusters.Listen(mirrors)
 	r.controller.Store(mirrors)
 	defer r.controller.Store(nil)
-	go mirrors.Run(ctx, r.inputs, r.inheritedPlan(), term)
+	go mirrors.Run(ctx, r.inputs, r.inheritedPlan(recorded.Inheritance, isCold), term)
 
-	w := &writer{Status: report, holdsLease: holdsLease, stopped: make(chan struct{})}
+	w := &writer{Status: report.Status, holdsLease: holdsLease, stopped: make(chan struct{})}
 	defer close(w.stopped)
 	select {
 	case <-mirrors.Opened():
+		served = true
 		report.Open(term)
 		r.setRole(role{writer: w})
+		go report.roster.Run(ctx, func(cluster string) bool {
+			health, _ := clusters.Status(cluster)
+			return health.Fault != source.Fault{}
+		}, remember)
 		report.Run(ctx)
 	case <-ctx.Done():
 	}
 	r.setRole(role{})
 	<-mirrors.Stopped()
-}
-
-func (r *Replica) inheritedPlan() *plan.Plan {
-	var clusters []*v1alpha1.MirrorCluster
-	for object := range r.stores.Clusters.Current().Objects(store.Selection{}, "") {
-		clusters = append(clusters, store.Decode[v1alpha1.MirrorCluster](object))
-	}
-	digests := sets.New[string]()
-	for object := range r.stores.Mirrors.Current().Objects(store.Selection{}, "") {
-		digests.Insert(object.Label(v1alpha1.LabelDefinition))
-	}
-	return plan.Inherit(clusters, digests)
+	return served
 }
 
 // checkedContext checks its condition on each call to Err. A process that was paused may find

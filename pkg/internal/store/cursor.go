@@ -2,8 +2,12 @@ package store
 
 import "k8s.io/apimachinery/pkg/watch"
 
-// readBatch bounds how long a reader holds the store's lock.
-const readBatch = 256
+const (
+	// readBatch bounds how long a reader holds the store's lock.
+	readBatch = 256
+	// BatchBytes is the size at which a batch of events ends, since a client that stalls keeps it in memory.
+	BatchBytes = 256 << 10
+)
 
 // Event is a change as one Selection sees it.
 type Event struct {
@@ -11,6 +15,8 @@ type Event struct {
 	Object *Object
 	// Version is that of the change. For a deletion it is later than the object's.
 	Version uint64
+	// Withdraws is set if the change hid data from the history.
+	Withdraws bool
 }
 
 // Cursor is one watcher's place in the log. It is for one goroutine.
@@ -18,6 +24,9 @@ type Event struct {
 // A cursor that has read everything is idle, and is indexed by its scope. Only a change in that scope wakes it.
 // Changes elsewhere cannot make it expire, so idle watchers add nothing to the cost of a write.
 type Cursor struct {
+	// Bookmarks asks for a Bookmark event, with no Object, for each change that only moves the version.
+	Bookmarks bool
+
 	store     *Store
 	selection Selection
 	ready     chan struct{}
@@ -32,7 +41,8 @@ type Cursor struct {
 func (s *Store) Resume(selection Selection, version uint64) (*Cursor, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if _, err := s.log.after(version); err != nil || version < s.floors[selection.scope.namespace].resume {
+	floor := max(s.floors[selection.scope.namespace].resume, s.copyFloor)
+	if _, err := s.log.after(version); err != nil || version < floor {
 		return nil, ErrExpired
 	}
 	return s.Follow(selection, version), nil
@@ -54,19 +64,35 @@ func (c *Cursor) Ready() <-chan struct{} { return c.ready }
 func (c *Cursor) Read(events []Event) ([]Event, uint64, error) {
 	version, err := c.fillBatch()
 	for _, change := range c.batch {
-		was, is := c.selection.matches(change.previous), c.selection.matches(change.next)
-		switch {
-		case was && is:
-			events = append(events, Event{watch.Modified, change.next, change.version})
-		case is:
-			events = append(events, Event{watch.Added, change.next, change.version})
-		case was:
-			events = append(events, Event{watch.Deleted, change.previous, change.version})
+		event := c.eventOf(change)
+		if event.Object != nil && event.Object.evicted {
+			err = ErrExpired
+		}
+		if event.Type != "" {
+			events = append(events, event)
 		}
 	}
 	clear(c.batch)
 	c.batch = c.batch[:0]
 	return events, version, err
+}
+
+// eventOf returns an event with no Type for a change that the selection does not see.
+func (c *Cursor) eventOf(change change) Event {
+	event := Event{Object: change.next, Version: change.version, Withdraws: change.withdraws}
+	switch was, is := c.selection.matches(change.previous), c.selection.matches(change.next); {
+	case was && is:
+		event.Type = watch.Modified
+	case is:
+		event.Type = watch.Added
+	case was:
+		event.Type, event.Object = watch.Deleted, change.previous
+	case change.previous == nil && change.next == nil:
+		event.Type = watch.Bookmark
+	default:
+		event.Object = nil
+	}
+	return event
 }
 
 func (c *Cursor) fillBatch() (uint64, error) {
@@ -80,15 +106,17 @@ func (c *Cursor) fillBatch() (uint64, error) {
 	if err != nil || c.after < s.floors[c.selection.scope.namespace].resume {
 		return 0, ErrExpired
 	}
-	for _, change := range unread[:min(len(unread), readBatch)] {
-		if key, ok := change.key(); ok && c.selection.scope.contains(key) {
+	var bytes int64
+	for i, change := range unread {
+		if i == readBatch || bytes >= BatchBytes {
+			c.signal()
+			return c.after, nil
+		}
+		if key, ok := change.key(); ok && c.selection.scope.contains(key) || !ok && c.Bookmarks {
 			c.batch = append(c.batch, change)
+			bytes += max(change.previous.Size(), change.next.Size())
 		}
 		c.after = change.version
-	}
-	if len(unread) > readBatch {
-		c.signal()
-		return c.after, nil
 	}
 	c.idle = true
 	if s.idleCursors[c.selection.scope] == nil {

@@ -17,7 +17,11 @@ type change struct {
 	version        uint64
 	previous, next *Object
 	unixSeconds    int64
+	// withdraws is set if the change hid data from the history: its previous object's, or with none, any older.
+	withdraws bool
 }
+
+func compareVersion(c change, version uint64) int { return cmp.Compare(c.version, version) }
 
 func (c change) key() (string, bool) {
 	if object := cmp.Or(c.next, c.previous); object != nil {
@@ -41,6 +45,9 @@ type log struct {
 	// bytes estimates the memory that the changes hold. Data that many objects shared is counted once.
 	bytes    int64
 	dataUses map[payload.Payload]int
+	// replaced is by key, and hotObjects counts those in it that are hot. See hot.go.
+	replaced   map[string]*replacedVersions
+	hotObjects int64
 }
 
 // account adds a change to bytes, or with a sign of -1 takes it away.
@@ -77,9 +84,7 @@ func (l *log) after(version uint64) ([]change, error) {
 	if version == l.start {
 		return l.changes, nil
 	}
-	i, found := slices.BinarySearchFunc(l.changes, version, func(c change, version uint64) int {
-		return cmp.Compare(c.version, version)
-	})
+	i, found := slices.BinarySearchFunc(l.changes, version, compareVersion)
 	if !found {
 		return nil, ErrExpired
 	}
@@ -97,6 +102,9 @@ func (l *log) dropWhile(unwanted func(oldest change) bool) {
 	for len(l.changes) > 0 && unwanted(l.changes[0]) {
 		l.start = l.changes[0].version
 		l.account(l.changes[0], -1)
+		if key, ok := l.changes[0].key(); ok {
+			l.untrack(key, l.start)
+		}
 		l.changes[0] = change{}
 		l.changes = l.changes[1:]
 	}

@@ -25,6 +25,7 @@ type Object struct {
 	data        payload.Payload
 	bloom       bloomFilter
 	metadataEnd int32 // in body
+	evicted     bool
 }
 
 // Key returns the key of the object with this namespace, which may be empty, and name.
@@ -108,21 +109,39 @@ func (o *Object) AppendMetadata(dst []byte, version uint64) []byte {
 // AppendMembers appends the object's JSON from "metadata" to the closing brace, as of version.
 // The caller has opened the object and written its type.
 func (o *Object) AppendMembers(dst []byte, version uint64) []byte {
+	dst, data, rest := o.AppendUpToData(dst, version)
+	return append(append(dst, data...), rest...)
+}
+
+// AppendUpToData is AppendMembers for a caller that writes the data without copying it. data and rest follow.
+func (o *Object) AppendUpToData(dst []byte, version uint64) (_ []byte, data, rest string) {
 	dst = append(append(o.AppendMetadata(dst, version), o.body[o.metadataEnd:]...), o.tail.Text()...)
 	if o.data.IsZero() {
-		return dst
+		return dst, "", ""
 	}
 	dst = dst[:len(dst)-len(objectClosing)]
 	if dst[len(dst)-1] != '{' {
 		dst = append(dst, ',')
 	}
-	dst = append(dst, dataOpening...)
-	return append(append(dst, o.data.Text()...), objectClosing...)
+	return append(dst, dataOpening...), o.data.Text(), objectClosing
 }
 
 func (o *Object) sameContent(other *Object) bool {
 	return o.data == other.data && o.tail == other.tail && o.labels == other.labels && o.body == other.body &&
 		o.opening == other.opening
+}
+
+// MetadataSize is the length of the metadata's JSON.
+func (o *Object) MetadataSize() int64 {
+	return int64(len(o.opening) + len(o.labels) + int(o.metadataEnd))
+}
+
+// Size estimates the memory that the object holds. It is 0 for nil.
+func (o *Object) Size() int64 {
+	if o == nil {
+		return 0
+	}
+	return o.sizeWithoutData() + int64(len(o.data.Text()))
 }
 
 // sizeWithoutData estimates the memory that the object holds beside its data.

@@ -54,9 +54,11 @@ func ParseObject(text []byte) (*Object, error) {
 
 // Replace makes the store hold these objects at this version, with no history.
 func (s *Store) Replace(objects []*Object, version uint64) {
-	tree, bytesWithoutData := newTree(), int64(0)
+	tree := newTree()
+	var bytes, bytesWithoutData int64
 	for _, object := range objects {
 		tree.ReplaceOrInsert(object)
+		bytes += object.Size()
 		bytesWithoutData += object.sizeWithoutData()
 	}
 	s.mu.Lock()
@@ -65,23 +67,47 @@ func (s *Store) Replace(objects []*Object, version uint64) {
 		s.wakeScope(affected) // Their next Read returns ErrExpired.
 	}
 	s.objects, s.bytesWithoutData, s.log = tree, bytesWithoutData, log{start: version}
-	s.snapshots, s.floors = nil, nil
+	s.current, s.kept, s.floors, s.copyFloor = nil, nil, nil, 0
+	s.replacedBytes.Add(s.bytes.Swap(bytes))
 	s.wakeWaiters()
 }
 
-// Replay makes a change that the other store made, given the object of its watch event.
-// It withdraws nothing: a copy is not served, and the writer that takes it over calls HideHistory first.
-func (s *Store) Replay(object *Object, deleted bool) error {
+// Renumber gives every object a new version, after this one, and drops the history. It is for a copy that has
+// missed changes: clients may have seen later versions of its objects, and must not see those fall.
+func (s *Store) Renumber(version uint64) {
+	var objects []*Object
+	for object := range s.Current().Objects(Selection{}, "") {
+		renumbered := *object
+		version++
+		renumbered.version = version
+		objects = append(objects, &renumbered)
+	}
+	s.Replace(objects, version)
+}
+
+// Replay makes the change of an Event of the other store. For a deletion, the object has the Event's version.
+func (s *Store) Replay(object *Object, deleted, withdraws bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if object.version <= s.log.latest() {
 		return fmt.Errorf("version %d does not follow %d", object.version, s.log.latest())
 	}
 	previous, _ := s.objects.Get(object)
-	c := change{version: object.version, previous: previous}
+	c := change{version: object.version, previous: previous, withdraws: withdraws}
 	if !deleted {
 		c.next = object
 	}
 	s.commit(c)
 	return nil
+}
+
+// ReplaySweep follows a HideHistory of the other store that hid something. Which objects is not known here,
+// so all earlier versions expire for new requests.
+func (s *Store) ReplaySweep(version uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if version > s.log.latest() {
+		s.copyFloor = s.log.latest()
+		s.commit(change{version: version, withdraws: true})
+	}
 }

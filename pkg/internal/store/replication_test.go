@@ -59,8 +59,8 @@ func TestACopyKeepsTheHistorySinceItWasMade(t *testing.T) {
 	_, _, err = before.Read(nil)
 	require.ErrorIs(t, err, ErrExpired, "a watcher does not skip to the new copy")
 
-	require.NoError(t, s.Replay(copyOf(t, sample("d", `{"n":2}`, v1alpha1.InputMirrorStatus{}), 11), false))
-	require.Error(t, s.Replay(copyOf(t, sample("d", `{"n":3}`, v1alpha1.InputMirrorStatus{}), 11), false))
+	require.NoError(t, s.Replay(copyOf(t, sample("d", `{"n":2}`, v1alpha1.InputMirrorStatus{}), 11), false, false))
+	require.Error(t, s.Replay(copyOf(t, sample("d", `{"n":3}`, v1alpha1.InputMirrorStatus{}), 11), false, false))
 	_, err = s.At(10, "")
 	require.NoError(t, err)
 }

@@ -8,13 +8,15 @@ import (
 	"k8s.io/utils/third_party/forked/golang/btree"
 )
 
-// maxCachedSnapshots bounds the cache that saves a paginated list from rebuilding its snapshot for each page.
-const maxCachedSnapshots = 8
+const maxKeptSnapshots = 64
 
 // Snapshot is the collection at one version.
 type Snapshot struct {
 	version uint64
 	objects *btree.BTree[*Object]
+	// pinnedBytes is the size of the objects that it holds and the store no longer does.
+	// Once the snapshot is shared, the store's lock guards it.
+	pinnedBytes int64
 
 	// remaining remembers, by key range, how many objects a page left, so that paging does not count them again.
 	remaining sync.Map
@@ -24,62 +26,76 @@ type Snapshot struct {
 func (s *Store) Current() *Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if cached := s.cachedSnapshot(s.log.latest()); cached != nil {
-		return cached
+	if s.current == nil {
+		s.current = &Snapshot{version: s.log.latest(), objects: s.objects.Clone()}
 	}
-	snapshot := &Snapshot{version: s.log.latest(), objects: s.objects.Clone()}
-	s.cacheSnapshot(snapshot)
-	return snapshot
+	return s.current
 }
 
 // At returns the collection as it was at version, or ErrExpired. Only the namespace may be read from it,
-// or all if that is empty.
+// or all if that is empty. Some of its objects may be Evicted.
 func (s *Store) At(version uint64, namespace string) (*Snapshot, error) {
-	s.mu.Lock()
-	if version < s.floors[namespace].snapshot {
-		s.mu.Unlock()
-		return nil, ErrExpired
-	}
-	if cached := s.cachedSnapshot(version); cached != nil {
-		s.mu.Unlock()
-		return cached, nil
-	}
-	later, err := s.log.after(version)
-	if err != nil {
-		s.mu.Unlock()
-		return nil, ErrExpired
-	}
-	later = slices.Clone(later)
-	snapshot := &Snapshot{version: version, objects: s.objects.Clone()}
-	s.mu.Unlock()
-
+	snapshot, later, err := s.startSnapshot(version, namespace)
 	for _, c := range slices.Backward(later) {
 		apply(snapshot.objects, c.next, c.previous)
+		if c.previous != nil && c.previous.version <= version {
+			snapshot.pinnedBytes += c.previous.Size()
+		}
 	}
+	return snapshot, err
+}
 
+// startSnapshot returns a snapshot, and the changes to undo in it.
+func (s *Store) startSnapshot(version uint64, namespace string) (*Snapshot, []change, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.cacheSnapshot(snapshot)
+	later, err := s.log.after(version)
+	if err != nil || version < max(s.floors[namespace].snapshot, s.copyFloor) {
+		return nil, nil, ErrExpired
+	}
+	if i := slices.IndexFunc(s.kept, func(kept *Snapshot) bool { return kept.version == version }); i >= 0 {
+		return s.kept[i], nil, nil
+	}
+	return &Snapshot{version: version, objects: s.objects.Clone()}, slices.Clone(later), nil
+}
+
+// Keep says that more pages of a snapshot will be asked for. That spares them undoing the log, and they still
+// find the version of a hot object that the log has lost.
+func (s *Store) Keep(snapshot *Snapshot) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.kept = append(slices.DeleteFunc(s.kept, func(kept *Snapshot) bool { return kept == snapshot }), snapshot)
 	s.dropExpiredSnapshots()
-	return snapshot, nil
 }
 
-func (s *Store) cachedSnapshot(version uint64) *Snapshot {
-	if i := slices.IndexFunc(s.snapshots, func(cached *Snapshot) bool { return cached.version == version }); i >= 0 {
-		return s.snapshots[i]
+// Keeps reports whether At would return a kept snapshot.
+func (s *Store) Keeps(version uint64, namespace string) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return version >= max(s.floors[namespace].snapshot, s.copyFloor) &&
+		slices.ContainsFunc(s.kept, func(kept *Snapshot) bool { return kept.version == version })
+}
+
+// notePinned charges an object that has been replaced to the kept snapshots which hold it.
+func (s *Store) notePinned(replaced *Object) {
+	for _, kept := range s.kept {
+		if replaced != nil && replaced.version <= kept.version {
+			kept.pinnedBytes += replaced.Size()
+		}
 	}
-	return nil
 }
 
-func (s *Store) cacheSnapshot(snapshot *Snapshot) {
-	if len(s.snapshots) == maxCachedSnapshots {
-		s.snapshots = slices.Delete(s.snapshots, 0, 1)
-	}
-	s.snapshots = append(s.snapshots, snapshot)
-}
-
+// dropExpiredSnapshots also keeps the rest within their limits. The least recently used go first.
 func (s *Store) dropExpiredSnapshots() {
-	s.snapshots = slices.DeleteFunc(s.snapshots, func(cached *Snapshot) bool { return cached.version < s.log.start })
+	s.kept = slices.DeleteFunc(s.kept, func(kept *Snapshot) bool { return kept.version < s.log.start })
+	var pinned int64
+	for i, kept := range slices.Backward(s.kept) {
+		pinned += kept.pinnedBytes
+		if pinned > s.historyBytes/2 || len(s.kept)-i > maxKeptSnapshots {
+			s.kept = slices.Delete(s.kept, 0, i+1)
+			return
+		}
+	}
 }
 
 // Version returns the version of the collection that the snapshot shows.

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -24,6 +25,9 @@ var ErrExpired = errors.New("the version is not in the store's history")
 
 // Store is safe for one writer and any number of readers.
 type Store struct {
+	// bytes is the Size of all objects, and replacedBytes that of all which have ever been replaced or deleted.
+	bytes, replacedBytes atomic.Int64
+
 	// mu guards the fields below, and the position and idle flag of every Cursor.
 	mu      sync.RWMutex
 	objects *btree.BTree[*Object]
@@ -35,10 +39,16 @@ type Store struct {
 	// hidden is the writer's rule for what the history may not show, or nil.
 	hidden func(*Object) bool
 	sweep  *sweep
+	// copiesUntold is set from when a sweep has hidden something until a change has said so.
+	copiesUntold bool
 	// floors is by namespace, with "" for requests that span all.
 	floors map[string]versionFloor
+	// copyFloor is the oldest version that a copy may be read at. See ReplaySweep.
+	copyFloor uint64
 
-	snapshots   []*Snapshot
+	// current is the snapshot of the latest version, if one has been asked for. kept are those that are being paged.
+	current     *Snapshot
+	kept        []*Snapshot
 	idleCursors map[scope]map[*Cursor]struct{}
 	advanced    chan struct{} // closed at the next change, if anyone waits
 }
@@ -66,12 +76,25 @@ func (s *Store) Version() uint64 {
 	return s.log.latest()
 }
 
+// Oldest returns the version at which the history begins.
+func (s *Store) Oldest() uint64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.log.start
+}
+
 // Len returns the number of objects.
 func (s *Store) Len() int {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.objects.Len()
 }
+
+// Bytes estimates the memory of the current objects, as if they shared nothing.
+func (s *Store) Bytes() int64 { return s.bytes.Load() }
+
+// ReplacedBytes is the size of all objects that have ever been replaced or deleted.
+func (s *Store) ReplacedBytes() int64 { return s.replacedBytes.Load() }
 
 // Get returns the object with the key, or nil.
 func (s *Store) Get(key string) *Object {
@@ -146,11 +169,19 @@ func (s *Store) commit(c change) {
 	}
 	if key, ok := c.key(); ok {
 		s.wakeCursors(key)
+	} else {
+		s.wakeScope(scope{}) // Copies must learn of it.
 	}
-	if s.isWithdrawn(c.previous, c.next) {
+	s.bytes.Add(c.next.Size() - c.previous.Size())
+	s.replacedBytes.Add(c.previous.Size())
+	s.current = nil
+	s.notePinned(c.previous)
+	if c.previous != nil && (c.withdraws || s.isWithdrawn(c.previous, c.next)) {
+		c.withdraws = true
 		s.withdraw(&c)
 	}
 	s.log.append(c, s.historyBytes+s.bytesWithoutData+s.bytesWithoutData/4)
+	s.log.track(c, s.historyBytes)
 	s.dropExpiredSnapshots()
 	s.wakeWaiters()
 }

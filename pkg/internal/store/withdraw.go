@@ -49,6 +49,10 @@ func (s *Store) SweepHistory() (more bool) {
 		s.sweep.before = s.log.changes[start].version
 		return true
 	}
+	if s.copiesUntold {
+		s.copiesUntold = false
+		s.commit(change{version: s.log.latest() + 1, withdraws: true})
+	}
 	s.sweep = nil
 	return false
 }
@@ -66,7 +70,7 @@ func (s *Store) sweepChange(c *change) {
 	}
 	if original := c.previous; s.isWithdrawn(original, current) {
 		s.withdraw(c)
-		s.sweep.redacted[original] = c.previous
+		s.sweep.redacted[original], s.copiesUntold = c.previous, true
 	}
 	s.log.account(*c, 1)
 }
@@ -89,7 +93,7 @@ func (s *Store) withdraw(c *change) {
 		old := s.floors[affected]
 		s.floors[affected] = versionFloor{max(old.snapshot, c.version), max(old.resume, c.previous.version)}
 	}
-	c.previous, s.snapshots = c.previous.redacted(), nil
+	c.previous = c.previous.redacted()
 }
 
 func (o *Object) showsAllOf(other *Object) bool {

@@ -1,0 +1,77 @@
+package apiserver
+
+import (
+	"cmp"
+	"context"
+	"hash/maphash"
+	"math"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/readers"
+	"example.io/inputmirror/pkg/internal/store"
+)
+
+// newLimiter gives readers what the mirrors leave of the budget, and an eighth of it even when they leave less.
+func (o *Options) newLimiter(mirrors *store.Store, budget int64) *readers.Limiter {
+	return readers.NewLimiter(readers.Options{
+		MaxRequests: cmp.Or(int64(o.run.MaxRequestsInFlight), math.MaxInt64),
+		// A leader's indexes and source objects add about half to the store.
+		MaxBytes: func() int64 { return max(budget-mirrors.Bytes()*3/2, budget/8) },
+		Replaced: mirrors.ReplacedBytes,
+	})
+}
+
+var errOverShare = apierrors.NewTooManyRequests("you have more requests open than your share of the server allows", 1)
+
+// withFairShares takes the place of the stock limit on requests in flight, which one user can fill, and which
+// then refuses probes and discovery too. Another replica's requests have been counted there already.
+func withFairShares(
+	next http.Handler, limiter *readers.Limiter, replicaUsername string, serializer runtime.NegotiatedSerializer,
+) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, in *http.Request) {
+		ctx := in.Context()
+		info, _ := request.RequestInfoFrom(ctx)
+		user, _ := request.UserFrom(ctx)
+		if !info.IsResourceRequest || user.GetName() == replicaUsername && in.Header.Get(cluster.PeerHeader) != "" {
+			next.ServeHTTP(w, in)
+			return
+		}
+		admitted := limiter.Admit(user.GetName(), isWatch(in), streamFrom(ctx).abort)
+		if admitted == nil {
+			responsewriters.ErrorNegotiated(errOverShare, serializer, v1alpha1.SchemeGroupVersion, w, in)
+			return
+		}
+		defer admitted.Done()
+		next.ServeHTTP(w, in.WithContext(readers.WithRequest(ctx, admitted)))
+	})
+}
+
+// limitReviews bounds the questions to the host that are open at once, in lanes by user, so that a flood of
+// requests neither reaches the host nor holds up many others.
+func limitReviews(host authorizer.Authorizer) authorizer.Authorizer {
+	const reviewsPerLane = 16
+	var lanes [64]chan struct{}
+	for i := range lanes {
+		lanes[i] = make(chan struct{}, reviewsPerLane)
+	}
+	seed := maphash.MakeSeed()
+	authorize := func(ctx context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
+		lane := lanes[maphash.String(seed, a.GetUser().GetName())%uint64(len(lanes))]
+		select {
+		case lane <- struct{}{}:
+			defer func() { <-lane }()
+			return host.Authorize(ctx, a)
+		case <-ctx.Done():
+			return authorizer.DecisionNoOpinion, "", ctx.Err()
+		}
+	}
+	return authorizer.AuthorizerFunc(authorize)
+}

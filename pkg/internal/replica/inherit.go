@@ -1,0 +1,68 @@
+package replica
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/plan"
+	"example.io/inputmirror/pkg/internal/roster"
+	"example.io/inputmirror/pkg/internal/store"
+)
+
+const (
+	// rosterTimeout is how long a cold start tries to read the roster before it carries on without.
+	rosterTimeout       = 15 * time.Second
+	rosterRetryInterval = 500 * time.Millisecond
+)
+
+// loadRoster returns empty contents if the roster cannot be read, or is not worth the wait. A replica with a recent
+// copy needs it only to tell which mirrors were those of a unit that it cannot read.
+func (r *Replica) loadRoster(ctx context.Context, from *roster.Roster, isCold bool) *roster.Contents {
+	contents, timeout := &roster.Contents{}, rosterTimeout
+	if !isCold {
+		declared, _ := r.inputs.Latest()
+		if !slices.ContainsFunc(declared.Units, func(unit plan.Unit) bool { return unit.Unknown }) {
+			return contents
+		}
+		timeout = rosterRetryInterval
+	}
+	_ = wait.PollUntilContextTimeout(ctx, rosterRetryInterval, timeout, true, func(ctx context.Context) (bool, error) {
+		loaded, err := from.Load(ctx)
+		if err != nil {
+			r.options.Roster.OnError(err)
+			return apierrors.IsForbidden(err), nil
+		}
+		contents = loaded
+		return true, nil
+	})
+	return contents
+}
+
+// inheritedPlan describes the copy, and on a cold start the roster too. Only the roster knows the units.
+func (r *Replica) inheritedPlan(recorded plan.Inheritance, isCold bool) *plan.Plan {
+	from := plan.Inheritance{Definitions: map[string]string{}}
+	if isCold {
+		from.Clusters = slices.Clone(recorded.Clusters)
+		maps.Copy(from.Definitions, recorded.Definitions)
+	}
+	units := map[string]string{}
+	for _, c := range recorded.Clusters {
+		units[c.Name] = c.Unit
+	}
+	for object := range r.stores.Clusters.Current().Objects(store.Selection{}, "") {
+		c := store.Decode[v1alpha1.MirrorCluster](object)
+		from.Clusters = append(from.Clusters,
+			plan.InheritedCluster{Name: c.Name, Unit: units[c.Name], Labels: c.Labels, Spec: c.Spec})
+	}
+	for object := range r.stores.Mirrors.Current().Objects(store.Selection{}, "") {
+		digest := object.Label(v1alpha1.LabelDefinition)
+		from.Definitions[digest] = recorded.Definitions[digest]
+	}
+	return plan.Inherit(from)
+}

@@ -1,0 +1,235 @@
+package roster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/store"
+)
+
+const (
+	// writeInterval is the least time between two writes, of any shards.
+	writeInterval = time.Second
+	// compareInterval is the pause after a shard that turned out to be unchanged.
+	compareInterval = 50 * time.Millisecond
+	retryInterval   = 5 * time.Second
+	// reloadInterval is how soon a roster that someone has deleted or edited is written again.
+	reloadInterval = 5 * time.Minute
+	// maxShardBytes is of the JSON, so that a shard fits a ConfigMap however badly it compresses.
+	maxShardBytes = 900 << 10
+)
+
+// Run keeps the roster equal to the store until ctx ends. If Load has not succeeded yet, Run goes on trying,
+// and gives the result to onLoad. The changes of a cluster for which isDown holds are written first.
+func (r *Roster) Run(ctx context.Context, isDown func(cluster string) bool, onLoad func(*Contents)) {
+	reload := time.NewTicker(reloadInterval)
+	defer reload.Stop()
+	for needsLoad := r.shards == nil; ctx.Err() == nil; {
+		pause, err := writeInterval, error(nil)
+		if needsLoad {
+			err = r.reload(ctx, onLoad)
+		} else if s := r.nextChanged(isDown); s != nil {
+			pause, err = r.update(ctx, s)
+		} else {
+			select {
+			case <-ctx.Done():
+			case <-r.wake:
+			case <-reload.C:
+				needsLoad = true
+			}
+			continue
+		}
+		// A conflict only means that the last leader wrote once more.
+		needsLoad = err != nil
+		if err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) {
+			r.options.OnError(err)
+			pause = retryInterval
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (r *Roster) reload(ctx context.Context, onFirstLoad func(*Contents)) error {
+	isFirst := r.shards == nil
+	contents, err := r.Load(ctx)
+	if err == nil && isFirst {
+		onFirstLoad(contents)
+	}
+	return err
+}
+
+// nextChanged returns the shard that has waited longest, unless one has changes of a cluster that is down.
+// Those cannot be learned again after a cold start.
+func (r *Roster) nextChanged(isDown func(cluster string) bool) (next *shard) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.shards {
+		if slices.ContainsFunc(s.changedClusters.UnsortedList(), isDown) {
+			return s
+		}
+		if !s.changedSince.IsZero() && (next == nil || s.changedSince.Before(next.changedSince)) {
+			next = s
+		}
+	}
+	return next
+}
+
+// update writes a shard if it differs from the store, and returns how long to pause.
+// Of one that is too large it writes only the end, as a new shard, so no record is missing at any time.
+func (r *Roster) update(ctx context.Context, s *shard) (time.Duration, error) {
+	r.mu.Lock()
+	since, clusters := s.changedSince, s.changedClusters
+	s.changedSince, s.changedClusters = time.Time{}, nil
+	b := &builder{declarations: r.declarations, recorded: r.recorded, groups: map[string]*groupRecord{}}
+	end, all := endOf(r.shards, slices.Index(r.shards, s)), r.clusters
+	r.mu.Unlock()
+
+	next := b.build(recordsIn(s.from, end, all, r.mirrors))
+	if next.From == "" {
+		next.From = s.from
+	} else {
+		s = r.split(s, next.From, since, clusters)
+	}
+	text := toJSON(next)
+	digest := payload.Digest(text)
+	if digest == s.written {
+		return compareInterval, nil
+	}
+	configMap := &corev1.ConfigMap{ObjectMeta: s.metadata}
+	pack(text, configMap)
+	var err error
+	if configMap.ResourceVersion == "" {
+		configMap, err = r.options.Client.Create(ctx, configMap, metav1.CreateOptions{})
+	} else {
+		configMap, err = r.options.Client.Update(ctx, configMap, metav1.UpdateOptions{})
+	}
+	if err != nil {
+		return 0, fmt.Errorf("writing the roster: %w", err)
+	}
+	s.metadata, s.written, s.isEmpty = configMap.ObjectMeta, digest, len(next.Clusters)+len(next.Groups) == 0
+	return writeInterval, nil
+}
+
+// split gives the keys of s from this one on to another shard, which it returns. The rest of s is still to be written.
+func (r *Roster) split(s *shard, from string, changedSince time.Time, changedClusters sets.Set[string]) *shard {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	changedMeanwhile := s.changedSince
+	s.changedSince, s.changedClusters = changedSince, changedClusters.Union(s.changedClusters)
+	// An empty shard can move, unless the one before it may still have leftovers in its range.
+	var tail *shard
+	for i := 1; i < len(r.shards) && tail == nil; i++ {
+		if other := r.shards[i]; other.isEmpty && other.changedSince.IsZero() && r.shards[i-1].changedSince.IsZero() {
+			tail = other
+		}
+	}
+	if tail == nil {
+		tail = &shard{metadata: r.newMetadata(r.shards)}
+		r.shards = append(r.shards, tail)
+	}
+	tail.from, tail.changedSince = from, changedMeanwhile
+	slices.SortStableFunc(r.shards, byFrom)
+	return tail
+}
+
+// record is a cluster or a mirror.
+type record struct {
+	key     string
+	cluster *clusterRecord
+	mirror  *store.Object
+}
+
+func recordsIn(from, end string, clusters []clusterRecord, mirrors *store.Store) (records []record) {
+	for i := range clusters {
+		if key := clusterPrefix + clusters[i].Name; from <= key && key < end {
+			records = append(records, record{key: key, cluster: &clusters[i]})
+		}
+	}
+	for object := range mirrors.Current().Objects(store.Selection{}, from) {
+		if object.Key() >= end {
+			break
+		}
+		records = append(records, record{key: object.Key(), mirror: object})
+	}
+	return records
+}
+
+// builder makes the content of one shard.
+type builder struct {
+	declarations, recorded map[string]declaration
+	groups                 map[string]*groupRecord
+}
+
+// build returns all the records, or if they are too many a last part of them with its From set.
+func (b *builder) build(records []record) *content {
+	built, size := &content{}, 0
+	partAt := len(records) - 1 // A part leaves room to grow.
+	for i, record := range slices.Backward(records) {
+		size += b.add(record, built)
+		if size <= maxShardBytes*3/4 {
+			partAt = i
+		}
+		if size > maxShardBytes && partAt > 0 {
+			clear(b.groups)
+			part := &content{From: records[partAt].key}
+			for _, record := range slices.Backward(records[partAt:]) {
+				b.add(record, part)
+			}
+			return part
+		}
+	}
+	return built
+}
+
+// add returns how many bytes of JSON the record takes.
+func (b *builder) add(r record, into *content) int {
+	if r.cluster != nil {
+		into.Clusters = append(into.Clusters, *r.cluster)
+		return len(toJSON(r.cluster)) + len(",")
+	}
+	identity := store.Decode[struct {
+		Spec struct {
+			SourceResource struct {
+				Namespace string `json:"namespace"`
+				Name      string `json:"name"`
+			} `json:"sourceResource"`
+			Clusters jsontext.Value `json:"clusters"`
+		} `json:"spec"`
+	}](r.mirror).Spec
+	digest, size := r.mirror.Label(v1alpha1.LabelDefinition), 0
+	groupID := strings.Join([]string{digest, string(identity.Clusters)}, " ")
+	group := b.groups[groupID]
+	if group == nil {
+		group = b.newGroup(digest, r.mirror)
+		b.groups[groupID], into.Groups = group, append(into.Groups, group)
+		size = len(toJSON(group)) + len(",")
+	}
+	keys := [2]string{r.key, store.Key(identity.SourceResource.Namespace, identity.SourceResource.Name)}
+	group.Mirrors = append(group.Mirrors, keys)
+	return size + len(toJSON(keys)) + len(",")
+}
+
+// newGroup takes the labels from the configuration, since the mirror's own include those copied from its source.
+func (b *builder) newGroup(digest string, first *store.Object) *groupRecord {
+	declared, found := b.declarations[digest]
+	if !found {
+		declared = b.recorded[digest]
+	}
+	group := &groupRecord{Definition: digest, declaration: declared, Spec: store.Decode[v1alpha1.InputMirror](first).Spec}
+	group.Spec.SourceResource.Namespace, group.Spec.SourceResource.Name = "", ""
+	return group
+}
