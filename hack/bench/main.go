@@ -36,7 +36,8 @@ type bench struct {
 
 func main() {
 	b := &bench{}
-	parts := flag.String("parts", "peers,width,scale", "what to measure: peers, width, scale or steady, joined by commas")
+	parts := flag.String("parts", "peers,follower,width,scale",
+		"what to measure: peers, follower, width, scale or steady, joined by commas")
 	flag.StringVar(&b.programs, "programs", "bin", "the directory that holds mirror-apiserver, limit and stored")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often to repeat a part's measurements, of which the medians are shown")
 	flag.StringVar(&b.chart, "chart", "", "where to write a chart of the peers part, as SVG")
@@ -77,7 +78,9 @@ func (b *bench) run(parts []string) (err error) {
 	}()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	known := map[string]func(context.Context){"peers": b.peers, "width": b.width, "scale": b.scale, "steady": b.steady}
+	known := map[string]func(context.Context){
+		"peers": b.peers, "follower": b.follower, "width": b.width, "scale": b.scale, "steady": b.steady,
+	}
 	for _, part := range parts {
 		if known[part] == nil {
 			return fmt.Errorf("there is no part %q", part)

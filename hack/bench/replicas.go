@@ -16,6 +16,15 @@ const leading, following = "Leader", "Follower"
 
 // measureFollower compares two pairs of replicas.
 // One host's aggregator reads from its leader, the other's from its follower.
+func (b *bench) follower(ctx context.Context) {
+	b.create(ctx, standard, secondCopy)
+	var results table
+	for range b.rounds {
+		b.measureFollower(ctx, &results)
+	}
+	results.print([]string{leading, following}, ratio{"Share of the leader", following, leading})
+}
+
 func (b *bench) measureFollower(ctx context.Context, results *table) {
 	b.with(ctx, leading, standard, func(direct *subject) {
 		leader, _ := direct.startPair(ctx, selectorEntry("", direct.set))
@@ -30,6 +39,30 @@ func (b *bench) measureFollower(ctx context.Context, results *table) {
 	})
 }
 
+// timeReads makes small lists, one after another, until the function that it returns is called.
+// Like client-go, it tries again a second after a refusal.
+func (s *subject) timeReads(ctx context.Context) (longest func() time.Duration) {
+	stop, result := make(chan struct{}), make(chan time.Duration)
+	go func() {
+		var worst time.Duration
+		for {
+			worst = max(worst, timed(func() {
+				await(ctx, time.Second, func() error { return s.user.read(ctx, allMirrors+"?limit=1") })
+			}))
+			select {
+			case <-stop:
+				result <- worst
+				return
+			case <-time.After(20 * time.Millisecond):
+			}
+		}
+	}()
+	return func() time.Duration {
+		close(stop)
+		return <-result
+	}
+}
+
 // measureHandovers stops the leader once in each round, as a rolling upgrade does.
 func (s *subject) measureHandovers(ctx context.Context, results *table, entries string, mirrors int) {
 	leader, follower := s.startPair(ctx, entries)
@@ -37,6 +70,7 @@ func (s *subject) measureHandovers(ctx context.Context, results *table, entries 
 	for range s.rounds {
 		s.readFrom(ctx, follower)
 		stopped, started := make(chan error, 1), time.Now()
+		longestWait := s.timeReads(ctx)
 		go func() { stopped <- leader.Terminate(ctx) }()
 		await(ctx, 50*time.Millisecond, func() error {
 			if !follower.Leads(ctx) {
@@ -56,6 +90,7 @@ func (s *subject) measureHandovers(ctx context.Context, results *table, entries 
 			return nil
 		})
 		results.add("and until it has read every source (s)", s.design, time.Since(started).Seconds())
+		results.add("longest wait of a read meanwhile (s)", s.design, longestWait().Seconds())
 		check(<-stopped)
 		check(leader.Start(ctx))
 		check(s.pair.AwaitSettled(ctx))

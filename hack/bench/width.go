@@ -22,7 +22,7 @@ const (
 // width times the other ways in which mirrors are read and configured.
 func (b *bench) width(ctx context.Context) {
 	b.create(ctx, standard, secondCopy, spread, tiny, huge)
-	var reads, configurations, reloads, followed table
+	var reads, configurations, reloads table
 	b.with(ctx, ours, standard, func(mirror *subject) {
 		mirror.registerMirrorServer(ctx)
 		mirror.start(ctx, selectorEntry("", standard), standard.objects)
@@ -34,12 +34,10 @@ func (b *bench) width(ctx context.Context) {
 		mirror.measureConfigurations(ctx, &configurations)
 		mirror.measureReloads(ctx, &reloads)
 	})
-	b.measureFollower(ctx, &followed)
 
 	reads.print([]string{ours, stored}, ratio{"Times better", ours, stored})
 	configurations.print([]string{syncColumn, memoryColumn, listColumn, delayColumn})
 	reloads.print([]string{ours})
-	followed.print([]string{leading, following}, ratio{"Share of the leader", following, leading})
 }
 
 func (c contest) measureReads(ctx context.Context, turns int) {

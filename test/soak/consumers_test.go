@@ -68,7 +68,7 @@ func (c consumer) object(u *unstructured.Unstructured) Object {
 	digest := sha256.Sum256(text)
 	return Object{
 		u.GetName(), c.version(u.GetResourceVersion()), fmt.Sprintf("%x", digest[:8]), serial,
-		u.GetLabels()[v1alpha1.LabelSynced] == "true",
+		u.GetLabels()[v1alpha1.LabelSynced] != "false", // A dataOnly mirror with data has no such label.
 	}
 }
 

@@ -27,38 +27,78 @@ var (
 	deleteLease = fault{"Lease deleted", 4, func(r *run, _, _ *testbed.Replica) {
 		require.NoError(r.t, r.replicas.Leases().Delete(r.t.Context(), testbed.LeaseName, metav1.DeleteOptions{}))
 	}}
-	allFaults = []fault{
+	killLeader   = fault{"leader killed", 6, func(_ *run, leader, _ *testbed.Replica) { leader.Kill() }}
+	killFollower = fault{"follower killed", 4, func(_ *run, _, follower *testbed.Replica) { follower.Kill() }}
+	stopLeader   = fault{"leader terminated", 5, func(r *run, leader, _ *testbed.Replica) {
+		require.NoError(r.t, leader.Terminate(r.t.Context()))
+	}}
+	pauseLeader = fault{"leader paused past its Lease", 5, func(r *run, leader, _ *testbed.Replica) {
+		require.NoError(r.t, leader.Pause())
+		r.leader()
+		require.NoError(r.t, leader.Resume())
+	}}
+	cutOffFollower = fault{"follower cut off", 4, cutOff}
+	lossInOutage   = fault{"all replicas killed during an outage", 2, duringOutage(killAll)}
+	replicaFaults  = []fault{deleteLease, killLeader, killFollower, stopLeader, pauseLeader, cutOffFollower}
+
+	allFaults = append([]fault{
 		killAll,
-		deleteLease,
-		{"leader killed", 6, func(_ *run, leader, _ *testbed.Replica) { leader.Kill() }},
-		{"follower killed", 4, func(_ *run, _, follower *testbed.Replica) { follower.Kill() }},
-		{"leader terminated", 5, func(r *run, leader, _ *testbed.Replica) {
-			require.NoError(r.t, leader.Terminate(r.t.Context()))
-		}},
-		{"leader paused past its Lease", 5, func(r *run, leader, _ *testbed.Replica) {
-			require.NoError(r.t, leader.Pause())
-			r.leader()
-			require.NoError(r.t, leader.Resume())
-		}},
-		{"follower cut off", 4, cutOff},
-		{"remote outage", 2, func(r *run, _, _ *testbed.Replica) {
-			since := time.Now()
-			r.relay.Refuse()
-			r.awaitSeen("an unsynced mirror", since, func(o Object) bool { return o.Name == "named-still" && !o.Synced })
-			require.NoError(r.t, r.relay.Pass())
+		lossInOutage,
+		{"remote outage", 1, duringOutage(fault{do: func(*run, *testbed.Replica, *testbed.Replica) {}})},
+		{"a fault of a replica during an outage", 2, duringOutage(oneOf(replicaFaults))},
+		{"all replicas killed while a unit is rejected", 2, whileRejected(killAll)},
+		{"a fault of a replica while a unit is rejected", 2, whileRejected(oneOf(replicaFaults))},
+		{"the Lease deleted or a follower killed, and the leader lost", 3, func(r *run, leader, follower *testbed.Replica) {
+			oneOf([]fault{deleteLease, killFollower}).do(r, leader, follower)
+			oneOf([]fault{killLeader, stopLeader}).do(r, leader, follower)
 		}},
 		{"host's API server restarted", 1, func(r *run, _, _ *testbed.Replica) {
 			r.host.KillAPIServer()
 			require.NoError(r.t, r.host.StartAPIServer(r.t.Context()))
 		}},
-	}
+	}, replicaFaults...)
 )
+
+func oneOf(faults []fault) fault {
+	return fault{do: func(r *run, leader, follower *testbed.Replica) {
+		faults[r.random.IntN(len(faults))].do(r, leader, follower)
+	}}
+}
+
+// duringOutage keeps the remote down until consumers have seen what the replicas serve after the fault.
+func duringOutage(f fault) func(*run, *testbed.Replica, *testbed.Replica) {
+	return func(r *run, leader, follower *testbed.Replica) {
+		isUnsynced := func(o Object) bool { return o.Name == "named-still" && !o.Synced }
+		r.relay.Refuse()
+		r.inOutage = true
+		r.awaitSeen("an unsynced mirror", time.Now(), isUnsynced)
+		f.do(r, leader, follower)
+		require.NoError(r.t, r.replicas.Start(r.t.Context()))
+		r.awaitSeen("an unsynced mirror", time.Now(), isUnsynced)
+		r.inOutage = false
+		require.NoError(r.t, r.relay.Pass())
+	}
+}
+
+func whileRejected(f fault) func(*run, *testbed.Replica, *testbed.Replica) {
+	return func(r *run, leader, follower *testbed.Replica) {
+		r.applyUnit("team", "mirors: []")
+		f.do(r, leader, follower)
+		require.NoError(r.t, r.replicas.Start(r.t.Context()))
+		r.awaitEdits(1)
+		r.applyUnit("team", teamUnit)
+		r.awaitSeen("the unit's mirror with data", time.Now(),
+			func(o Object) bool { return o.Name == "team-still" && o.Synced })
+	}
+}
 
 // cutOff lets a follower's copy go stale, and half of the time makes it a candidate in that state.
 func cutOff(r *run, leader, follower *testbed.Replica) {
 	const missedEdits = 10
 	require.NoError(r.t, follower.CutOff())
-	r.awaitEdits(missedEdits)
+	if !r.inOutage {
+		r.awaitEdits(missedEdits)
+	}
 	if r.random.IntN(2) == 0 {
 		leader.Kill()
 		r.leader()

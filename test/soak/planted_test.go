@@ -29,6 +29,11 @@ var plantedBugs = map[string]struct {
 		[]fault{killAll, deleteLease},
 		[]Property{OneContent, Rising},
 	},
+	"a cold start ignores the roster": {
+		mutation{"pkg/internal/replica/writer.go", "mirrors.Remember(contents.Mirrors)", "_ = contents"},
+		[]fault{lossInOutage},
+		[]Property{NoFalseDelete},
+	},
 	"watches skip deletions": {
 		mutation{"pkg/internal/store/cursor.go", "case was:", "case was && false:"},
 		nil,

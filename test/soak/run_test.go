@@ -2,8 +2,8 @@ package soak
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
@@ -33,6 +35,7 @@ type run struct {
 	replicas     *testbed.ReplicaSet
 	recorder     *recorder
 	stopEditing  func()
+	inOutage     bool
 }
 
 func startRun(t *testing.T, server string) *run {
@@ -46,6 +49,7 @@ func startRun(t *testing.T, server string) *run {
 	r.startReplicas(server, dir)
 	r.startConsumers()
 	r.awaitEdits(1)
+	r.awaitRoster()
 	return r
 }
 
@@ -87,15 +91,18 @@ func (r *run) startEditing() {
 func (r *run) startReplicas(server, dir string) {
 	viaRelay := rest.CopyConfig(r.remote.Admin)
 	viaRelay.Host = "https://" + r.relay.Address()
-	require.NoError(r.t, testbed.WriteKubeconfig(filepath.Join(dir, "east.kubeconfig"), viaRelay))
-	path := filepath.Join(dir, "config.yaml")
-	require.NoError(r.t, os.WriteFile(path, []byte(configuration), 0o600))
+	kubeconfig := filepath.Join(dir, "east.kubeconfig")
+	require.NoError(r.t, testbed.WriteKubeconfig(kubeconfig, viaRelay))
+	require.NoError(r.t, r.host.EnsureNamespace(r.t.Context(), namespace))
+	require.NoError(r.t, r.host.Grant(r.t.Context(), testbed.ServerUser, namespace, testbed.ReadRule("", "configmaps")))
+	r.applyUnit("main", fmt.Sprintf(mainUnit, kubeconfig))
+	r.applyUnit("team", teamUnit)
 
 	var err error
 	r.replicas, err = testbed.NewReplicaSet(r.t.Context(), testbed.ReplicaSetOptions{
 		Replicas: 3, Partitionable: true,
 		MirrorServerOptions: testbed.MirrorServerOptions{Binary: server, Dir: dir, Host: r.host, Args: []string{
-			"--config=" + path,
+			"--config-namespace=" + namespace,
 			"--leader-elect-lease-duration=2s", "--leader-elect-renew-deadline=1500ms", "--leader-elect-retry-period=250ms",
 		}},
 	})
@@ -113,6 +120,14 @@ func (r *run) startReplicas(server, dir string) {
 		}
 	})
 	require.NoError(r.t, r.replicas.Start(r.t.Context()))
+}
+
+func (r *run) applyUnit(name, text string) {
+	unit := corev1apply.ConfigMap(name, namespace).WithLabels(map[string]string{v1alpha1.LabelConfig: "true"}).
+		WithData(map[string]string{"mirrors.yaml": unitHeader + text})
+	_, err := r.host.Client.CoreV1().ConfigMaps(namespace).
+		Apply(r.t.Context(), unit, metav1.ApplyOptions{FieldManager: "soak"})
+	require.NoError(r.t, err)
 }
 
 func (r *run) startConsumers() {
@@ -145,6 +160,15 @@ func (r *run) inject(f fault) {
 	f.do(r, leader, r.replicas.Others(leader)[r.random.IntN(2)])
 	require.NoError(r.t, r.replicas.Start(r.t.Context()), "after: %s", f.name)
 	r.awaitEdits(1)
+}
+
+// awaitRoster waits for the first write. What is younger than the roster may be lost, by contract.
+func (r *run) awaitRoster() {
+	configMaps := r.host.Client.CoreV1().ConfigMaps(r.replicas.Replicas[0].Namespace)
+	require.Eventually(r.t, func() bool {
+		_, err := configMaps.Get(r.t.Context(), testbed.LeaseName+"-roster-0", metav1.GetOptions{})
+		return err == nil
+	}, patience, editInterval, "no roster was written")
 }
 
 func (r *run) leader() *testbed.Replica {

@@ -17,10 +17,10 @@ const (
 	serialKey    = "serial"
 	editInterval = 50 * time.Millisecond
 
-	configuration = `
-apiVersion: config.mirror.example.io/v1alpha1
-kind: MirrorConfiguration
-clusters: [{name: east, kubeconfig: east.kubeconfig}]
+	unitHeader = "apiVersion: config.mirror.example.io/v1alpha1\nkind: MirrorConfiguration\n"
+	// mainUnit needs the path of a kubeconfig.
+	mainUnit = `
+clusters: [{name: east, kubeconfig: %q}]
 mirrors:
 - {name: named-0, namespace: soak, clusters: [east],
    sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, name: named-0}}
@@ -33,13 +33,19 @@ mirrors:
   clusters: [east]
   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, selector: {matchLabels: {member: "true"}}}
 `
+	// teamUnit is the one that gets a typo.
+	teamUnit = `
+mirrors:
+- {name: team-still, namespace: soak, clusters: [east], dataOnly: true,
+   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, name: team-still}}
+`
 )
 
 // A mirror has its source's name. The still ones are never edited, so no later edit can hide a loss of them.
 var (
-	namedMirrors = []string{"named-0", "named-1", "named-still"}
+	namedMirrors = []string{"named-0", "named-1", "named-still", "team-still"}
 	editedNames  = []string{"named-0", "named-1", "member-0", "member-1", "member-2", "member-3", "member-4", "member-5"}
-	sourceNames  = slices.Concat(editedNames, []string{"named-still", "member-still"})
+	sourceNames  = slices.Concat(editedNames, []string{"named-still", "member-still", "team-still"})
 )
 
 // editor is the only writer of the sources. It reaches the remote directly, so it goes on through an outage.
