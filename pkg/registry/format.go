@@ -9,10 +9,10 @@ import (
 	metainternalscheme "k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/httpstream/wsstream"
 	"k8s.io/apiserver/pkg/endpoints/handlers"
 	"k8s.io/apiserver/pkg/endpoints/handlers/negotiation"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/streaming/pkg/httpstream/wsstream"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 )
@@ -77,7 +77,10 @@ func WithFormat(next http.Handler, serializer runtime.NegotiatedSerializer) http
 		in = in.WithContext(context.WithValue(in.Context(), formatKey{}, f))
 		if f.direct && f.view != wholeView && info.Verb != "watch" {
 			in.Header = in.Header.Clone()
-			in.Header.Set("Accept", encoding.MediaType+map[bool]string{true: ";pretty=1"}[options.Pretty])
+			in.Header.Set("Accept", encoding.MediaType)
+			if options.Pretty {
+				in.Header.Set("Accept", encoding.MediaType+";pretty=1")
+			}
 		}
 		next.ServeHTTP(w, in)
 	})

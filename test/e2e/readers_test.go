@@ -92,7 +92,8 @@ func TestStreamedFormsAreThoseOfABuiltInResource(t *testing.T) {
 			assert.Equal(t, table.APIVersion, decode[metav1.TypeMeta](t, table.Rows[0].Object.Raw).APIVersion)
 		}
 		var table metav1.Table
-		require.NoError(t, yaml.Unmarshal(read("?includeObject=Object", "application/yaml;as=Table;g=meta.k8s.io;v=v1"), &table))
+		text := read("?includeObject=Object", "application/yaml;as=Table;g=meta.k8s.io;v=v1")
+		require.NoError(t, yaml.Unmarshal(text, &table))
 		assert.Equal(t, valueOf(t, e.get("a")), valueOf(t, decode[v1alpha1.InputMirror](t, table.Rows[0].Object.Raw)))
 	}
 }

@@ -97,7 +97,7 @@ func TestColdStartAsksReadersToRetryWhileItIsReady(t *testing.T) {
 	direct := e.server.Direct(e.host.Admin)
 
 	require.NoError(t, e.server.Start(t.Context())) // returns once /readyz is ok
-	var reading sync.WaitGroup // One after another, their waits would outlast the start.
+	var reading sync.WaitGroup                      // One after another, their waits would outlast the start.
 	for _, suffix := range []string{"/a", "", "?watch=true"} {
 		reading.Go(func() {
 			answer := send(t, direct, request{path: e.mirrorsPath() + suffix})

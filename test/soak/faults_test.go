@@ -71,12 +71,14 @@ func duringOutage(f fault) func(*run, *testbed.Replica, *testbed.Replica) {
 		isUnsynced := func(o Object) bool { return o.Name == "named-still" && !o.Synced }
 		r.relay.Refuse()
 		r.inOutage = true
+		// An outage shows after 3 s, by when the roster has every mirror.
 		r.awaitSeen("an unsynced mirror", time.Now(), isUnsynced)
 		f.do(r, leader, follower)
 		require.NoError(r.t, r.replicas.Start(r.t.Context()))
 		r.awaitSeen("an unsynced mirror", time.Now(), isUnsynced)
 		r.inOutage = false
 		require.NoError(r.t, r.relay.Pass())
+		r.awaitSeen("the end of the outage", time.Now(), func(o Object) bool { return o.Name == "named-still" && o.Synced })
 	}
 }
 

@@ -245,7 +245,9 @@ func TestTheRosterTellsARemovedDefinitionFromOneOfAnUnknownUnit(t *testing.T) {
 	configured := v1alpha1.MirrorClusterSpec{DeclaredBy: v1alpha1.DeclaredByConfiguration}
 	p := build(Inherit(Inheritance{
 		Definitions: map[string]string{"kept": "typo", "removed": "good", "deleted": "gone"},
-		Clusters:    []InheritedCluster{{Name: "kept", Unit: "typo", Spec: configured}, {Name: "removed", Unit: "good", Spec: configured}},
+		Clusters: []InheritedCluster{
+			{Name: "kept", Unit: "typo", Spec: configured}, {Name: "removed", Unit: "good", Spec: configured},
+		},
 	}), Input{Units: []Unit{unit("good"), {Name: "typo", Rejected: true, Unknown: true}}})
 	assert.Equal(t, sets.New("kept"), p.Orphans)
 	assert.Equal(t, sets.New("kept"), sets.KeySet(p.Clusters))

@@ -36,7 +36,9 @@ func (r reporter) Planned(p *plan.Plan) {
 
 // write puts a term's fleet, controller, status and roster together. It returns after their last change to the
 // stores, and reports whether it got as far as serving them.
-func (r *Replica) write(ctx context.Context, term uint64, start controller.Start, holdsLease func() bool) (served bool) {
+func (r *Replica) write(
+	ctx context.Context, term uint64, start controller.Start, holdsLease func() bool,
+) (served bool) {
 	ctx, cancel := whileTrue(ctx, holdsLease)
 	defer cancel()
 	r.setRole(role{starting: true})

@@ -67,7 +67,8 @@ func pack(text []byte, into *corev1.ConfigMap) {
 	writer, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed)
 	_, _ = writer.Write(text)
 	_ = writer.Close()
-	into.Data, into.BinaryData = map[string]string{versionKey: formatVersion}, map[string][]byte{contentKey: packed.Bytes()}
+	into.Data = map[string]string{versionKey: formatVersion}
+	into.BinaryData = map[string][]byte{contentKey: packed.Bytes()}
 }
 
 func unpack(configMap *corev1.ConfigMap) (decoded *content, text []byte, err error) {
