@@ -16,6 +16,7 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/readers"
+	"example.io/inputmirror/pkg/internal/replica"
 	"example.io/inputmirror/pkg/internal/store"
 )
 
@@ -32,7 +33,7 @@ func (o *Options) newLimiter(mirrors *store.Store, budget int64) *readers.Limite
 var errOverShare = apierrors.NewTooManyRequests("you have more requests open than your share of the server allows", 1)
 
 // withFairShares takes the place of the stock limit on requests in flight, which one user can fill, and which
-// then refuses probes and discovery too. Another replica's requests have been counted there already.
+// then refuses probes and discovery too. A read that a follower forwards counts against its caller.
 func withFairShares(
 	next http.Handler, limiter *readers.Limiter, replicaUsername string, serializer runtime.NegotiatedSerializer,
 ) http.Handler {
@@ -40,11 +41,15 @@ func withFairShares(
 		ctx := in.Context()
 		info, _ := request.RequestInfoFrom(ctx)
 		user, _ := request.UserFrom(ctx)
-		if !info.IsResourceRequest || user.GetName() == replicaUsername && in.Header.Get(cluster.PeerHeader) != "" {
+		caller := user.GetName()
+		if caller == replicaUsername && in.Header.Get(cluster.PeerHeader) != "" {
+			caller = replica.CallerOf(in)
+		}
+		if !info.IsResourceRequest || caller == "" {
 			next.ServeHTTP(w, in)
 			return
 		}
-		admitted := limiter.Admit(user.GetName(), isWatch(in), streamFrom(ctx).abort)
+		admitted := limiter.Admit(caller, isWatch(in), streamFrom(ctx).abort)
 		if admitted == nil {
 			responsewriters.ErrorNegotiated(errOverShare, serializer, v1alpha1.SchemeGroupVersion, w, in)
 			return

@@ -15,10 +15,12 @@ import (
 
 const (
 	// CopyHeader on a watch asks for what a replica's copy needs too: a bookmark for each change that has no object,
-	// and WithdrawsMember.
+	// and the two members below.
 	CopyHeader = "X-Mirror-Copy"
 	// WithdrawsMember opens an event that has hidden data from the history.
 	WithdrawsMember = `"withdraws":true,`
+	// EvictedMember comes next if the object's data has left the history.
+	EvictedMember = `"evicted":true,`
 )
 
 // eventBatch is many events that the generic server takes for one. It lets a runtime.CacheableObject write itself,
@@ -45,6 +47,9 @@ func (b *eventBatch) CacheEncode(_ runtime.Identifier, _ func(runtime.Object, io
 		out.add("{")
 		if b.format.forCopy && event.Withdraws {
 			out.add(WithdrawsMember)
+		}
+		if event.Object != nil && event.Object.Evicted() {
+			out.add(EvictedMember)
 		}
 		out.add(`"type":"`, string(event.Type), `","object":`)
 		if event.Type == watch.Bookmark {

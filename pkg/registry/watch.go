@@ -67,7 +67,7 @@ func (r *REST) Watch(ctx context.Context, options *internalversion.ListOptions) 
 		kind: r.kind, cursor: cursor, bookmarks: options.AllowWatchBookmarks,
 		format: f, reader: readers.From(ctx), results: make(chan watch.Event), cancel: cancel,
 	}
-	cursor.Bookmarks = f.forCopy && f.direct
+	cursor.ForCopy = f.forCopy && f.direct
 	markInitialEnd := options.AllowWatchBookmarks && ptr.Deref(options.SendInitialEvents, false)
 	go func() {
 		defer close(w.results)

@@ -134,6 +134,24 @@ func TestOnlyTheUserWhoIsOverTheirShareIsRefused(t *testing.T) {
 	send(t, other, request{path: e.mirrorsPath() + "/a"}).require(t, http.StatusOK)
 }
 
+func TestAForwardedReadCountsAgainstItsCaller(t *testing.T) {
+	e := newEnv(t)
+	e.withManyObjects("east", 100, 100_000)
+	e.writeEntries("mirrors:\n" + everyConfigMapOf("east", ""))
+	s := e.startReplicas(false, "--max-requests-inflight=3", "--client-stall-timeout=10m")
+	leader, followers := s.roles()
+	greedy, other := e.newReader(), e.newReader()
+	exact := request{
+		path: e.mirrorsPath() + "?resourceVersionMatch=Exact&resourceVersion=" + e.list(metav1.ListOptions{}).ResourceVersion,
+	}
+	e.server = followers[0].MirrorServer
+	for range 2 {
+		require.Equal(t, http.StatusOK, e.stall(greedy, exact).StatusCode) //nolint:bodyclose // stall closes it.
+	}
+	send(t, leader.Direct(greedy), exact).require(t, http.StatusTooManyRequests)
+	send(t, followers[1].Direct(other), exact).require(t, http.StatusOK)
+}
+
 func TestAHotMirrorCostsNeitherMemoryNorTheHistoryOfOthers(t *testing.T) {
 	e := newEnv(t)
 	e.serverArgs = []string{"--profiling", "--watch-history-bytes=8000000", "--client-stall-timeout=10m"}

@@ -107,3 +107,31 @@ func TestARestartedLeaderFreesItsPredecessorsLease(t *testing.T) {
 	assert.NotEqual(t, leader.Name, next.Name, "a replica with a copy goes first")
 	s.requireUnchanged(steady)
 }
+
+func TestACopyThatIsBehindIsCompletedFromTheRoster(t *testing.T) {
+	e := newEnv(t)
+	east := e.remote("east")
+	east.setValue("old", "initial")
+	e.writeEntries("mirrors:\n" + everyConfigMapOf("east", ""))
+	// A copy counts as recent for two lease durations.
+	s := e.startReplicas(true, "--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=4s")
+	s.awaitValue("east.old", "initial")
+	leader, followers := s.roles()
+	followers[1].Kill()
+	require.NoError(t, followers[0].CutOff())
+	east.setValue("new", "initial")
+	e.server = leader.MirrorServer
+	e.awaitRoster("east.new")
+	latest, err := s.mirrorsAt(leader).List(t.Context(), metav1.ListOptions{})
+	require.NoError(t, err)
+	eventually(t, func(c *assert.CollectT) {
+		assert.Equal(c, latest.GetResourceVersion(), s.lease(c).Annotations[v1alpha1.GroupName+"/version"])
+	})
+
+	east.relay.Refuse()
+	leader.Kill()
+	s.settle()
+	assert.Equal(t, []string{"east.new", "east.old"}, namesOf(s.list(metav1.ListOptions{})))
+	assert.Equal(t, "initial", valueOf(t, s.get("east.old")))
+	assert.Greater(t, version(t, s.get("east.old").ResourceVersion), version(t, latest.GetResourceVersion()))
+}

@@ -269,3 +269,20 @@ func TestARecordedMirrorIsListedUntilItsClusterAnswers(t *testing.T) {
 		assert.Equal(t, map[string]string{"a": "Synced 1"}, w.shown())
 	})
 }
+
+func TestARecordedMirrorOutlastsTheRefusalOfAnotherCluster(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dataOnly := entry("a", "a", "east", "west")
+		dataOnly.DataOnly = true
+		w := newWorld(t, unit("u", dataOnly))
+		w.stop()
+		refused := source.State{Fault: source.Fault{Reason: v1alpha1.ReasonForbidden}, DeniedSince: time.Now()}
+		w.states["east"], w.states["west"] = down(false), refused
+		w.records = map[string]mirror.Record{"team/a": {Template: &mirror.Template{}, Source: inApps("a")}}
+		w.start()
+		time.Sleep(2 * denialGrace)
+		assert.Equal(t, map[string]string{"a": "ClusterUnreachable "}, w.shown())
+		w.setState("east", refused)
+		assert.Empty(t, w.shown())
+	})
+}

@@ -16,11 +16,13 @@ type Start struct {
 	WithoutProgress, Total time.Duration
 	// Exact is set if the store is just as the last leader left it. It is then served while it is being recomputed.
 	Exact bool
+	// Partial is set if the store may lack mirrors that the roster knows.
+	Partial bool
 }
 
 var (
 	// ColdStart is for an empty store.
-	ColdStart = Start{WithoutProgress: 5 * time.Second, Total: 30 * time.Second}
+	ColdStart = Start{WithoutProgress: 5 * time.Second, Total: 30 * time.Second, Partial: true}
 	// Takeover is for a store that holds a copy, which is served for whatever has not answered.
 	Takeover = Start{WithoutProgress: time.Second, Total: 2 * time.Second}
 	// Handover is for a copy that has every change of a leader that has resigned.
@@ -28,6 +30,7 @@ var (
 )
 
 // putUrgentFirst lets the store open once the mirrors that this plan adds, removes or redefines are done.
+// So a release that hides more for the same definition must change the digest, or not take a copy as Exact.
 func (c *Controller) putUrgentFirst() {
 	rest := c.queue.keys
 	c.queue = keyQueue{}

@@ -115,7 +115,10 @@ func (in *Input) staysListed(verdict Verdict) bool {
 	if origin := in.origin(); origin != nil {
 		return origin.limit() == source.OverBudget && !in.denialHasLasted(origin)
 	}
-	return !slices.ContainsFunc(in.Steps, func(s Step) bool { return in.denialHasLasted(&s) })
+	// It is not known where the data was from, so one cluster's refusal counts only once the others have answered.
+	isRefused := func(s Step) bool { return in.denialHasLasted(&s) }
+	isSilent := func(s Step) bool { return in.answerOf(&s) == cannotAnswer && !isRefused(s) }
+	return !slices.ContainsFunc(in.Steps, isRefused) || slices.ContainsFunc(in.Steps, isSilent)
 }
 
 func (in *Input) spec() v1alpha1.InputMirrorSpec {

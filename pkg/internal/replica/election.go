@@ -52,6 +52,8 @@ type Election struct {
 	copyCurrentAt atomic.Pointer[time.Time]
 	// following is set while a watch keeps them equal to the leader's.
 	following atomic.Bool
+	// ready is the last result of CheckReady.
+	ready atomic.Bool
 
 	errorLog errorLog
 }
@@ -142,6 +144,7 @@ func (e *Election) lead(ctx context.Context, held *leadership) {
 	}
 	term := held.term
 	if held.copyIsBehind {
+		start.Partial = true
 		for _, objects := range e.replica.byResource {
 			objects.Renumber(held.term)
 			term = max(term, objects.Version()+1)
@@ -153,7 +156,7 @@ func (e *Election) lead(ctx context.Context, held *leadership) {
 	served := e.replica.write(ctx, term, start, holdsLease)
 	held.ranToEnd = served && holdsLease()
 	klog.InfoS("This replica no longer leads", "term", held.term)
-	if e.replica.stores.Mirrors.Version() >= term {
+	if served {
 		e.copyCurrentAt.Store(held.renewed.Load())
 	}
 }
@@ -198,8 +201,15 @@ func (e *Election) Following() bool { return e.following.Load() }
 func (e *Election) CheckReady(*http.Request) error {
 	duration := e.options.LeaseDuration.Duration
 	// By then a leader would have renewed the Lease, and any replica with a copy would have taken a vacant one.
-	isLeaderless := e.lease.idleFor() > duration/2+e.options.RetryPeriod.Duration
-	if e.following.Load() || e.hadCopyWithin(duration) || e.lease.currentLeadership() != nil || isLeaderless {
+	patience := duration/2 + e.options.RetryPeriod.Duration
+	idleFor, unreadFor := e.lease.idleFor()
+	switch {
+	case e.following.Load() || e.hadCopyWithin(duration) || e.lease.currentLeadership() != nil || idleFor > patience:
+		e.ready.Store(true)
+	case unreadFor < patience: // Otherwise it is as it was, so an outage of the host changes nothing.
+		e.ready.Store(false)
+	}
+	if e.ready.Load() {
 		return nil
 	}
 	return errors.New("this replica has no current copy of the leader's mirrors")

@@ -2,9 +2,12 @@ package replica
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.io/inputmirror/pkg/internal/plan"
 )
@@ -33,5 +36,25 @@ func TestTheReplicaWithTheBestCopyGoesFirst(t *testing.T) {
 		assert.Equal(t, want, wait)
 		wait, _ = e.takeoverDelay(lastRenewal, true)
 		assert.Equal(t, max(want, 4*time.Second), wait, "with a copy that is older than the Lease says")
+	}
+}
+
+func TestReadinessStaysAsItWasWhileTheHostIsSilent(t *testing.T) {
+	for _, hasCopy := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			e := electionWith(&fixedInputs{})
+			e.lease.observe(&coordinationv1.Lease{})
+			if hasCopy {
+				e.copyCurrentAt.Store(new(time.Now()))
+			}
+			for range 30 {
+				assert.Equal(t, hasCopy, e.CheckReady(nil) == nil)
+				time.Sleep(2 * time.Second)
+			}
+			e.lease.observe(&coordinationv1.Lease{})
+			assert.NoError(t, e.CheckReady(nil), "nobody has renewed the Lease")
+			e.lease.observe(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{ResourceVersion: "2"}})
+			assert.Error(t, e.CheckReady(nil))
+		})
 	}
 }

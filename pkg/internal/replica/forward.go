@@ -10,13 +10,26 @@ import (
 	"log"
 	"net/http"
 	"net/http/httputil"
+	"net/url"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"example.io/inputmirror/pkg/registry"
 )
+
+// callerHeader names the user whose read a follower forwards.
+const callerHeader = "X-Mirror-Caller"
+
+// CallerOf returns the user whose share a request of another replica counts against, or "" if it is that
+// replica's own. Only the replicas' identity may be believed.
+func CallerOf(in *http.Request) string {
+	caller, _ := url.QueryUnescape(in.Header.Get(callerHeader))
+	return caller
+}
 
 var (
 	// A watch holds its buffer for as long as it lasts.
@@ -33,6 +46,10 @@ func (l *leader) forward(w http.ResponseWriter, in *http.Request, isWatch bool) 
 		Transport: l.connection, BufferPool: listBuffers, ErrorLog: silent,
 		Rewrite: func(out *httputil.ProxyRequest) {
 			out.Out.Header.Set("Audit-ID", audit.GetAuditIDTruncated(ctx))
+			caller, _ := request.UserFrom(ctx)
+			out.Out.Header.Set(callerHeader, url.QueryEscape(caller.GetName()))
+			out.Out.Header.Del(positionHeader)
+			out.Out.Header.Del(registry.CopyHeader)
 			if isWatch {
 				out.Out.Header.Del("Accept-Encoding")
 			}

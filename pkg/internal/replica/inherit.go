@@ -21,11 +21,11 @@ const (
 	rosterRetryInterval = 500 * time.Millisecond
 )
 
-// loadRoster returns empty contents if the roster cannot be read, or is not worth the wait. A replica with a recent
+// loadRoster returns empty contents if the roster cannot be read, or is not worth the wait. A replica with a current
 // copy needs it only to tell which mirrors were those of a unit that it cannot read.
-func (r *Replica) loadRoster(ctx context.Context, from *roster.Roster, isCold bool) *roster.Contents {
+func (r *Replica) loadRoster(ctx context.Context, from *roster.Roster, isPartial bool) *roster.Contents {
 	contents, timeout := &roster.Contents{}, rosterTimeout
-	if !isCold {
+	if !isPartial {
 		declared, _ := r.inputs.Latest()
 		if !slices.ContainsFunc(declared.Units, func(unit plan.Unit) bool { return unit.Unknown }) {
 			return contents
@@ -44,10 +44,10 @@ func (r *Replica) loadRoster(ctx context.Context, from *roster.Roster, isCold bo
 	return contents
 }
 
-// inheritedPlan describes the copy, and on a cold start the roster too. Only the roster knows the units.
-func (r *Replica) inheritedPlan(recorded plan.Inheritance, isCold bool) *plan.Plan {
+// inheritedPlan describes the copy, and the roster too if that may know more. Only the roster knows the units.
+func (r *Replica) inheritedPlan(recorded plan.Inheritance, isPartial bool) *plan.Plan {
 	from := plan.Inheritance{Definitions: map[string]string{}}
-	if isCold {
+	if isPartial {
 		from.Clusters = slices.Clone(recorded.Clusters)
 		maps.Copy(from.Definitions, recorded.Definitions)
 	}

@@ -43,6 +43,7 @@ type lease struct {
 	// observed is nil until the Lease has been seen to exist.
 	observed                    *coordinationv1.Lease
 	lastActivity                time.Time // when observed last changed
+	lastRead                    time.Time // when the host last answered for the Lease
 	vacantSince                 time.Time
 	highestTerm, highestVersion uint64
 	// leadership is set from a successful acquisition until resign.
@@ -72,11 +73,14 @@ func (l *lease) RecordEvent(string) {}
 
 func (l *lease) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	current, err := l.election.readLease(ctx)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if apierrors.IsNotFound(err) {
+		l.lastRead = time.Now()
+	}
 	if err != nil {
 		return nil, nil, err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	l.observe(current)
 	if l.leadership != nil && holderOf(current) != l.identity {
 		l.leadership.end()
@@ -89,14 +93,15 @@ func holderOf(current *coordinationv1.Lease) string {
 	return ptr.Deref(current.Spec.HolderIdentity, "")
 }
 
-// idleFor is the time since the Lease was last seen to change, or since the start.
-func (l *lease) idleFor() time.Duration {
+// idleFor is how long the Lease has been seen to stay as it is, and unreadFor the time since the last look.
+func (l *lease) idleFor() (idleFor, unreadFor time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return time.Since(l.lastActivity)
+	return l.lastRead.Sub(l.lastActivity), time.Since(l.lastRead)
 }
 
 func (l *lease) observe(current *coordinationv1.Lease) {
+	l.lastRead = time.Now()
 	if l.observed == nil || l.observed.ResourceVersion != current.ResourceVersion {
 		l.lastActivity, l.vacantSince = time.Now(), time.Time{}
 	}

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -39,13 +40,16 @@ type standby struct {
 	// While listing, objects are gathered in listed, and the old copy stays whole.
 	listing bool
 	listed  []*store.Object
+	// pending are the events that wait for the evicted keys. See replay.
+	pending []store.Replayed
+	evicted sets.Set[string]
 }
 
 // copy follows the leader until the watch ends, and calls caughtUp once the stores are equal.
 // It resumes where it can, which keeps the history from which clients resume after a failover.
 func (s *standby) copy(ctx context.Context, leader *cluster.Connection, duration time.Duration, caughtUp func()) error {
-	s.caughtUp = caughtUp
-	defer func() { s.listed = nil }()
+	s.caughtUp, s.evicted = caughtUp, sets.New[string]()
+	defer func() { s.listed, s.pending = nil, nil }()
 	query := url.Values{
 		"watch":               {"true"},
 		"allowWatchBookmarks": {"true"},
@@ -142,44 +146,54 @@ func wholeLines(data []byte, _ bool) (advance int, line []byte, err error) {
 }
 
 func (s *standby) apply(line []byte) error {
-	opening, text, _ := bytes.Cut(bytes.TrimSuffix(line, []byte("}")), []byte(`","object":`))
-	opening, withdraws := bytes.CutPrefix(bytes.TrimPrefix(opening, []byte("{")), []byte(registry.WithdrawsMember))
-	switch eventType := watch.EventType(bytes.TrimPrefix(opening, []byte(`"type":"`))); eventType {
-	case watch.Added, watch.Modified, watch.Deleted:
-		object, err := store.ParseObject(text)
-		if err != nil {
-			return err
-		}
-		if s.listing {
-			s.listed = append(s.listed, object)
-			return nil
-		}
-		return s.objects.Replay(object, eventType == watch.Deleted, withdraws)
-	case watch.Bookmark:
-		return s.applyBookmark(text, withdraws)
-	default:
-		return errGone
-	}
-}
-
-func (s *standby) applyBookmark(text []byte, withdraws bool) error {
-	var bookmark metav1.PartialObjectMetadata
-	if err := json.Unmarshal(text, &bookmark); err != nil {
-		return err
-	}
-	version, err := strconv.ParseUint(bookmark.ResourceVersion, 10, 63)
-	if err != nil {
-		return err
-	}
+	event, err := parseEvent(line)
 	switch {
-	case s.listing:
-		s.objects.Replace(s.listed, version)
+	case err != nil:
+		return err
+	case !s.listing:
+		return s.replay(event)
+	case event.Type != watch.Bookmark:
+		s.listed = append(s.listed, event.Object)
+	default:
+		s.objects.Replace(s.listed, event.Version)
 		s.listing, s.listed = false, nil
 		s.caughtUp()
-	case withdraws:
-		s.objects.ReplaySweep(version)
-	default:
-		s.objects.Advance(version)
 	}
 	return nil
+}
+
+// replay holds events back from one that has lost its data until that object has been replaced, as it has been
+// on the leader. So a copy that lags behind a hot mirror keeps its history, and never shows a mirror without its data.
+func (s *standby) replay(event store.Replayed) error {
+	s.pending = append(s.pending, event)
+	if event.Evicted && event.Type != watch.Deleted {
+		s.evicted.Insert(event.Object.Key())
+	} else if event.Object != nil {
+		s.evicted.Delete(event.Object.Key())
+	}
+	if s.evicted.Len() > 0 {
+		return nil
+	}
+	defer func() { s.pending = nil }()
+	return s.objects.Replay(s.pending...)
+}
+
+func parseEvent(line []byte) (event store.Replayed, err error) {
+	opening, text, _ := bytes.Cut(bytes.TrimSuffix(line, []byte("}")), []byte(`","object":`))
+	opening, event.Withdraws = bytes.CutPrefix(bytes.TrimPrefix(opening, []byte("{")), []byte(registry.WithdrawsMember))
+	opening, event.Evicted = bytes.CutPrefix(opening, []byte(registry.EvictedMember))
+	switch event.Type = watch.EventType(bytes.TrimPrefix(opening, []byte(`"type":"`))); event.Type {
+	case watch.Added, watch.Modified, watch.Deleted:
+		if event.Object, err = store.ParseObject(text); err == nil {
+			event.Version = event.Object.Version()
+		}
+	case watch.Bookmark:
+		var bookmark metav1.PartialObjectMetadata
+		if err = json.Unmarshal(text, &bookmark); err == nil {
+			event.Version, err = strconv.ParseUint(bookmark.ResourceVersion, 10, 63)
+		}
+	default:
+		err = errGone
+	}
+	return event, err
 }

@@ -47,14 +47,14 @@ func (r *Replica) write(
 		status.New(r.stores.Mirrors, r.stores.Clusters, clusters, r.options.OnProblem),
 		roster.New(r.options.Roster, r.stores.Mirrors),
 	}
-	began, isCold := time.Now(), start == controller.ColdStart
-	recorded := r.loadRoster(ctx, report.roster, isCold)
+	began := time.Now()
+	recorded := r.loadRoster(ctx, report.roster, start.Partial)
 	start.Total -= time.Since(began)
 	mirrors := controller.New(r.stores.Mirrors, clusters, report, controller.Options{
 		DenialGrace: r.options.DenialGrace, MaxPlanBytes: r.options.MemoryBudget / 2, Start: start,
 	})
 	remember := func(contents *roster.Contents) {
-		if isCold { // A recent copy knows better than the roster.
+		if start.Partial { // A current copy knows better than the roster.
 			mirrors.Remember(contents.Mirrors)
 		}
 	}
@@ -62,7 +62,7 @@ func (r *Replica) write(
 	clusters.Listen(mirrors)
 	r.controller.Store(mirrors)
 	defer r.controller.Store(nil)
-	go mirrors.Run(ctx, r.inputs, r.inheritedPlan(recorded.Inheritance, isCold), term)
+	go mirrors.Run(ctx, r.inputs, r.inheritedPlan(recorded.Inheritance, start.Partial), term)
 
 	w := &writer{Status: report.Status, holdsLease: holdsLease, stopped: make(chan struct{})}
 	defer close(w.stopped)

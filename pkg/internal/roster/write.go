@@ -111,17 +111,22 @@ func (r *Roster) update(ctx context.Context, s *shard) (time.Duration, error) {
 	}
 	configMap := &corev1.ConfigMap{ObjectMeta: s.metadata}
 	pack(text, configMap)
-	var err error
-	if configMap.ResourceVersion == "" {
-		configMap, err = r.options.Client.Create(ctx, configMap, metav1.CreateOptions{})
-	} else {
-		configMap, err = r.options.Client.Update(ctx, configMap, metav1.UpdateOptions{})
-	}
+	configMap, err := r.write(ctx, configMap)
 	if err != nil {
 		return 0, fmt.Errorf("writing the roster: %w", err)
 	}
 	s.metadata, s.written, s.isEmpty = configMap.ObjectMeta, digest, len(next.Clusters)+len(next.Groups) == 0
 	return writeInterval, nil
+}
+
+func (r *Roster) write(ctx context.Context, configMap *corev1.ConfigMap) (*corev1.ConfigMap, error) {
+	if configMap.ResourceVersion == "" {
+		created, err := r.options.Client.Create(ctx, configMap, metav1.CreateOptions{})
+		if !apierrors.IsAlreadyExists(err) { // If it does, it has lost its label.
+			return created, err
+		}
+	}
+	return r.options.Client.Update(ctx, configMap, metav1.UpdateOptions{})
 }
 
 // split gives the keys of s from this one on to another shard, which it returns. The rest of s is still to be written.

@@ -24,8 +24,9 @@ type Event struct {
 // A cursor that has read everything is idle, and is indexed by its scope. Only a change in that scope wakes it.
 // Changes elsewhere cannot make it expire, so idle watchers add nothing to the cost of a write.
 type Cursor struct {
-	// Bookmarks asks for a Bookmark event, with no Object, for each change that only moves the version.
-	Bookmarks bool
+	// ForCopy asks for every change: those that only move the version, as Bookmarks with no Object, and those whose
+	// Object is Evicted.
+	ForCopy bool
 
 	store     *Store
 	selection Selection
@@ -65,7 +66,7 @@ func (c *Cursor) Read(events []Event) ([]Event, uint64, error) {
 	version, err := c.fillBatch()
 	for _, change := range c.batch {
 		event := c.eventOf(change)
-		if event.Object != nil && event.Object.evicted {
+		if event.Object != nil && event.Object.evicted && !c.ForCopy {
 			err = ErrExpired
 		}
 		if event.Type != "" {
@@ -112,7 +113,10 @@ func (c *Cursor) fillBatch() (uint64, error) {
 			c.signal()
 			return c.after, nil
 		}
-		if key, ok := change.key(); ok && c.selection.scope.contains(key) || !ok && c.Bookmarks {
+		if key, ok := change.key(); ok && c.selection.scope.contains(key) || !ok && c.ForCopy {
+			if s.mayBeSwept(change) {
+				return 0, ErrExpired
+			}
 			c.batch = append(c.batch, change)
 			bytes += max(change.previous.Size(), change.next.Size())
 		}

@@ -2,12 +2,14 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"example.io/inputmirror/pkg/internal/payload"
 )
@@ -85,29 +87,43 @@ func (s *Store) Renumber(version uint64) {
 	s.Replace(objects, version)
 }
 
-// Replay makes the change of an Event of the other store. For a deletion, the object has the Event's version.
-func (s *Store) Replay(object *Object, deleted, withdraws bool) error {
+// Replayed is an Event of the other store. For a deletion, the Object has the Event's Version.
+type Replayed struct {
+	Event
+	// Evicted is set if the Object came without the data that it had.
+	Evicted bool
+}
+
+// Replay makes the changes in one step. They must leave no Evicted object in the collection.
+func (s *Store) Replay(events ...Replayed) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if object.version <= s.log.latest() {
-		return fmt.Errorf("version %d does not follow %d", object.version, s.log.latest())
+	for _, event := range events {
+		c, isNew := change{version: event.Version, withdraws: event.Withdraws}, event.Version > s.log.latest()
+		switch {
+		case event.Type == watch.Bookmark && !isNew:
+			continue
+		case !isNew:
+			return fmt.Errorf("version %d does not follow %d", event.Version, s.log.latest())
+		case event.Type == watch.Bookmark && event.Withdraws:
+			// A sweep has hidden something. Which objects is not known here, so all earlier versions expire.
+			s.copyFloor = s.log.latest()
+		case event.Type == watch.Deleted:
+			c.previous, _ = s.objects.Get(event.Object)
+		case event.Type != watch.Bookmark:
+			c.previous, _ = s.objects.Get(event.Object)
+			c.next, event.Object.evicted = event.Object, event.Evicted
+		}
+		s.commit(c)
 	}
-	previous, _ := s.objects.Get(object)
-	c := change{version: object.version, previous: previous, withdraws: withdraws}
-	if !deleted {
-		c.next = object
-	}
-	s.commit(c)
 	return nil
 }
 
-// ReplaySweep follows a HideHistory of the other store that hid something. Which objects is not known here,
-// so all earlier versions expire for new requests.
-func (s *Store) ReplaySweep(version uint64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if version > s.log.latest() {
-		s.copyFloor = s.log.latest()
-		s.commit(change{version: version, withdraws: true})
+// mayBeSwept reports whether a copy's change could show something that the other store has since hidden.
+func (s *Store) mayBeSwept(c change) bool {
+	if _, hasKey := c.key(); !hasKey || c.version > s.copyFloor {
+		return false
 	}
+	current, _ := s.objects.Get(cmp.Or(c.next, c.previous))
+	return c.next == nil || c.next != current
 }

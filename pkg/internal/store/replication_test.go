@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/payload"
@@ -59,8 +60,12 @@ func TestACopyKeepsTheHistorySinceItWasMade(t *testing.T) {
 	_, _, err = before.Read(nil)
 	require.ErrorIs(t, err, ErrExpired, "a watcher does not skip to the new copy")
 
-	require.NoError(t, s.Replay(copyOf(t, sample("d", `{"n":2}`, v1alpha1.InputMirrorStatus{}), 11), false, false))
-	require.Error(t, s.Replay(copyOf(t, sample("d", `{"n":3}`, v1alpha1.InputMirrorStatus{}), 11), false, false))
+	edit := func(data string) Replayed {
+		object := copyOf(t, sample("d", data, v1alpha1.InputMirrorStatus{}), 11)
+		return Replayed{Event: Event{Type: watch.Modified, Object: object, Version: 11}}
+	}
+	require.NoError(t, s.Replay(edit(`{"n":2}`)))
+	require.Error(t, s.Replay(edit(`{"n":3}`)))
 	_, err = s.At(10, "")
 	require.NoError(t, err)
 }

@@ -43,7 +43,7 @@ type Store struct {
 	copiesUntold bool
 	// floors is by namespace, with "" for requests that span all.
 	floors map[string]versionFloor
-	// copyFloor is the oldest version that a copy may be read at. See ReplaySweep.
+	// copyFloor is the oldest version that a copy may be read at. See Replay.
 	copyFloor uint64
 
 	// current is the snapshot of the latest version, if one has been asked for. kept are those that are being paged.
