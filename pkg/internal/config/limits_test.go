@@ -5,7 +5,6 @@
 package config
 
 import (
-	"fmt"
 	"runtime"
 	"strings"
 	"testing"
@@ -14,15 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 )
-
-// numbered repeats text, with the count in place of each N.
-func numbered(count int, text string) string {
-	var all strings.Builder
-	for i := range count {
-		all.WriteString(strings.ReplaceAll(text, "N", fmt.Sprint(i)))
-	}
-	return all.String()
-}
 
 // allocatedMiB counts all that run allocates, garbage included.
 func allocatedMiB(run func()) int {

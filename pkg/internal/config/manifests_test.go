@@ -88,3 +88,12 @@ func TestWithoutAConfigMapOtherObjectsAreRefusedAsByTheServer(t *testing.T) {
 	require.ErrorContains(t, err, "f1.yaml:2: kind: Unsupported value")
 	assert.NotContains(t, err.Error(), "hunter2")
 }
+
+// numbered repeats text, with the count in place of each N.
+func numbered(count int, text string) string {
+	var all strings.Builder
+	for i := range count {
+		all.WriteString(strings.ReplaceAll(text, "N", fmt.Sprint(i)))
+	}
+	return all.String()
+}
