@@ -32,6 +32,7 @@ func run() error {
 	remote := pflag.String("remote-kubeconfig", "", "the remote, each of whose events is passed on as it comes")
 	sources := pflag.String("sources", "", "the path of the watched collection on the remote")
 	listFile := pflag.String("list", "", "a file with the list to serve")
+	pflag.String("leader-elect-resource-namespace", "", "unused; the testbed gives it to every server")
 	pflag.Parse()
 
 	ctx := server.SetupSignalContext()
