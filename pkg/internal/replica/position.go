@@ -24,7 +24,7 @@ const (
 	// positionTimeout bounds a request for a position that many reads wait for.
 	positionTimeout = 10 * time.Second
 	// busyInterval is the least time between two requests for a shared position, while gets come in crowds.
-	busyInterval = 4 * time.Millisecond
+	busyInterval = 3 * time.Millisecond
 )
 
 // position is all that a follower needs from the leader to answer a read as the leader would.
