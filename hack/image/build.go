@@ -16,6 +16,7 @@ import (
 
 const (
 	program = "mirror-apiserver"
+	plugin  = "mirror-credentials"
 	// The kubelet can check runAsNonRoot only against a number.
 	user = "65532:65532"
 )
@@ -25,11 +26,15 @@ func (o options) buildIndex(ctx context.Context, architectures []string, out io.
 	for _, architecture := range architectures {
 		platform := v1.Platform{OS: "linux", Architecture: architecture}
 		_, _ = fmt.Fprintf(out, "Building for %s; the first time takes a few minutes.\n", platform)
-		binary, err := o.compile(ctx, platform)
+		server, err := o.compile(ctx, platform, program)
 		if err != nil {
 			return nil, err
 		}
-		image, err := o.assemble(platform, binary)
+		credentials, err := o.compile(ctx, platform, plugin)
+		if err != nil {
+			return nil, err
+		}
+		image, err := o.assemble(platform, server, credentials)
 		if err != nil {
 			return nil, err
 		}
@@ -40,24 +45,24 @@ func (o options) buildIndex(ctx context.Context, architectures []string, out io.
 }
 
 // compile leaves -trimpath to GOFLAGS, since it would make the build share no cache with any other.
-func (o options) compile(ctx context.Context, platform v1.Platform) ([]byte, error) {
+func (o options) compile(ctx context.Context, platform v1.Platform, command string) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "inputmirror-image-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	path := filepath.Join(dir, program)
+	path := filepath.Join(dir, command)
 	ldflags := "-ldflags=-s -w -X example.io/inputmirror/pkg/cli.linkedVersion=" + o.version
-	cmd := exec.CommandContext(ctx, "go", "build", ldflags, "-o", path, "./cmd/"+program)
-	cmd.Dir = o.source
+	cmd := exec.CommandContext(ctx, "go", "build", ldflags, "-o", path, ".")
+	cmd.Dir = filepath.Join(o.source, "cmd", command) // The plugin is a module of its own.
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+platform.OS, "GOARCH="+platform.Architecture)
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("building for %s: %w\n%s", platform, err, output)
+		return nil, fmt.Errorf("building %s for %s: %w\n%s", command, platform, err, output)
 	}
 	return os.ReadFile(path)
 }
 
-func (o options) assemble(platform v1.Platform, binary []byte) (v1.Image, error) {
+func (o options) assemble(platform v1.Platform, server, credentials []byte) (v1.Image, error) {
 	image := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
 	image, err := mutate.ConfigFile(image, &v1.ConfigFile{
 		OS:           platform.OS,
@@ -75,7 +80,7 @@ func (o options) assemble(platform v1.Platform, binary []byte) (v1.Image, error)
 	if err != nil {
 		return nil, err
 	}
-	layer, err := newLayer(binary)
+	layer, err := newLayer(server, credentials)
 	if err != nil {
 		return nil, err
 	}

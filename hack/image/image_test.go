@@ -51,20 +51,30 @@ func TestThePushedImageRuns(t *testing.T) {
 	require.Equal(t, []string{"/mirror-apiserver"}, config.Config.Entrypoint)
 	root := untar(t, mutate.Extract(image))
 	binary := filepath.Join(root, config.Config.Entrypoint[0])
+	credentials := filepath.Join(root, "mirror-credentials")
 
-	t.Run("the binary is static", func(t *testing.T) {
-		file, err := elf.Open(binary)
-		require.NoError(t, err)
-		defer file.Close()
-		assert.Nil(t, file.Section(".interp"))
+	t.Run("the binaries are static, and anyone may run them", func(t *testing.T) {
+		for _, path := range []string{binary, credentials} {
+			file, err := elf.Open(path)
+			require.NoError(t, err)
+			assert.Nil(t, file.Section(".interp"), path)
+			require.NoError(t, file.Close())
+			info, err := os.Stat(path)
+			require.NoError(t, err)
+			assert.Equal(t, os.FileMode(0o755), info.Mode(), path)
+		}
 	})
-	t.Run("the binary runs", func(t *testing.T) {
+	t.Run("the binaries run", func(t *testing.T) {
 		if runtime.GOOS != platform.OS {
 			t.Skip("only Linux can run it")
 		}
 		output, err := exec.CommandContext(t.Context(), binary, "--version").CombinedOutput()
 		require.NoError(t, err, "%s", output)
 		assert.Contains(t, string(output), "mirror-apiserver version v0.0.0-test (")
+
+		output, err = exec.CommandContext(t.Context(), credentials).CombinedOutput()
+		assert.EqualError(t, err, "exit status 2")
+		assert.Contains(t, string(output), "usage: mirror-credentials")
 	})
 	t.Run("it holds public roots", func(t *testing.T) {
 		roots, err := os.ReadFile(filepath.Join(root, "etc/ssl/certs/ca-certificates.crt"))
@@ -82,7 +92,9 @@ func TestThePushedImageRuns(t *testing.T) {
 		require.NoError(t, err)
 		archived, err := index.Image(digest)
 		require.NoError(t, err)
-		assert.FileExists(t, filepath.Join(untar(t, mutate.Extract(archived)), program))
+		files := untar(t, mutate.Extract(archived))
+		assert.FileExists(t, filepath.Join(files, program))
+		assert.FileExists(t, filepath.Join(files, plugin))
 	})
 }
 
@@ -119,7 +131,7 @@ func untar(t *testing.T, archive io.ReadCloser) string {
 	t.Helper()
 	defer archive.Close()
 	dir := t.TempDir()
-	cmd := exec.CommandContext(t.Context(), "tar", "-xf", "-", "-C", dir)
+	cmd := exec.CommandContext(t.Context(), "tar", "-xpf", "-", "-C", dir)
 	cmd.Stdin = archive
 	output, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", output)

@@ -16,7 +16,7 @@ import (
 const rootsPath = "etc/ssl/certs/ca-certificates.crt"
 
 // newLayer holds the image's whole file system. It records no times, so equal binaries give equal digests.
-func newLayer(binary []byte) (v1.Layer, error) {
+func newLayer(server, credentials []byte) (v1.Layer, error) {
 	var buffer bytes.Buffer
 	writer := tar.NewWriter(&buffer)
 	for _, entry := range []struct {
@@ -28,7 +28,8 @@ func newLayer(binary []byte) (v1.Layer, error) {
 		{"etc/ssl/", 0o755, nil},
 		{"etc/ssl/certs/", 0o755, nil},
 		{rootsPath, 0o644, publicRoots()},
-		{program, 0o755, binary},
+		{program, 0o755, server},
+		{plugin, 0o755, credentials},
 		{"tmp/", 0o1777, nil},
 	} {
 		// The writer takes a name that ends in a slash for a directory.
