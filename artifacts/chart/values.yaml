@@ -4,10 +4,23 @@ image:
   tag: dev
 imagePullSecrets: []
 
-# Where the server runs. Helm cannot label the release's own namespace, so the chart makes another.
+# Where the server runs. The chart makes and labels it, unless it exists or is the release's own, and never deletes it.
 namespace:
   name: mirror-system
   create: true
+
+# A configuration (clusters, mirrors and so on), without apiVersion and kind. Other labelled ConfigMaps add to it.
+config: {}
+
+# The host's API servers connect to this port of the Pods. A private GKE cluster admits only 443 and 10250 by default.
+port: 8443
+# For API servers that cannot reach the Pod network. Each replica needs a node of its own.
+hostNetwork: false
+# Empty means ClusterFirst, or ClusterFirstWithHostNet with hostNetwork.
+dnsPolicy: ""
+
+serviceAccount:
+  annotations: {}
 
 replicas: 2
 # The memory limit is required, and sets GOMEMLIMIT.
@@ -15,6 +28,17 @@ resources:
   requests: {cpu: 100m, memory: 192Mi}
   limits: {memory: 1Gi}
 extraArgs: []
+# May replace HOME, which is /tmp, and GOMEMLIMIT.
+env: []
+# The names tmp and tls, and the paths /tmp and /tls, are the chart's.
+volumes: []
+volumeMounts: []
+# Each needs a securityContext that the namespace's Pod policy admits.
+initContainers: []
+podLabels: {}
+podAnnotations: {}
+# Replaces the default, which prefers separate zones.
+affinity: {}
 nodeSelector: {}
 tolerations: []
 priorityClassName: ""
@@ -23,7 +47,7 @@ priorityClassName: ""
 certManager:
   enabled: false
 
-# Let the server read every Secret and Cluster API Cluster on the host.
+# Let the server read every Secret, Cluster API Cluster and ClusterProfile on the host.
 discovery:
   enabled: false
 

@@ -17,12 +17,13 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: mirror-apiserver
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: tmp
     spec:
       serviceAccountName: mirror-apiserver
+      # The user is the image's, or the one that OpenShift assigns.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       # Only preferred, so that a cluster of one node runs both replicas.
       topologySpreadConstraints:
@@ -64,6 +65,8 @@ spec:
         - name: GOMEMLIMIT
           valueFrom:
             resourceFieldRef: {resource: limits.memory, divisor: "1"}
+        # Exec plugins keep caches there.
+        - {name: HOME, value: /tmp}
         ports:
         - {name: https, containerPort: 8443}
         startupProbe:
@@ -85,3 +88,7 @@ spec:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
+        volumeMounts:
+        - {name: tmp, mountPath: /tmp}
+      volumes:
+      - {name: tmp, emptyDir: {sizeLimit: 128Mi}}

@@ -21,6 +21,8 @@ rules:
 - {apiGroups: [""], resources: [secrets], resourceNames: [mirror-apiserver-tls], verbs: [get, update]}
 # The roster, whose ConfigMaps grow in number with the mirrors.
 - {apiGroups: [""], resources: [configmaps], verbs: [create, update]}
+# Its own tokens, for the identity provider ServiceAccountToken.
+- {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [mirror-apiserver], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -32,6 +34,10 @@ rules:
 - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1alpha1.mirror.example.io], verbs: [get]}
 # The caBundle.
 - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1alpha1.mirror.example.io], verbs: [patch]}
+# A follower relays agents to the leader.
+- {apiGroups: [mirror.example.io], resources: [mirrorclusters/attach], verbs: [create]}
+# To name a CRD that clashes with the API group.
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -37,6 +37,7 @@ func requireAlike(t *testing.T, kustomization, values string) {
 	for key := range want {
 		assert.Equal(t, want[key], got[key], key)
 		assert.NotContains(t, strings.ToLower(want[key]), "insecureskip", key)
+		assert.NotRegexp(t, "runAsUser|runAsGroup", want[key], "OpenShift refuses a fixed ID")
 	}
 }
 
@@ -78,6 +79,23 @@ func TestAnotherNamespaceLeavesNoTraceOfTheDefault(t *testing.T) {
 func TestValuesReachTheirObjects(t *testing.T) {
 	const deployment = "Deployment/mirror-system/mirror-apiserver"
 	for _, c := range []struct{ values, object, want string }{
+		{"port: 10250", deployment, "--secure-port=10250"},
+		{"port: 10250", deployment, "containerPort: 10250"},
+		{"port: 443", deployment, "ip_unprivileged_port_start"},
+		{"{port: 10250, networkPolicy: {enabled: true}}", "NetworkPolicy/mirror-system/mirror-apiserver", "port: 10250"},
+		{"hostNetwork: true", deployment, "hostNetwork: true"},
+		{"hostNetwork: true", deployment, "dnsPolicy: ClusterFirstWithHostNet"},
+		{"hostNetwork: true", deployment, "maxSurge: 0\n      maxUnavailable: 1"},
+		{"hostNetwork: true", "Namespace//mirror-system", "enforce: privileged"},
+		{"{hostNetwork: true, dnsPolicy: Default}", deployment, "dnsPolicy: Default"},
+		{"serviceAccount: {annotations: {role: r}}", "ServiceAccount/mirror-system/mirror-apiserver", "role: r"},
+		{"podLabels: {team: a}", deployment, "team: a"},
+		{"podAnnotations: {note: b}", deployment, "note: b"},
+		{"env: [{name: HTTPS_PROXY, value: p}]", deployment, "name: HTTPS_PROXY"},
+		{"volumes: [{name: plugins, emptyDir: {}}]", deployment, "name: plugins"},
+		{"volumeMounts: [{name: plugins, mountPath: /plugins}]", deployment, "mountPath: /plugins"},
+		{"initContainers: [{name: copy, image: plugin}]", deployment, "image: plugin"},
+		{"affinity: {nodeAffinity: {}}", deployment, "affinity:\n        nodeAffinity: {}\n      containers:"},
 		{"replicas: 3", deployment, "replicas: 3"},
 		{"extraArgs: [-v=2]", deployment, "- -v=2"},
 		{"imagePullSecrets: [{name: pull}]", deployment, "- name: pull"},
@@ -98,14 +116,55 @@ func TestValuesReachTheirObjects(t *testing.T) {
 	}
 }
 
+func TestEnvReplacesTheDefaults(t *testing.T) {
+	rendered, err := helm(t, "env: [{name: HOME, value: /home}, {name: GOMEMLIMIT, value: 1GiB}]")
+	require.NoError(t, err)
+	for _, name := range []string{"HOME", "GOMEMLIMIT"} {
+		assert.Equal(t, 1, strings.Count(rendered["Deployment/mirror-system/mirror-apiserver"], "name: "+name))
+	}
+}
+
+func TestInlineConfiguration(t *testing.T) {
+	rendered, err := helm(t, `config: {clusters: [{name: "no", host: true}]}`)
+	require.NoError(t, err)
+	assert.YAMLEq(t, `
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: mirror-apiserver-config, namespace: mirror-system, labels: {mirror.example.io/config: "true"}}
+data:
+  mirrors.yaml: |
+    apiVersion: config.mirror.example.io/v1alpha1
+    clusters:
+    - host: true
+      name: "no"
+    kind: MirrorConfiguration
+`, rendered["ConfigMap/mirror-system/mirror-apiserver-config"])
+}
+
+// A tool that applies `helm template` would prune a Namespace that went missing.
+func TestATemplateHasTheReleasesOwnNamespace(t *testing.T) {
+	rendered, err := render(t, serverChart, "mirror-system", "")
+	require.NoError(t, err)
+	assert.Contains(t, rendered, "Namespace//mirror-system")
+}
+
 func TestTheSchemaRefusesMistakes(t *testing.T) {
 	for values, field := range map[string]string{
-		"replica: 2":                          "replica",
-		"replicas: 0":                         "replicas",
-		"image: {tag: 1.10}":                  "tag",
-		"certManager: {enable: true}":         "enable",
-		"namespace: {name: Not_A_Label}":      "name",
-		"resources: {limits: {memory: null}}": "memory",
+		"replica: 2":                             "replica",
+		"port: 70000":                            "port",
+		"{hostNetwork: true, port: 10250}":       "kubelet",
+		"{hostNetwork: true, port: 443}":         "below 1024",
+		"podLabels: {app.kubernetes.io/name: x}": "podLabels",
+		"podAnnotations: {scrape: true}":         "scrape",
+		"env: [{name: A, value: 1}]":             "value",
+		"volumes: [{name: tmp}]":                 "volumes",
+		"volumeMounts: [{name: plugins}]":        "mountPath",
+		"config: text":                           "config",
+		"replicas: 0":                            "replicas",
+		"image: {tag: 1.10}":                     "tag",
+		"certManager: {enable: true}":            "enable",
+		"namespace: {name: Not_A_Label}":         "name",
+		"resources: {limits: {memory: null}}":    "memory",
 	} {
 		_, err := helm(t, values)
 		assert.ErrorContains(t, err, field, values)

@@ -31,26 +31,47 @@ func (o objects) add(t *testing.T, documents string) {
 		}
 		key := object.GetKind() + "/" + object.GetNamespace() + "/" + object.GetName()
 		require.NotContains(t, o, key)
+		// These mean something only to Helm.
+		if annotations := object.GetAnnotations(); annotations != nil {
+			delete(annotations, "helm.sh/resource-policy")
+			delete(annotations, "mirror.example.io/helm-namespaces")
+			if len(annotations) == 0 {
+				annotations = nil
+			}
+			object.SetAnnotations(annotations)
+		}
 		text, err := yaml.Marshal(object.Object)
 		require.NoError(t, err)
 		o[key] = string(text)
 	}
 }
 
-// helm renders the chart with these values. The error is that of the values schema.
+const (
+	serverChart = "../../artifacts/chart"
+	agentChart  = "../../artifacts/agent-chart"
+)
+
 func helm(t *testing.T, valuesYAML string) (objects, error) {
 	t.Helper()
-	chart, err := loader.Load("../../artifacts/chart")
+	return render(t, serverChart, "default", valuesYAML)
+}
+
+// render is `helm template`. The error is that of the values schema, or the chart's own refusal.
+func render(t *testing.T, dir, namespace, valuesYAML string) (objects, error) {
+	t.Helper()
+	chart, err := loader.Load(dir)
 	require.NoError(t, err)
 	overrides, err := loader.LoadValues(strings.NewReader(valuesYAML))
 	require.NoError(t, err)
-	release := common.ReleaseOptions{Name: "mirror-apiserver", Namespace: "default", IsInstall: true}
+	release := common.ReleaseOptions{Name: "mirror-apiserver", Namespace: namespace, IsInstall: true}
 	values, err := util.ToRenderValues(chart, overrides, release, common.DefaultCapabilities)
 	if err != nil {
 		return nil, err
 	}
 	files, err := engine.Engine{}.RenderWithContext(t.Context(), chart, values)
-	require.NoError(t, err)
+	if err != nil {
+		return nil, err
+	}
 	rendered := objects{}
 	for name, text := range files {
 		if filepath.Ext(name) == ".yaml" {
@@ -64,7 +85,7 @@ func helm(t *testing.T, valuesYAML string) (objects, error) {
 func kustomize(t *testing.T, kustomization string) objects {
 	t.Helper()
 	dir := t.TempDir()
-	require.NoError(t, os.CopyFS(filepath.Join(dir, "artifacts/deploy"), os.DirFS("../../artifacts/deploy")))
+	require.NoError(t, os.CopyFS(filepath.Join(dir, "artifacts"), os.DirFS("../../artifacts")))
 	overlay := filepath.Join(dir, "overlay")
 	require.NoError(t, os.Mkdir(overlay, 0o700))
 	require.NoError(t, os.WriteFile(filepath.Join(overlay, "kustomization.yaml"), []byte(kustomization), 0o600))

@@ -1,3 +1,6 @@
+{{- $port := include "mirror.port" . | int }}
+{{- $env := dict }}
+{{- range .Values.env }}{{ $_ := set $env .name true }}{{ end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -7,9 +10,15 @@ metadata:
     app.kubernetes.io/name: mirror-apiserver
 spec:
   replicas: {{ .Values.replicas }}
+  {{- if .Values.hostNetwork }}
+  # An old replica stops first, since the new one may need its node's port.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  {{- else }}
   # A new replica has its copy of the mirrors before an old one stops.
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  {{- end }}
   selector:
     matchLabels:
       app.kubernetes.io/name: mirror-apiserver
@@ -17,8 +26,19 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: mirror-apiserver
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- $evict := dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "tmp" }}
+      annotations: {{ mergeOverwrite $evict (.Values.podAnnotations | default dict) | toJson }}
     spec:
       serviceAccountName: mirror-apiserver
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
+      {{- with .Values.dnsPolicy | default (and .Values.hostNetwork "ClusterFirstWithHostNet") }}
+      dnsPolicy: {{ . }}
+      {{- end }}
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets: {{ toJson . }}
       {{- end }}
@@ -31,11 +51,14 @@ spec:
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ toJson . }}
       {{- end }}
+      # The user is the image's, or the one that OpenShift assigns.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
+        {{- if lt $port 1024 }}
+        sysctls:
+        - {name: net.ipv4.ip_unprivileged_port_start, value: "{{ $port }}"}
+        {{- end }}
       # Only preferred, so that a cluster of one node runs both replicas.
       topologySpreadConstraints:
       - topologyKey: kubernetes.io/hostname
@@ -45,6 +68,9 @@ spec:
         labelSelector:
           matchLabels:
             app.kubernetes.io/name: mirror-apiserver
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- else }}
       # A spread by zone would disregard every node that has no zone.
       affinity:
         podAntiAffinity:
@@ -55,6 +81,10 @@ spec:
               labelSelector:
                 matchLabels:
                   app.kubernetes.io/name: mirror-apiserver
+      {{- end }}
+      {{- with .Values.initContainers }}
+      initContainers: {{ toJson . }}
+      {{- end }}
       containers:
       - name: mirror-apiserver
         image: {{ printf "%s:%s" .Values.image.repository .Values.image.tag | quote }}
@@ -63,7 +93,7 @@ spec:
         - --leader-elect
         - --leader-elect-resource-namespace=$(POD_NAMESPACE)
         - --advertise-address=$(POD_IP)
-        - --secure-port=8443
+        - --secure-port={{ $port }}
         - --shutdown-delay-duration=5s
         {{- if .Values.certManager.enabled }}
         - --tls-cert-file=/tls/tls.crt
@@ -81,11 +111,20 @@ spec:
         - name: POD_IP
           valueFrom:
             fieldRef: {fieldPath: status.podIP}
+        {{- if not $env.GOMEMLIMIT }}
         - name: GOMEMLIMIT
           valueFrom:
             resourceFieldRef: {resource: limits.memory, divisor: "1"}
+        {{- end }}
+        {{- if not $env.HOME }}
+        # Exec plugins keep caches there.
+        - {name: HOME, value: /tmp}
+        {{- end }}
+        {{- range .Values.env }}
+        - {{ toJson . }}
+        {{- end }}
         ports:
-        - {name: https, containerPort: 8443}
+        - {name: https, containerPort: {{ $port }} }
         startupProbe:
           httpGet: {scheme: HTTPS, port: https, path: /livez}
           periodSeconds: 2
@@ -103,9 +142,19 @@ spec:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
-      {{- if .Values.certManager.enabled }}
         volumeMounts:
+        - {name: tmp, mountPath: /tmp}
+        {{- if .Values.certManager.enabled }}
         - {name: tls, mountPath: /tls, readOnly: true}
+        {{- end }}
+        {{- range .Values.volumeMounts }}
+        - {{ toJson . }}
+        {{- end }}
       volumes:
+      - {name: tmp, emptyDir: {sizeLimit: 128Mi}}
+      {{- if .Values.certManager.enabled }}
       - {name: tls, secret: {secretName: mirror-apiserver-tls}}
+      {{- end }}
+      {{- range .Values.volumes }}
+      - {{ toJson . }}
       {{- end }}

@@ -7,6 +7,7 @@ metadata:
 rules:
 - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
 - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [list, watch]}
+- {apiGroups: [multicluster.x-k8s.io], resources: [clusterprofiles], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,9 +1,14 @@
-{{- if .Values.namespace.create }}
+{{- range include "mirror.namespaces" . | splitList " " | compact }}
+{{- $level := and $.Values.hostNetwork (eq . $.Values.namespace.name) | default false | ternary "privileged" "restricted" }}
+---
 apiVersion: v1
 kind: Namespace
 metadata:
-  name: {{ .Values.namespace.name | quote }}
+  name: {{ quote . }}
   labels:
-    pod-security.kubernetes.io/enforce: restricted
-    pod-security.kubernetes.io/warn: restricted
+    pod-security.kubernetes.io/enforce: {{ $level }}
+    pod-security.kubernetes.io/warn: {{ $level }}
+  annotations:
+    # It holds the user's configuration and kubeconfigs.
+    helm.sh/resource-policy: keep
 {{- end }}

@@ -14,7 +14,7 @@ spec:
   - {}
   ingress:
   - ports:
-    - {protocol: TCP, port: 8443}
+    - {protocol: TCP, port: {{ include "mirror.port" . }} }
     {{- with .Values.networkPolicy.from }}
     from:
     - podSelector:

@@ -3,6 +3,9 @@ kind: ServiceAccount
 metadata:
   name: mirror-apiserver
   namespace: {{ .Values.namespace.name | quote }}
+  {{- with (.Values.serviceAccount).annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -23,6 +26,8 @@ rules:
 {{- end }}
 # The roster, whose ConfigMaps grow in number with the mirrors.
 - {apiGroups: [""], resources: [configmaps], verbs: [create, update]}
+# Its own tokens, for the identity provider ServiceAccountToken.
+- {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [mirror-apiserver], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -36,6 +41,10 @@ rules:
 # The caBundle.
 - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1alpha1.mirror.example.io], verbs: [patch]}
 {{- end }}
+# A follower relays agents to the leader.
+- {apiGroups: [mirror.example.io], resources: [mirrorclusters/attach], verbs: [create]}
+# To name a CRD that clashes with the API group.
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -52,6 +61,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: mirror-apiserver
+  annotations:
+    # Tells the next upgrade which Namespaces are in this manifest.
+    mirror.example.io/helm-namespaces: {{ include "mirror.namespaces" . | quote }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mirror-apiserver}
 subjects:
 - kind: ServiceAccount

@@ -14,11 +14,11 @@ patches:
     - {op: replace, path: /spec/template/spec/containers/0/args/6, value: --tls-cert-file=/tls/tls.crt}
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --tls-private-key-file=/tls/tls.key}
     - op: add
-      path: /spec/template/spec/containers/0/volumeMounts
-      value: [{name: tls, mountPath: /tls, readOnly: true}]
+      path: /spec/template/spec/containers/0/volumeMounts/-
+      value: {name: tls, mountPath: /tls, readOnly: true}
     - op: add
-      path: /spec/template/spec/volumes
-      value: [{name: tls, secret: {secretName: mirror-apiserver-tls}}]
+      path: /spec/template/spec/volumes/-
+      value: {name: tls, secret: {secretName: mirror-apiserver-tls}}
 # The server no longer writes a Secret or the APIService.
 - target: {kind: Role, name: mirror-apiserver}
   patch: |
