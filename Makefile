@@ -6,12 +6,13 @@ GOLANGCI_LINT := $(CACHE)/tools-$(firstword $(shell cat hack/tools/go.mod hack/t
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
 .DEFAULT_GOAL := help
-.PHONY: help build image push demo test test-skew time-to-notice fleet-size soak bench lint generate verify-generated controlplane
+.PHONY: help build image push demo test test-cluster test-skew time-to-notice fleet-size soak bench lint generate verify-generated controlplane
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
-build: ## Build bin/mirror-apiserver
+build: ## Build bin/mirror-apiserver, and bin/mirror-credentials which it runs for cloud identities
+	go -C cmd/mirror-credentials build -o '$(CURDIR)/bin/' .
 	go build -ldflags '-X example.io/inputmirror/pkg/cli.linkedVersion=$(VERSION)' -o bin/mirror-apiserver ./cmd/mirror-apiserver
 
 image: ## Build the image for amd64 and arm64, as the OCI archive bin/mirror-apiserver.oci.tar
@@ -29,8 +30,12 @@ demo: controlplane build ## Start a host and two remotes on loopback, and show m
 test: controlplane ## Run the unit and end-to-end tests with the race detector
 	CGO_ENABLED=1 go test -race -count=1 -timeout=20m ./...
 	go test -count=1 ./pkg/internal/config
+	go -C cmd/mirror-credentials test -count=1 ./...
 	go -C hack/image test -count=1 ./...
 	go -C test/chart test -count=1 ./...
+
+test-cluster: build ## Install IMAGE into the cluster of KUBECONFIG, check it in real Pods, and uninstall it
+	go test -tags cluster -count=1 -v -timeout=20m ./test/cluster -image '$(or $(IMAGE),mirror-apiserver:dev)' -remote-context '$(REMOTE_CONTEXT)'
 
 SKEW_VERSIONS ?= 1.29.4 1.34.3
 test-skew: controlplane build ## Run the main path with older Kubernetes releases as host and as remote (needs micromamba)
@@ -53,9 +58,10 @@ bench: controlplane build ## Measure the server beside the stored design and the
 	bin/bench $(BENCH)
 
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
-	go vet ./...
-	$(GOLANGCI_LINT) run ./...
+	go vet -tags cluster ./...
+	$(GOLANGCI_LINT) run --build-tags cluster ./...
 	cd examples/configmap-controller && go vet ./... && $(GOLANGCI_LINT) run ./...
+	cd cmd/mirror-credentials && go vet ./... && $(GOLANGCI_LINT) run ./...
 	cd hack/image && go vet ./... && $(GOLANGCI_LINT) run ./...
 	cd test/chart && go vet ./... && $(GOLANGCI_LINT) run ./...
 

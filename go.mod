@@ -3,6 +3,7 @@ module example.io/inputmirror
 go 1.26.0
 
 require (
+	github.com/coder/websocket v1.8.17
 	github.com/go-json-experiment/json v1.27.2
 	github.com/go-logr/logr v1.4.3
 	github.com/google/uuid v1.6.0

@@ -38,7 +38,7 @@ if [[ ${1:-} != --verify ]]; then
 fi
 
 mkdir "$tools/copy"
-cp -R go.mod go.sum pkg "$tools/copy"
+cp -R go.mod go.sum pkg artifacts "$tools/copy"
 (cd "$tools/copy" && generate)
 if ! diff -ru pkg "$tools/copy/pkg" || ! diff -ru artifacts/schema "$tools/copy/artifacts/schema"; then
   echo "The generated code is out of date: run 'make generate'." >&2

@@ -58,9 +58,7 @@ func (c contest) measureServing(ctx context.Context) {
 	c.median(ctx, "gets of 20 names (per s)", everyOrder, func(s *subject) float64 { return s.getRate(ctx, 20) })
 	c.median(ctx,
 		"gets of distinct names (per s)", everyOrder, func(s *subject) float64 { return s.getRate(ctx, s.set.objects) })
-	delays := c.samples(ctx, "delay", 2*everyOrder, func(s *subject) []float64 { return s.addedDelays(ctx, s.set, 100) })
-	c.record("delay added to a watch, p50 (ms)", delays, 50)
-	c.record("delay added to a watch, p99 (ms)", delays, 99)
+	c.measureDelays(ctx)
 	c.median(ctx,
 		"1,000 edits reach 50 watchers (s)", everyOrder, func(s *subject) float64 { return s.fanOutToAll(ctx, asJSON) })
 }
@@ -82,4 +80,10 @@ func (c contest) measureLists(ctx context.Context) {
 	for party, name := range parties {
 		c.record("processor time of the "+name+" for that, in ms", used[party], 50)
 	}
+}
+
+func (c contest) measureDelays(ctx context.Context) {
+	delays := c.samples(ctx, "delay", 2*everyOrder, func(s *subject) []float64 { return s.addedDelays(ctx, s.set, 100) })
+	c.record("delay added to a watch, p50 (ms)", delays, 50)
+	c.record("delay added to a watch, p99 (ms)", delays, 99)
 }

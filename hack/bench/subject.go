@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,8 +20,10 @@ import (
 // subject is one design under test, on a host of its own.
 type subject struct {
 	*bench
-	design  string
-	set     sources
+	design string
+	set    sources
+	// cluster is how the configuration reaches the remote, if not by its kubeconfig.
+	cluster string
 	gets    int // made so far
 	dir     string
 	host    *testbed.Cluster
@@ -87,7 +90,7 @@ func (s *subject) registerMirrorServer(ctx context.Context) {
 
 func (s *subject) configure(entries string) {
 	config := "apiVersion: config.mirror.example.io/v1alpha1\nkind: MirrorConfiguration\n" +
-		"clusters: [{name: remote, kubeconfig: remote.kubeconfig}]\nmirrors:\n" + entries
+		"clusters: [{name: remote, " + cmp.Or(s.cluster, "kubeconfig: remote.kubeconfig") + "}]\nmirrors:\n" + entries
 	check(os.WriteFile(s.path("config.new"), []byte(config), 0o600))
 	check(os.Rename(s.path("config.new"), s.path("config.yaml")))
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	componentconfig "k8s.io/component-base/config"
 
+	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/replica"
 )
 
@@ -55,7 +56,7 @@ func (o *Options) newElection(self *replica.Replica, config *genericserver.Confi
 		return nil, fmt.Errorf("--kubeconfig: %w", err)
 	}
 	election, err := replica.NewElection(self, replica.ElectionOptions{
-		LeaderElectionConfiguration: o.election, Host: host, Identity: hostAccess(o.kubeconfig),
+		LeaderElectionConfiguration: o.election, Host: host, Identity: cluster.Resolver(o.kubeconfig),
 		Address:    net.JoinHostPort(o.run.AdvertiseAddress.String(), strconv.Itoa(port)),
 		SharesPort: o.serving.PermitPortSharing,
 	})

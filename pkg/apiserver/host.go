@@ -7,17 +7,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-
-	"example.io/inputmirror/pkg/internal/cluster"
 )
-
-// hostAccess returns a function that resolves the host's current credentials, for reading objects from it.
-func hostAccess(kubeconfig string) func() cluster.Access {
-	if kubeconfig == "" {
-		return cluster.InCluster().Resolve
-	}
-	return (&cluster.File{Path: kubeconfig}).Resolve
-}
 
 func restConfig(kubeconfig string) (*rest.Config, error) {
 	if kubeconfig == "" {

@@ -26,7 +26,7 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// watchReviewer ends the watches of callers who have lost their access. The generic server checks only at the start.
+// watchReviewer ends the watches and tunnels of callers who have lost their access. The generic server checks only at the start.
 // A review that fails ends nothing, so watches outlast an outage of the host.
 type watchReviewer struct {
 	// Each watch is checked once in an interval, against answers that are at most half an interval old.
@@ -89,9 +89,14 @@ func (r *watchReviewer) buildHandlerChain(api http.Handler, config *genericserve
 	})
 }
 
+func staysOpen(in *http.Request) bool {
+	info, _ := request.RequestInfoFrom(in.Context())
+	return isWatch(in) || isAttach(info)
+}
+
 func recordCaller(stock authenticator.Request) authenticator.Request {
 	return authenticator.RequestFunc(func(in *http.Request) (*authenticator.Response, bool, error) {
-		if !isWatch(in) {
+		if !staysOpen(in) {
 			return stock.AuthenticateRequest(in)
 		}
 		offered := bearerTokens(in)
@@ -126,7 +131,7 @@ func bearerTokens(in *http.Request) (tokens []string) {
 func (r *watchReviewer) withReviews(next http.Handler, config *genericserver.Config) http.Handler {
 	mayImpersonate := r.impersonationCheck(config)
 	return http.HandlerFunc(func(w http.ResponseWriter, in *http.Request) {
-		if !isWatch(in) {
+		if !staysOpen(in) {
 			next.ServeHTTP(w, in)
 			return
 		}

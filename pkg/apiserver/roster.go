@@ -1,11 +1,10 @@
 package apiserver
 
 import (
-	"cmp"
-	"fmt"
 	"time"
 
 	"golang.org/x/time/rate"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
@@ -14,11 +13,7 @@ import (
 )
 
 // rosterOptions puts the roster beside the Lease, whether or not there is an election.
-func (o *Options) rosterOptions() (roster.Options, error) {
-	host, err := newClient(cmp.Or(o.kubeconfig, o.authorization.RemoteKubeConfigFile), o.authorization.ClientTimeout)
-	if err != nil {
-		return roster.Options{}, fmt.Errorf("--kubeconfig: %w", err)
-	}
+func (o *Options) rosterOptions(host kubernetes.Interface) roster.Options {
 	failures := metrics.NewCounter(&metrics.CounterOpts{
 		Name: "mirror_roster_errors_total", Help: "Failures to read or write the roster.",
 	})
@@ -32,5 +27,5 @@ func (o *Options) rosterOptions() (roster.Options, error) {
 				klog.ErrorS(err, "Without the roster, a cold start cannot list the mirrors of a cluster that is down")
 			})
 		},
-	}, nil
+	}
 }

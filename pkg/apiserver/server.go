@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -16,10 +17,13 @@ import (
 	"k8s.io/apiserver/pkg/server/routes"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/agent"
+	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/inputs"
 	"example.io/inputmirror/pkg/internal/readers"
 	"example.io/inputmirror/pkg/internal/replica"
 	"example.io/inputmirror/pkg/internal/store"
+	"example.io/inputmirror/pkg/internal/token"
 	"example.io/inputmirror/pkg/registry"
 )
 
@@ -32,34 +36,33 @@ func Run(ctx context.Context, o *Options) error {
 	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopBackground()
 
-	reloads := newReloadReporter()
+	host, err := newClient(cmp.Or(o.kubeconfig, o.authorization.RemoteKubeConfigFile), o.authorization.ClientTimeout)
+	if err != nil {
+		return fmt.Errorf("--kubeconfig: %w", err)
+	}
+	reloads, hub := newReloadReporter(), agent.NewHub()
 	loader, err := inputs.NewLoader(inputs.Options{
 		Path: o.configPath, Namespace: o.configNamespace, MaxBytes: o.maxConfigBytes,
-		Host: hostAccess(o.kubeconfig), Remote: o.remote, Reloaded: reloads.report,
+		Host: cluster.Resolver(o.kubeconfig), Remote: o.remote, Reloaded: reloads.report,
+		Issuer: &token.Issuer{Host: host}, TunnelTo: hub.TunnelTo,
 	})
 	if err != nil {
 		return err
 	}
 	if o.configNamespace != "" {
-		host, err := newClient(o.kubeconfig, o.authorization.ClientTimeout)
-		if err != nil {
-			return fmt.Errorf("--kubeconfig: %w", err)
-		}
 		reloads.sendEventsTo(background, host)
-	}
-	rosterOptions, err := o.rosterOptions()
-	if err != nil {
-		return err
 	}
 	budget, historyBytes := o.splitMemoryBudget()
 	stores := replica.Stores{Mirrors: store.New(historyBytes), Clusters: store.New(historyBytes / 8)}
 	self := replica.New(stores, loader, replica.Options{
 		Remote: o.remote, DenialGrace: o.denialGrace, MemoryBudget: budget, OnProblem: reloads.reportProblems,
-		Roster: rosterOptions,
+		Roster: o.rosterOptions(host),
 	})
 	go stores.Mirrors.ExpireHistory(background)
 	go stores.Clusters.ExpireHistory(background)
 	go loader.Run(background)
+	go renewTokens(background, host, loader)
+	go reportClashes(background, host)
 	limiter := o.newLimiter(stores.Mirrors, budget)
 	go limiter.Run(background)
 	if !o.election.LeaderElect {
@@ -68,7 +71,7 @@ func Run(ctx context.Context, o *Options) error {
 
 	scheme := newScheme()
 	codecs := serializer.NewCodecFactory(scheme)
-	config, err := o.serverConfig(background, scheme, codecs, self, limiter)
+	config, err := o.serverConfig(background, scheme, codecs, self, limiter, agentEndpoint{hub, loader, self})
 	if err != nil {
 		return err
 	}
@@ -113,11 +116,12 @@ func newScheme() *runtime.Scheme {
 
 func (o *Options) serverConfig(
 	ctx context.Context, scheme *runtime.Scheme, codecs serializer.CodecFactory, self *replica.Replica,
-	limiter *readers.Limiter,
+	limiter *readers.Limiter, agents agentEndpoint,
 ) (*genericserver.Config, error) {
 	config := genericserver.NewConfig(codecs)
 	config.EnableProfiling = false // It comes with a way to raise the log level to where tokens are logged.
 	config.OpenAPIConfig, config.OpenAPIV3Config = openAPIConfigs(scheme)
+	allowAttach(config)
 	reviewer, err := o.newWatchReviewer()
 	if err != nil {
 		return nil, err
@@ -127,6 +131,7 @@ func (o *Options) serverConfig(
 		handler := self.WithRouting(registry.WithFormat(api, formats), formats)
 		handler = withFairShares(handler, limiter, replicaUsername, formats)
 		config.MaxRequestsInFlight = 0
+		handler = agents.before(handler, formats)
 		handler = withWatchTimeoutLimit(handler, config.MinRequestTimeout)
 		handler = reviewer.buildHandlerChain(handler, config)
 		handler = withStreamControl(handler, o.stallTimeout)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -12,8 +13,10 @@ import (
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"sigs.k8s.io/yaml"
 
+	"example.io/inputmirror/artifacts"
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/rbac"
 	"example.io/inputmirror/pkg/internal/remote"
 )
 
@@ -25,7 +28,8 @@ type rbacCommand struct {
 	labels                      map[string]string
 	user, group, serviceAccount string
 
-	out, warnings io.Writer
+	out  io.Writer
+	warn func(format string, args ...any)
 }
 
 func newRBACCommand() *cobra.Command {
@@ -36,7 +40,7 @@ func newRBACCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			r.out = command.OutOrStdout()
-			r.warnings = command.ErrOrStderr()
+			r.warn = warningsOf(command)
 			return r.run(command.Context())
 		},
 	}
@@ -66,7 +70,7 @@ func (r *rbacCommand) run(ctx context.Context) error {
 		return err
 	}
 	access := cluster.NoAccess(cluster.Misconfigured("its kubeconfig is not a file here"))
-	if declared.Kubeconfig != "" {
+	if declared.Kubeconfig != "" && declared.Identity == nil {
 		access = (&cluster.File{Path: declared.Kubeconfig, Context: declared.Context}).Resolve()
 	}
 	subject, err := r.subject(ctx, declared, remote.NewInspector(ctx, access))
@@ -76,7 +80,7 @@ func (r *rbacCommand) run(ctx context.Context) error {
 	if r.kubeconfig != "" {
 		access = (&cluster.File{Path: r.kubeconfig}).Resolve()
 	}
-	needs, err := r.needs(ctx, configuration.Mirrors, declared, remote.NewInspector(ctx, access))
+	needs, err := rbac.Lookup{Inspector: remote.NewInspector(ctx, access), Warn: r.warn}.Needs(ctx, configuration, declared)
 	if err != nil {
 		return err
 	}
@@ -124,6 +128,10 @@ func (r *rbacCommand) subject(
 		if _, _, err := serviceaccount.SplitUsername(user); err != nil {
 			return rbacv1.Subject{}, fmt.Errorf("--service-account %q is not NAMESPACE:NAME", r.serviceAccount)
 		}
+	case declared.Identity != nil:
+		return rbacv1.Subject{}, errors.New("give --user or --group: the name of an identity is the remote's to choose")
+	case declared.Agent:
+		user = serviceaccount.MakeUsername(installNamespace, artifacts.AgentName)
 	case declared.Host:
 		user = serviceaccount.MakeUsername(installNamespace, "mirror-apiserver")
 	default:
@@ -139,8 +147,4 @@ func (r *rbacCommand) subject(
 		return rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: name}, nil
 	}
 	return rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: user}, nil
-}
-
-func (r *rbacCommand) warn(format string, args ...any) {
-	_, _ = fmt.Fprintf(r.warnings, "Warning: "+format+"\n", args...)
 }

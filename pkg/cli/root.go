@@ -59,7 +59,7 @@ func newRootCommand() *cobra.Command {
 			return apiserver.Run(genericserver.SetupSignalContext(), options)
 		},
 	}
-	command.AddCommand(newValidateCommand(), newRBACCommand())
+	command.AddCommand(newValidateCommand(), newRBACCommand(), newJoinCommand(), newLeaveCommand(), newAgentCommand())
 	for _, subcommand := range command.Commands() {
 		// They would inherit the root's help, which lists the server's flags.
 		subcommand.SetUsageFunc(subcommand.UsageFunc())

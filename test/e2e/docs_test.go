@@ -16,7 +16,7 @@ func TestEveryConfigurationInTheDocsIsValid(t *testing.T) {
 	pages, err := filepath.Glob("../../docs/*.md")
 	require.NoError(t, err)
 	found := map[string]int{}
-	for _, page := range append(pages, "../../README.md") {
+	for _, page := range pages {
 		text, err := os.ReadFile(page)
 		require.NoError(t, err)
 		for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
@@ -30,5 +30,5 @@ func TestEveryConfigurationInTheDocsIsValid(t *testing.T) {
 		}
 	}
 	assert.GreaterOrEqual(t, found["fleet.md"], 3)
-	assert.Positive(t, found["README.md"])
+	assert.Positive(t, found["connecting.md"])
 }

@@ -26,7 +26,7 @@ type installation struct {
 func newInstallation(t *testing.T) *installation {
 	t.Parallel()
 	clusters.borrowHost(t) // Unused, but the pool is what limits how many tests run at once.
-	s := &installation{env: &env{t: t, dir: t.TempDir(), namespace: "team-a", host: clusters.privateCluster(t)}}
+	s := &installation{env: &env{t: t, dir: t.TempDir(), namespace: "default", host: clusters.privateCluster(t)}}
 	controllers, err := s.host.StartControllerManager()
 	require.NoError(t, err)
 	t.Cleanup(controllers.Kill)
@@ -50,16 +50,22 @@ func (s *installation) shell(script string) string {
 }
 
 // guide returns the code blocks in one language under a heading of the install guide.
-func (s *installation) guide(heading, language string) (blocks []string) {
+func (s *installation) guide(heading, language string) []string {
 	s.t.Helper()
-	page, err := os.ReadFile("../../docs/install.md")
-	require.NoError(s.t, err)
+	return codeBlocks(s.t, "docs/install.md", heading, language)
+}
+
+// codeBlocks returns those in one language under a heading of a page.
+func codeBlocks(t *testing.T, path, heading, language string) (blocks []string) {
+	t.Helper()
+	page, err := os.ReadFile("../../" + path)
+	require.NoError(t, err)
 	_, section, _ := strings.Cut(string(page), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(section, -1) {
 		blocks = append(blocks, match[1])
 	}
-	require.NotEmpty(s.t, blocks, heading)
+	require.NotEmpty(t, blocks, heading)
 	return blocks
 }
 

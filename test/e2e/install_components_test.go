@@ -55,10 +55,6 @@ func (s *installation) applyComponents() {
 
 // scrape does what Prometheus would make of the ServiceMonitor.
 func (s *installation) scrape() {
-	// The guide's token never expires, so it has no series of expiry. The administrator's certificate does.
-	s.applySecret(testbed.ServiceNamespace, "east", "expires=true", map[string]string{
-		"kubeconfig": s.shell("kubectl config view --minify --flatten"),
-	})
 	get := func(kind, path string) string {
 		return s.kubectl("--namespace="+testbed.ServiceNamespace, "get", kind, testbed.ServiceName, "--output=jsonpath="+path)
 	}

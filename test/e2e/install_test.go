@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -59,19 +58,20 @@ func (s *installation) awaitListing() {
 	})
 }
 
-// followGuide runs the guide's own commands.
+// followGuide runs the README's own commands.
 // The host doubles as the remote, where the new account starts with no access.
 func (s *installation) followGuide() {
-	s.shell("kubectl config set-context east --cluster=default --user=default")
-	writeFile(s.t, filepath.Join(s.dir, "mirrors.yaml"), s.guide("A first mirror", "yaml")[0])
-	s.shell(strings.Join(s.guide("A first mirror", "sh"), ""))
-	s.awaitReason("settings", v1alpha1.ReasonSynced)
-	command, want, _ := strings.Cut(s.guide("A first mirror", "console")[0], "\n")
-	assert.Equal(s.t, strings.TrimSpace(want), s.shell(strings.TrimPrefix(command, "$ ")))
+	s.shell(`kubectl config set-context east --cluster=default --user=default
+kubectl -n kube-public create configmap kube-root-ca.crt`)
+	s.shell(codeBlocks(s.t, "README.md", "A first mirror", "sh")[1])
+	s.awaitReason("east-ca", v1alpha1.ReasonSynced)
+	command, want, _ := strings.Cut(codeBlocks(s.t, "README.md", "A first mirror", "console")[0], "\n")
+	withoutAges := regexp.MustCompile(`\s+\d+s`)
+	assert.Equal(s.t, withoutAges.ReplaceAllString(want, ""), withoutAges.ReplaceAllString(s.shell(command[len("$ "):]), ""))
 }
 
 func (s *installation) rotateUnderLoad() {
-	before := s.get("settings")
+	before := s.get("east-ca")
 	loading, stop := context.WithCancel(s.t.Context())
 	defer stop()
 	var load errgroup.Group
@@ -84,7 +84,7 @@ func (s *installation) rotateUnderLoad() {
 		})
 	}
 	repeat(func() error {
-		_, err := testbed.GetAfresh(s.t.Context(), s.host.Admin, s.mirrorsPath()+"/settings")
+		_, err := testbed.GetAfresh(s.t.Context(), s.host.Admin, s.mirrorsPath()+"/east-ca")
 		return err
 	})
 	certificates := func(pod *testbed.Pod) int { return strings.Count(pod.Log(), "Serving a certificate") }
@@ -101,7 +101,7 @@ func (s *installation) rotateUnderLoad() {
 	}
 	stop()
 	require.NoError(s.t, load.Wait())
-	assert.Equal(s.t, before, s.get("settings"))
+	assert.Equal(s.t, before, s.get("east-ca"))
 }
 
 func (s *installation) checkRoles() {
@@ -109,15 +109,15 @@ func (s *installation) checkRoles() {
 	for _, role := range []string{"admin", "edit", "mirror-reader", "view"} {
 		user, config := s.newUser()
 		s.kubectl("create", "rolebinding", user, "--clusterrole="+role, "--user="+user)
-		path := s.mirrorsPath() + "/settings"
+		path := s.mirrorsPath() + "/east-ca"
 		if role == "view" {
-			path = "/api/v1/namespaces/team-a/configmaps"
+			path = "/api/v1/namespaces/default/configmaps"
 		}
 		eventually(s.t, func(c *assert.CollectT) {
 			assert.Equal(c, http.StatusOK, send(s.t, config, request{path: path}).code, role)
 		})
 		if role == "view" {
-			send(s.t, config, request{path: s.mirrorsPath() + "/settings"}).require(s.t, http.StatusForbidden)
+			send(s.t, config, request{path: s.mirrorsPath() + "/east-ca"}).require(s.t, http.StatusForbidden)
 		}
 		send(s.t, config, request{path: apiPath + "/mirrorclusters"}).require(s.t, http.StatusForbidden)
 	}
@@ -157,6 +157,7 @@ func (s *installation) routeToStranger() {
 }
 
 func (s *installation) uninstall() {
+	s.shell("bin/mirror-apiserver leave east --context east")
 	// A kubelet would stop the Pods at some point of the deletion. The earliest is the hardest on the namespace.
 	for _, pod := range s.pods {
 		pod.Kill()

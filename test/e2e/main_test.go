@@ -8,9 +8,11 @@ package e2e
 import (
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"k8s.io/client-go/rest"
@@ -62,6 +64,14 @@ func run(m *testing.M) error {
 		if serverBinary, err = testbed.BuildMirrorServerWithRace(context.Background(), dir); err != nil {
 			return err
 		}
+	}
+	if err := testbed.BuildCredentialsProgram(context.Background(), filepath.Dir(serverBinary)); err != nil {
+		return err
+	}
+	// With these, that program signs a token for AWS without asking anyone.
+	if err := errors.Join(os.Setenv("AWS_ACCESS_KEY_ID", "e2e"), os.Setenv("AWS_SECRET_ACCESS_KEY", "e2e"),
+		os.Setenv("AWS_REGION", "ap-south-1")); err != nil {
+		return err
 	}
 	host, remote := binaries, binaries
 	host.APIServer = cmp.Or(*hostAPIServer, binaries.APIServer)

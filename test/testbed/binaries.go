@@ -48,6 +48,20 @@ func BuildMirrorServerWithRace(ctx context.Context, dir string) (string, error) 
 	return path, nil
 }
 
+// BuildCredentialsProgram builds mirror-credentials into dir, which is to be that of the server.
+func BuildCredentialsProgram(ctx context.Context, dir string) error {
+	root, err := moduleRoot(ctx)
+	if err != nil {
+		return err
+	}
+	cmd := command(ctx, "go", "-C", filepath.Join(root, "cmd", "mirror-credentials"), "build", "-o", dir, ".")
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("building mirror-credentials: %w\n%s", err, out)
+	}
+	return nil
+}
+
 func moduleRoot(ctx context.Context) (string, error) {
 	out, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "example.io/inputmirror").Output()
 	if err != nil {

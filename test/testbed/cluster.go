@@ -92,8 +92,8 @@ func (c *Cluster) writePKI() (err error) {
 }
 
 // StartAPIServer starts the kube-apiserver again after KillAPIServer, with the same address and data.
-func (c *Cluster) StartAPIServer(ctx context.Context) (err error) {
-	c.apiServer, err = StartProcess(c.path("kube-apiserver.log"), c.binaries.APIServer,
+func (c *Cluster) StartAPIServer(ctx context.Context, moreArgs ...string) (err error) {
+	c.apiServer, err = StartProcess(c.path("kube-apiserver.log"), c.binaries.APIServer, append(moreArgs,
 		"--etcd-servers="+c.etcd.url(),
 		"--bind-address="+loopback,
 		"--secure-port="+c.port.String(),
@@ -105,7 +105,9 @@ func (c *Cluster) StartAPIServer(ctx context.Context) (err error) {
 		"--tls-private-key-file="+c.path("serving.key"),
 		"--client-ca-file="+c.path("ca.crt"),
 		"--authorization-mode=RBAC",
-		"--service-account-issuer=https://kubernetes.default.svc",
+		// Each has its own issuer, so that one can trust another's.
+		"--service-account-issuer=https://"+c.Address(),
+		"--api-audiences=https://kubernetes.default.svc",
 		"--service-account-key-file="+c.path("tokens.key"),
 		"--service-account-signing-key-file="+c.path("tokens.key"),
 		"--proxy-client-cert-file="+c.path("front-proxy.crt"),
@@ -115,7 +117,7 @@ func (c *Cluster) StartAPIServer(ctx context.Context) (err error) {
 		"--requestheader-username-headers=X-Remote-User",
 		"--requestheader-group-headers=X-Remote-Group",
 		"--requestheader-extra-headers-prefix=X-Remote-Extra-",
-	)
+	)...)
 	if err != nil {
 		return err
 	}

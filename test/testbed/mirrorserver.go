@@ -141,6 +141,9 @@ func (s *MirrorServer) Launch() error {
 	return nil
 }
 
+// HostKubeconfig is the file by which the server reaches its host.
+func (s *MirrorServer) HostKubeconfig() string { return s.path("host.kubeconfig") }
+
 // Direct turns a config for the host into one that presents the same credentials straight to the server.
 func (s *MirrorServer) Direct(hostConfig *rest.Config) *rest.Config {
 	config := rest.CopyConfig(hostConfig)

@@ -87,6 +87,7 @@ func (s *ReplicaSet) grant(ctx context.Context) error {
 		allow(s.leaseNamespace, "coordination.k8s.io", "leases", nil, "create"),
 		allow(s.leaseNamespace, "coordination.k8s.io", "leases", []string{LeaseName}, "get", "update"),
 		allow(metav1.NamespaceAll, "apiregistration.k8s.io", "apiservices", []string{APIServiceName}, "get"),
+		allow(metav1.NamespaceAll, v1alpha1.GroupName, "mirrorclusters/attach", nil, "create"),
 		s.host.Grant(ctx, ServerUser, metav1.NamespaceAll, ReadRule(v1alpha1.GroupName, v1alpha1.ResourceInputMirrors)),
 		s.host.Grant(ctx, ServerUser, metav1.NamespaceAll, ReadRule(v1alpha1.GroupName, v1alpha1.ResourceMirrorClusters)),
 	)

@@ -458,7 +458,7 @@ func schema_pkg_apis_mirror_v1alpha1_MirrorClusterSpec(ref common.ReferenceCallb
 				Properties: map[string]spec.Schema{
 					"declaredBy": {
 						SchemaProps: spec.SchemaProps{
-							Description: "\"Configuration\", or the format of the Secret that it was discovered from: \"ClusterAPI\", \"ArgoCD\" or \"Kubeconfig\".",
+							Description: "\"Configuration\", or the format that it was discovered in: \"ClusterAPI\", \"ArgoCD\", \"Kubeconfig\" or \"ClusterProfile\".",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -470,9 +470,22 @@ func schema_pkg_apis_mirror_v1alpha1_MirrorClusterSpec(ref common.ReferenceCallb
 							Ref:         ref(v1alpha1.SecretReference{}.OpenAPIModelName()),
 						},
 					},
+					"profileRef": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The ClusterProfile on the host that the cluster was discovered from, if it was.",
+							Ref:         ref(v1alpha1.SecretReference{}.OpenAPIModelName()),
+						},
+					},
+					"agent": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Whether the cluster is read through its agent.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 					"server": {
 						SchemaProps: spec.SchemaProps{
-							Description: "The URL of the cluster's API server. Absent while its credentials cannot be read.",
+							Description: "The URL of the cluster's API server. Absent while its credentials cannot be read, and with an agent.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -719,7 +732,7 @@ func schema_pkg_apis_mirror_v1alpha1_SecretReference(ref common.ReferenceCallbac
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "SecretReference identifies a Secret on the host.",
+				Description: "SecretReference identifies a Secret, or a ClusterProfile, on the host.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"namespace": {

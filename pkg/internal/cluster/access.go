@@ -7,21 +7,27 @@
 package cluster
 
 import (
+	"net/http"
 	"net/url"
 	"path"
 	"reflect"
 	"strings"
 
 	"k8s.io/client-go/tools/clientcmd/api"
+
+	"example.io/inputmirror/pkg/internal/payload"
 )
 
 var errBadServer = Misconfigured("the server is not an http or https URL")
 
 // Access is the address and credentials of a cluster, or the reason why there are none.
 type Access struct {
-	cluster api.Cluster
-	user    api.AuthInfo
-	fault   Fault
+	cluster  api.Cluster
+	user     api.AuthInfo
+	identity identity
+	// tunnel is set, and nothing else, for a cluster that is read through its agent.
+	tunnel http.RoundTripper
+	fault  Fault
 	// holder names where the credential is kept, if that is not in a kubeconfig on disk.
 	holder string
 	// host is set for another replica, which is never reached through a proxy. The credential is still the host's.
@@ -30,6 +36,17 @@ type Access struct {
 
 // NoAccess returns the Access of a cluster that cannot be tried.
 func NoAccess(fault Fault) Access { return Access{fault: fault} }
+
+// ThroughAgent returns the Access of a cluster whose agent has the address and the credentials.
+func ThroughAgent(tunnel http.RoundTripper) Access { return Access{tunnel: tunnel} }
+
+// HasAgent reports whether the Access came from ThroughAgent.
+func (a *Access) HasAgent() bool { return a.tunnel != nil }
+
+// Fingerprint tells clusters apart, by their addresses and certificate authorities.
+func (a *Access) Fingerprint() string {
+	return payload.Digest(append([]byte(a.Server()+" "), a.cluster.CertificateAuthorityData...))
+}
 
 // Fault returns why the cluster cannot be tried, or the zero Fault.
 func (a *Access) Fault() Fault { return a.fault }

@@ -28,6 +28,9 @@ func Connect(ctx context.Context, access *Access, options SocketOptions) (*Conne
 	if access.fault != (Fault{}) {
 		return nil, access.fault
 	}
+	if access.tunnel != nil {
+		return &Connection{server: &url.URL{Scheme: "http", Host: "agent"}, sender: access.tunnel}, nil
+	}
 	server, err := access.serverURL()
 	if err != nil {
 		return nil, err
@@ -55,8 +58,10 @@ func Connect(ctx context.Context, access *Access, options SocketOptions) (*Conne
 	case user.Username != "" || user.Password != "":
 		connection.sender = transport.NewBasicAuthRoundTripper(user.Username, user.Password, base)
 	case user.Exec != nil:
-		plugin := &plugin{lifetime: ctx, access: access, next: base, certificateChanged: base.rotate}
-		connection.sender, tlsConfig.GetClientCertificate = plugin, plugin.clientCertificate
+		cache := &credentialCache{lifetime: ctx, source: &plugin{access}, next: base, certificateChanged: base.rotate}
+		connection.sender, tlsConfig.GetClientCertificate = cache, cache.clientCertificate
+	case access.identity.issuer != nil:
+		connection.sender = &credentialCache{lifetime: ctx, source: access.identity, next: base}
 	}
 	if user := &access.user; user.Impersonate != "" {
 		connection.sender = transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{
@@ -97,6 +102,9 @@ func (c *Connection) NewRequest(
 	}
 	return request, nil
 }
+
+// PathPrefix is what the server's URL has before the paths of the API.
+func (c *Connection) PathPrefix() string { return c.server.Path }
 
 // RoundTrip sends a request to the server, whatever host it names.
 func (c *Connection) RoundTrip(request *http.Request) (*http.Response, error) {

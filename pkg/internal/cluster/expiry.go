@@ -19,6 +19,8 @@ const maxUnixSeconds = 253402300799
 // Validity is when a credential says that it can be used. A time that it does not state is zero.
 type Validity struct {
 	Issued, Expires time.Time
+	// Subject is the user that a token names.
+	Subject string
 	// credential names it in a message.
 	credential string
 }
@@ -48,6 +50,14 @@ func (a *Access) Validity() Validity {
 // Unauthorized returns the fault to show when the server answers 401.
 func (a *Access) Unauthorized() Fault {
 	cause := "the credential was not accepted"
+	switch {
+	case a.tunnel != nil:
+		cause = "the agent's credential was not accepted"
+	case a.identity.issuer != nil:
+		cause = "the token was not accepted; the cluster must trust the host's issuer, for the audience " + a.identity.audience
+	case a.identity.provider != "":
+		cause = fmt.Sprintf("the token from %s was not accepted", a.identity.provider)
+	}
 	validity := a.Validity()
 	if !validity.Expires.IsZero() && time.Now().After(validity.Expires) {
 		cause = fmt.Sprintf("the %s of %s expired at %s",
@@ -63,6 +73,7 @@ func tokenValidity(token string) Validity {
 		return Validity{}
 	}
 	var claims struct {
+		Subject   string  `json:"sub"`
 		IssuedAt  float64 `json:"iat"`
 		NotBefore float64 `json:"nbf"`
 		Expires   float64 `json:"exp"`
@@ -71,7 +82,7 @@ func tokenValidity(token string) Validity {
 	if err != nil || json.Unmarshal(text, &claims) != nil {
 		return Validity{}
 	}
-	return Validity{unixTime(cmp.Or(claims.IssuedAt, claims.NotBefore)), unixTime(claims.Expires), "token"}
+	return Validity{unixTime(cmp.Or(claims.IssuedAt, claims.NotBefore)), unixTime(claims.Expires), claims.Subject, "token"}
 }
 
 func unixTime(seconds float64) time.Time {
@@ -86,5 +97,5 @@ func certificateValidity(data []byte) Validity {
 	if err != nil {
 		return Validity{}
 	}
-	return Validity{chain[0].NotBefore, chain[0].NotAfter, "client certificate"}
+	return Validity{chain[0].NotBefore, chain[0].NotAfter, "", "client certificate"}
 }

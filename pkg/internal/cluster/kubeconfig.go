@@ -29,16 +29,27 @@ type Kubeconfig struct {
 // Unusable returns a Kubeconfig that resolves to the fault.
 func Unusable(fault Fault) Kubeconfig { return Kubeconfig{unresolved: NoAccess(fault)} }
 
+// Fault returns why the Kubeconfig is unusable, or the zero Fault.
+func (k Kubeconfig) Fault() Fault { return k.unresolved.fault }
+
 // FromParts returns the Kubeconfig with this cluster and user.
 func FromParts(cluster api.Cluster, user api.AuthInfo) Kubeconfig {
 	return Kubeconfig{unresolved: Access{cluster: cluster, user: user}}
 }
 
-// InCluster returns the Kubeconfig of the Pod's ServiceAccount.
-func InCluster() Kubeconfig {
+// Resolver returns a function that reads the current credentials of a kubeconfig file, or with no path of the Pod.
+// The function is for one goroutine.
+func Resolver(path string) func() Access {
+	if path == "" {
+		return inCluster().Resolve
+	}
+	return (&File{Path: path}).Resolve
+}
+
+func inCluster() Kubeconfig {
 	config, err := rest.InClusterConfig()
 	if err != nil {
-		return Unusable(Misconfigured("there is no --kubeconfig, and the server is not in a Pod"))
+		return Unusable(Misconfigured("there is no --kubeconfig, and this is not a Pod"))
 	}
 	return Kubeconfig{unresolved: Access{
 		cluster: api.Cluster{Server: config.Host, CertificateAuthority: config.CAFile},
@@ -82,7 +93,7 @@ func (k Kubeconfig) Untrusted() Kubeconfig {
 		name string
 		set  bool
 	}{
-		{"exec", user.Exec != nil},
+		{"exec", user.Exec != nil && k.unresolved.identity.provider == ""},
 		{"auth-provider", user.AuthProvider != nil},
 		{"tokenFile", user.TokenFile != ""},
 		{"client-certificate", user.ClientCertificate != ""},
@@ -90,7 +101,8 @@ func (k Kubeconfig) Untrusted() Kubeconfig {
 		{"certificate-authority", cluster.CertificateAuthority != ""},
 	} {
 		if field.set {
-			return Unusable(Misconfigured("a discovered kubeconfig may not use %s: its credentials must be inline", field.name))
+			return Unusable(Misconfigured(
+				"a discovered kubeconfig may not use %s: its credentials must be inline, or come from the rule's identity", field.name))
 		}
 	}
 	return k
@@ -221,15 +233,18 @@ type File struct {
 }
 
 // Resolve reads the kubeconfig and the files that it refers to.
-func (f *File) Resolve() Access {
+func (f *File) Resolve() Access { return f.Load().Resolve() }
+
+// Load reads the kubeconfig alone.
+func (f *File) Load() Kubeconfig {
 	content, err := readFile("the kubeconfig", f.Path)
 	if err != nil {
-		return NoAccess(Classify(err))
+		return Unusable(Classify(err))
 	}
 	if !bytes.Equal(content, f.content) {
 		f.content, f.parsed = content, Parse(content, f.Context, filepath.Dir(f.Path))
 	}
-	return f.parsed.Resolve()
+	return f.parsed
 }
 
 // readFile leaves the path out of its errors: a credential that is pasted in its place would be shown.

@@ -3,19 +3,15 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"sync/atomic"
 	"syscall"
 	"time"
 
-	"golang.org/x/sync/singleflight"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -25,93 +21,20 @@ import (
 )
 
 const (
-	pluginGroup   = authentication.GroupName
-	pluginTimeout = 15 * time.Second
-	// pluginPause keeps a plugin that fails, or whose credential is refused, from being run for each request.
-	pluginPause = 2 * time.Second
+	pluginGroup = authentication.GroupName
 	// clusterExtension is where a kubeconfig keeps a plugin's settings for one cluster.
 	clusterExtension = "client.authentication.k8s.io/exec"
 )
 
-// plugin authenticates requests with an exec plugin. Unlike client-go's runner, it kills a plugin
+// plugin runs the exec plugin of an Access. Unlike client-go's runner, it kills a plugin
 // that hangs, shares no lock between clusters, and keeps the plugin's output out of the log.
-type plugin struct {
-	lifetime           context.Context
-	access             *Access
-	next               http.RoundTripper
-	certificateChanged func()
+type plugin struct{ access *Access }
 
-	running singleflight.Group
-	latest  atomic.Pointer[credential]
-}
-
-// credential is the outcome of one run.
-type credential struct {
-	status      authentication.ExecCredentialStatus
-	certificate tls.Certificate
-	err         error
-	obtained    time.Time
-	refused     atomic.Bool
-}
-
-func (c *credential) usable() bool {
-	expired := c.status.ExpirationTimestamp != nil && time.Now().After(c.status.ExpirationTimestamp.Time)
-	return !expired && (c.err == nil && !c.refused.Load() || time.Since(c.obtained) < pluginPause)
-}
-
-func (p *plugin) RoundTrip(request *http.Request) (*http.Response, error) {
-	current, err := p.credential(request.Context())
-	if err != nil {
-		return nil, err
+func (p *plugin) obtain(ctx context.Context) (authentication.ExecCredentialStatus, error) {
+	if p.access.identity.provider != "" {
+		credentialsSlots <- struct{}{}
+		defer func() { <-credentialsSlots }()
 	}
-	if current.status.Token != "" {
-		request = request.Clone(request.Context())
-		request.Header.Set("Authorization", "Bearer "+current.status.Token)
-	}
-	response, err := p.next.RoundTrip(request)
-	if err == nil && response.StatusCode == http.StatusUnauthorized {
-		current.refused.Store(true)
-	}
-	return response, err
-}
-
-// clientCertificate is called within RoundTrip, so the plugin has run.
-func (p *plugin) clientCertificate(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-	return &p.latest.Load().certificate, nil
-}
-
-func (p *plugin) credential(ctx context.Context) (*credential, error) {
-	if latest := p.latest.Load(); latest != nil && latest.usable() {
-		return latest, latest.err
-	}
-	select {
-	case <-ctx.Done():
-		return nil, p.fault("did not finish in time")
-	case <-p.running.DoChan("", func() (any, error) { p.refresh(); return struct{}{}, nil }):
-		latest := p.latest.Load()
-		return latest, latest.err
-	}
-}
-
-func (p *plugin) refresh() {
-	fresh := &credential{}
-	fresh.status, fresh.err = p.run()
-	if fresh.status.ClientCertificateData+fresh.status.ClientKeyData != "" {
-		var err error
-		certificate, key := []byte(fresh.status.ClientCertificateData), []byte(fresh.status.ClientKeyData)
-		fresh.certificate, err = tls.X509KeyPair(certificate, key)
-		if err != nil {
-			fresh.err = p.fault("returned a certificate and key that are not a matching PEM pair")
-		}
-	}
-	fresh.obtained = time.Now()
-	old := p.latest.Swap(fresh)
-	if old != nil && old.status.ClientCertificateData != fresh.status.ClientCertificateData {
-		p.certificateChanged()
-	}
-}
-
-func (p *plugin) run() (authentication.ExecCredentialStatus, error) {
 	var none authentication.ExecCredentialStatus
 	config := p.access.user.Exec
 	if config.APIVersion != pluginGroup+"/v1" && config.APIVersion != pluginGroup+"/v1beta1" {
@@ -124,7 +47,7 @@ func (p *plugin) run() (authentication.ExecCredentialStatus, error) {
 	if err != nil {
 		return none, p.fault("has a cluster extension that is not JSON")
 	}
-	ctx, cancel := context.WithTimeout(p.lifetime, pluginTimeout)
+	ctx, cancel := context.WithTimeout(ctx, obtainTimeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, config.Command, config.Args...)
 	command.Env = append(os.Environ(), "KUBERNETES_EXEC_INFO="+string(info))
@@ -141,6 +64,8 @@ func (p *plugin) run() (authentication.ExecCredentialStatus, error) {
 	err = command.Run()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ctx.Err() != nil {
 		return none, p.fault("did not finish in time")
+	} else if ok && p.access.identity.provider != "" && causeOfExit[exit.ExitCode()] != "" {
+		return none, p.fault("failed: " + causeOfExit[exit.ExitCode()])
 	} else if ok {
 		return none, p.fault("failed with " + exit.String())
 	} else if command.Process == nil {
@@ -187,6 +112,9 @@ func (p *plugin) request() *authentication.ExecCredential {
 }
 
 func (p *plugin) fault(what string) Fault {
+	if provider := p.access.identity.provider; provider != "" {
+		return Misconfigured("%s for %s %s", credentialsProgram, provider, what)
+	}
 	return Misconfigured("the exec plugin %q %s", filepath.Base(p.access.user.Exec.Command), what)
 }
 

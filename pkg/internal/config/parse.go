@@ -49,11 +49,16 @@ func Parse(files []File, options Options) (*Configuration, error) {
 
 	merged.Documents = len(documents)
 	for _, doc := range documents {
-		merged.Clusters = append(merged.Clusters, doc.Clusters...)
-		merged.ClusterDiscovery = append(merged.ClusterDiscovery, doc.ClusterDiscovery...)
-		merged.Mirrors = append(merged.Mirrors, doc.Mirrors...)
+		merged.Add(&doc.Configuration)
 	}
 	return merged, nil
+}
+
+// Add appends all that another configuration declares.
+func (c *Configuration) Add(other *Configuration) {
+	c.Clusters = append(c.Clusters, other.Clusters...)
+	c.ClusterDiscovery = append(c.ClusterDiscovery, other.ClusterDiscovery...)
+	c.Mirrors = append(c.Mirrors, other.Mirrors...)
 }
 
 func joinErrors(files []*parsedFile, total int) error {

@@ -27,7 +27,7 @@ type Configuration struct {
 	Kind string `json:"kind"`
 	// The clusters that are declared by name.
 	Clusters []Cluster `json:"clusters,omitempty"`
-	// Where on the host to look for Secrets that each declare a cluster.
+	// Where on the host to look for objects that each declare a cluster.
 	ClusterDiscovery []Discovery `json:"clusterDiscovery,omitempty"`
 	// The entries, each of which produces one mirror or many.
 	Mirrors []Mirror `json:"mirrors,omitempty"`
@@ -38,7 +38,7 @@ type Configuration struct {
 	Size int64 `json:"-"`
 }
 
-// Cluster declares a cluster by exactly one of kubeconfig, secretRef and host.
+// Cluster declares a cluster by exactly one of kubeconfig, secretRef, host and agent.
 type Cluster struct {
 	// A DNS label.
 	Name string `json:"name"`
@@ -48,6 +48,10 @@ type Cluster struct {
 	SecretRef *SecretRef `json:"secretRef,omitempty"`
 	// Whether this is the host, read with the server's own identity.
 	Host bool `json:"host,omitempty"`
+	// Whether the cluster is read through an agent, which runs in it and connects to the host.
+	Agent bool `json:"agent,omitempty"`
+	// Replaces the kubeconfig's user with a short-lived token.
+	Identity *Identity `json:"identity,omitempty"`
 	// The context to use, in place of the kubeconfig's current one.
 	Context string `json:"context,omitempty"`
 	// The labels that a clusterSelector is matched against.
@@ -64,29 +68,32 @@ type SecretRef struct {
 	Key string `json:"key,omitempty"`
 }
 
-// Format is the way in which a Secret declares a cluster.
+// Format is the way in which an object on the host declares a cluster.
 type Format string
 
 // The formats that can be discovered.
 const (
-	FormatClusterAPI Format = "ClusterAPI"
-	FormatArgoCD     Format = "ArgoCD"
-	FormatKubeconfig Format = "Kubeconfig"
+	FormatClusterAPI     Format = "ClusterAPI"
+	FormatArgoCD         Format = "ArgoCD"
+	FormatKubeconfig     Format = "Kubeconfig"
+	FormatClusterProfile Format = v1alpha1.DeclaredByClusterProfile
 )
 
 // Formats lists every Format.
-var Formats = []Format{FormatClusterAPI, FormatArgoCD, FormatKubeconfig}
+var Formats = []Format{FormatClusterAPI, FormatArgoCD, FormatKubeconfig, FormatClusterProfile}
 
-// Discovery finds clusters in Secrets on the host.
+// Discovery finds clusters in Secrets or ClusterProfiles on the host.
 type Discovery struct {
-	// Who writes the Secrets.
+	// Who writes the Secrets, or ClusterProfile.
 	Format Format `json:"format"`
 	// The namespaces to look in, or "*" for all.
 	Namespaces []string `json:"namespaces"`
-	// A selector on the Secrets' labels. The Kubeconfig format needs one.
+	// A selector on their labels. The Kubeconfig format needs one.
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 	// For the Kubeconfig format, the key of the kubeconfig. The default is that of secretRef.
 	Key string `json:"key,omitempty"`
+	// Replaces each cluster's credentials with a short-lived token. The ClusterProfile format needs one.
+	Identity *Identity `json:"identity,omitempty"`
 }
 
 // Mirror is one entry of the configuration.

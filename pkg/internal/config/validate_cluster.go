@@ -16,17 +16,24 @@ func checkCluster(c *Cluster, path *field.Path, directory string) field.ErrorLis
 	errs := slices.Concat(
 		checkRequired(path.Child("name"), c.Name, validation.IsDNS1123Label),
 		checkLabels(c.Labels, path.Child("labels")),
+		checkIdentity(c.Identity, path.Child("identity"), false),
 	)
-	ways := []bool{c.Kubeconfig != "", c.SecretRef != nil, c.Host}
+	ways := []bool{c.Kubeconfig != "", c.SecretRef != nil, c.Host, c.Agent}
 	given := slices.DeleteFunc(ways, func(set bool) bool { return !set })
 	switch {
 	case len(given) == 0:
-		errs = append(errs, field.Required(path, "one of kubeconfig, secretRef and host: true"))
+		errs = append(errs, field.Required(path, "one of kubeconfig, secretRef, host: true and agent: true"))
 	case len(given) > 1:
-		errs = append(errs, field.Forbidden(path, "only one of kubeconfig, secretRef and host: true may be given"))
+		errs = append(errs, field.Forbidden(path, "only one of kubeconfig, secretRef, host and agent may be given"))
 	}
 	if c.Host && c.Context != "" {
 		errs = append(errs, field.Forbidden(path.Child("context"), "the host has no context to choose"))
+	}
+	if c.Agent && c.Context != "" {
+		errs = append(errs, field.Forbidden(path.Child("context"), "the agent has its own kubeconfig"))
+	}
+	if (c.Host || c.Agent) && c.Identity != nil {
+		errs = append(errs, field.Forbidden(path.Child("identity"), "is only for kubeconfig and secretRef"))
 	}
 	if ref, path := c.SecretRef, path.Child("secretRef"); ref != nil {
 		errs = slices.Concat(errs,
@@ -55,7 +62,15 @@ func checkDiscovery(d *Discovery, path *field.Path) field.ErrorList {
 		checkEach(path.Child("namespaces"), d.Namespaces, namespaceOrAll),
 		checkSelector(d.Selector, path.Child("selector")),
 		checkOptional(path.Child("key"), d.Key, validation.IsConfigMapKey),
+		checkIdentity(d.Identity, path.Child("identity"), true),
 	)
+	if d.Identity != nil && slices.Contains(d.Namespaces, AllNamespaces) {
+		errs = append(errs, field.Forbidden(path.Child("namespaces"),
+			`must not be "*" with an identity, since whoever can write there can use it`))
+	}
+	if d.Identity == nil && d.Format == FormatClusterProfile {
+		errs = append(errs, field.Required(path.Child("identity"), "a ClusterProfile holds no credential"))
+	}
 	if !slices.Contains(Formats, d.Format) {
 		errs = append(errs, field.NotSupported(path.Child("format"), d.Format, Formats))
 	}

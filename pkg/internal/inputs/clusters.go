@@ -1,6 +1,7 @@
 package inputs
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 
@@ -21,12 +22,19 @@ var (
 
 // clusterResolver finds the clusters of a configuration, and their current credentials.
 type clusterResolver struct {
+	issuer     cluster.TokenIssuer
+	tunnelTo   func(cluster string) http.RoundTripper
 	files      memo[fileKey, *cluster.File]
-	referenced memo[referenceKey, cluster.Kubeconfig]
+	referenced memo[referenceKey, referencedSecret]
 	discovery  discoverer
 }
 
 type fileKey struct{ path, context string }
+
+type referencedSecret struct {
+	kubeconfig  cluster.Kubeconfig
+	renewsToken bool
+}
 
 type referenceKey struct {
 	secret       payload.Payload
@@ -47,11 +55,11 @@ func (r *clusterResolver) resolve(in *plan.Input, host *hostCache, hostAccess cl
 		}
 	}
 	// The order of the rules decides which reads a Secret, so it must not change when a unit is edited.
-	var rules []config.Discovery
+	var rules []*config.Discovery
 	byName := func(a, b plan.Unit) int { return strings.Compare(a.Name, b.Name) }
 	for _, unit := range slices.SortedFunc(slices.Values(in.Units), byName) {
-		if unit.Accepted != nil {
-			rules = append(rules, unit.Accepted.Discovery...)
+		for i := 0; unit.Accepted != nil && i < len(unit.Accepted.Discovery); i++ {
+			rules = append(rules, &unit.Accepted.Discovery[i])
 		}
 	}
 	discovered, gaps := r.discovery.discover(rules, host)
@@ -67,36 +75,40 @@ func (r *clusterResolver) resolveOne(
 	switch {
 	case declared.Host:
 		resolved.Access = hostAccess
+	case declared.Agent:
+		resolved.Access = cluster.ThroughAgent(r.tunnelTo(declared.Name))
 	case declared.SecretRef != nil:
 		resolved.Secret = &v1alpha1.SecretReference{Namespace: declared.SecretRef.Namespace, Name: declared.SecretRef.Name}
-		resolved.Access = r.fromSecret(declared, host)
+		ref, found := declared.SecretRef, r.fromSecret(declared, host)
+		resolved.Access = found.kubeconfig.WithIdentity(declared.Identity, r.issuer).Resolve().FromSecret(ref.Namespace, ref.Name)
+		resolved.RenewsToken = found.renewsToken
 	default:
 		resolved.Access = r.files.get(fileKey{declared.Kubeconfig, declared.Context}, func() *cluster.File {
 			return &cluster.File{Path: declared.Kubeconfig, Context: declared.Context}
-		}).Resolve()
+		}).Load().WithIdentity(declared.Identity, r.issuer).Resolve()
 	}
 	return resolved
 }
 
-func (r *clusterResolver) fromSecret(declared *config.Cluster, host *hostCache) cluster.Access {
+func (r *clusterResolver) fromSecret(declared *config.Cluster, host *hostCache) referencedSecret {
 	ref := declared.SecretRef
 	name := types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}
 	objects, state := host.list(source.Query{Kind: secretKind, Namespace: ref.Namespace, Name: ref.Name})
+	fault := state.Fault
 	switch {
-	case state.Fault == source.NoAnswerYet:
-		return cluster.NoAccess(state.Fault)
+	case fault == source.NoAnswerYet:
 	case !state.EverListed(), isRefused(state):
-		return cluster.NoAccess(
-			cluster.Misconfigured("the Secret %s cannot be read from the host: %s", name, state.Fault.Cause),
-		)
+		fault = cluster.Misconfigured("the Secret %s cannot be read from the host: %s", name, fault.Cause)
 	case len(objects) == 0:
-		return cluster.NoAccess(cluster.Misconfigured("the Secret %s does not exist", name))
+		fault = cluster.Misconfigured("the Secret %s does not exist", name)
 	default:
 		text := objects[0].View.Data
-		return r.referenced.get(referenceKey{text, ref.Key, declared.Context}, func() cluster.Kubeconfig {
-			return kubeconfigIn(decode[[]byte](text), ref.Key, declared.Context)
-		}).Resolve().FromSecret(ref.Namespace, ref.Name)
+		return r.referenced.get(referenceKey{text, ref.Key, declared.Context}, func() referencedSecret {
+			s := decode[[]byte](text)
+			return referencedSecret{kubeconfigIn(s, ref.Key, declared.Context), s.Labels[v1alpha1.LabelRenew] == "true"}
+		})
 	}
+	return referencedSecret{kubeconfig: cluster.Unusable(fault)}
 }
 
 // kubeconfigIn parses the kubeconfig under key, or under the first default key that there is.

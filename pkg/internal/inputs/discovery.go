@@ -1,6 +1,7 @@
 package inputs
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/naming"
 	"example.io/inputmirror/pkg/internal/payload"
@@ -18,8 +20,9 @@ import (
 
 var capiClusterKind = source.NewKind("cluster.x-k8s.io/v1beta2", "Cluster", "v1beta1", "v1")
 
-// discoverer finds clusters in the host's Secrets.
+// discoverer finds clusters in the host's Secrets and ClusterProfiles. The code calls both Secrets.
 type discoverer struct {
+	issuer            cluster.TokenIssuer
 	secrets           memo[secretKey, *candidate]
 	capiClusters      memo[payload.Payload, *metav1.ObjectMeta]
 	withoutClusterAPI memo[source.Query, *bool]
@@ -29,8 +32,7 @@ type discoverer struct {
 
 type secretKey struct {
 	secret payload.Payload
-	format config.Format
-	key    string
+	rule   *config.Discovery
 }
 
 // candidate is a cluster that a Secret declares, before clashes are resolved.
@@ -41,15 +43,15 @@ type candidate struct {
 }
 
 func (d *discoverer) discover(
-	rules []config.Discovery, host *hostCache,
+	rules []*config.Discovery, host *hostCache,
 ) (clusters []plan.Cluster, _ []plan.DiscoveryGap) {
 	d.secrets.sweep()
 	d.capiClusters.sweep()
 	d.withoutClusterAPI.sweep()
 	d.gaps = nil
-	for i := range rules {
-		for _, namespace := range rules[i].Namespaces {
-			clusters = append(clusters, d.discoverIn(namespace, &rules[i], host)...)
+	for _, rule := range rules {
+		for _, namespace := range rule.Namespaces {
+			clusters = append(clusters, d.discoverIn(namespace, rule, host)...)
 		}
 	}
 	// A Secret is one cluster, as the first rule that finds one in it reads it.
@@ -74,8 +76,8 @@ func (d *discoverer) discoverIn(namespace string, rule *config.Discovery, host *
 		}
 	}
 	for _, object := range secrets {
-		key := secretKey{object.View.Data, rule.Format, rule.Key}
-		found := d.secrets.get(key, func() *candidate { return declaredIn(decode[[]byte](key.secret), rule) })
+		key := secretKey{object.View.Data, rule}
+		found := d.secrets.get(key, func() *candidate { return d.declaredIn(decode[[]byte](key.secret), rule) })
 		if found == nil {
 			continue
 		}
@@ -125,15 +127,15 @@ func secretsOf(rule *config.Discovery, namespace string) source.Query {
 	selectors := slices.DeleteFunc([]string{format.labelSelector, config.Selector(rule.Selector).String()},
 		func(s string) bool { return s == "" })
 	return source.Query{
-		Kind:          secretKind,
+		Kind:          cmp.Or(format.kind, secretKind),
 		Namespace:     namespace,
 		LabelSelector: strings.Join(selectors, ","),
 		NameSuffix:    format.nameSuffix,
 	}
 }
 
-func declaredIn(s *secret, rule *config.Discovery) *candidate {
-	givenName, kubeconfig := formats[rule.Format].read(s, rule.Key)
+func (d *discoverer) declaredIn(s *secret, rule *config.Discovery) *candidate {
+	givenName, kubeconfig := formats[rule.Format].read(s, rule)
 	if givenName == "" {
 		return nil
 	}
@@ -144,6 +146,6 @@ func declaredIn(s *secret, rule *config.Discovery) *candidate {
 		Labels:     s.Labels,
 		DeclaredBy: string(rule.Format),
 		Secret:     &v1alpha1.SecretReference{Namespace: s.Namespace, Name: s.Name, CreationTimestamp: s.CreationTimestamp},
-		Access:     kubeconfig.Untrusted().Resolve().FromSecret(s.Namespace, s.Name),
+		Access:     kubeconfig.WithIdentity(rule.Identity, d.issuer).Untrusted().Resolve().FromSecret(s.Namespace, s.Name),
 	}}
 }

@@ -28,9 +28,12 @@ type hostCache struct {
 	unansweredSince time.Time
 }
 
-// hostReader keeps what is needed of a Secret, a ConfigMap or a Cluster API Cluster.
+// hostReader keeps the fields of a hostObject.
 var hostReader = []source.Subscriber{{Viewer: definition.New(&config.Mirror{Projection: &v1alpha1.Projection{
-	Include: []string{"/metadata/uid", "/metadata/creationTimestamp", "/metadata/labels", "/data", "/binaryData"},
+	Include: []string{
+		"/metadata/uid", "/metadata/creationTimestamp", "/metadata/labels", "/data", "/binaryData",
+		"/status/accessProviders", "/status/credentialProviders",
+	},
 }}).Viewer}}
 
 func newHostCache(ctx context.Context, access cluster.Access, options remote.Options) *hostCache {
@@ -77,11 +80,12 @@ func (h *hostCache) end() (unansweredFor time.Duration, waiting bool) {
 	return time.Since(h.unansweredSince), h.unanswered
 }
 
-// hostObject is what is needed of a Secret, a ConfigMap or a Cluster API Cluster.
+// hostObject is what is needed of a Secret, a ConfigMap, a Cluster API Cluster or a ClusterProfile.
 type hostObject[Value string | []byte] struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Data              map[string]Value  `json:"data"`
 	BinaryData        map[string][]byte `json:"binaryData"`
+	Status            profileStatus     `json:"status"`
 }
 
 type secret = hostObject[[]byte]

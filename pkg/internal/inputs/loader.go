@@ -7,6 +7,7 @@ package inputs
 
 import (
 	"context"
+	"net/http"
 	"reflect"
 	"slices"
 	"sync"
@@ -35,6 +36,9 @@ type Options struct {
 	// Host returns the current way to reach the host.
 	Host   func() cluster.Access
 	Remote remote.Options
+	// Issuer is for the identity provider ServiceAccountToken, and TunnelTo for a cluster with an agent.
+	Issuer   cluster.TokenIssuer
+	TunnelTo func(cluster string) http.RoundTripper
 	// Reloaded is told the outcome of each new version of a unit. A Reload without a Unit is about all of them.
 	Reloaded func(Reload)
 }
@@ -59,6 +63,9 @@ type Loader struct {
 // NewLoader fails if there is a Path and what it holds is not a good configuration.
 func NewLoader(options Options) (*Loader, error) {
 	l := &Loader{options: options, units: newUnitSet(options.MaxBytes, options.Reloaded), changed: make(chan struct{})}
+	l.clusters = clusterResolver{
+		issuer: options.Issuer, tunnelTo: options.TunnelTo, discovery: discoverer{issuer: options.Issuer},
+	}
 	if options.Path == "" {
 		l.configMaps = &configMapSource{namespace: options.Namespace, maxBytes: options.MaxBytes}
 		return l, nil

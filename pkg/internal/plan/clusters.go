@@ -96,7 +96,7 @@ func (p *Plan) whyUndeclared(name string) source.Fault {
 	case !isDiscovered:
 		return cluster.Misconfigured("no such cluster is configured")
 	case gap == nil:
-		return cluster.Misconfigured("no Secret that declares it has been discovered")
+		return cluster.Misconfigured("nothing that declares it has been discovered")
 	case gap.Fault == source.NoAnswerYet:
 		return gap.Fault
 	default:

@@ -53,9 +53,12 @@ type Cluster struct {
 	// DeclaredBy is empty for a cluster that an entry lists and nothing declares.
 	DeclaredBy string
 	// Unit is the name of the unit that declares a configured cluster.
-	Unit   string
+	Unit string
+	// Secret is the ClusterProfile, for a cluster that one declares.
 	Secret *v1alpha1.SecretReference
 	Access cluster.Access
+	// RenewsToken is set if the Secret asks for that with v1alpha1.LabelRenew.
+	RenewsToken bool
 
 	// inherited is the cluster as the last leader showed it, until this one has seen it declared.
 	inherited *v1alpha1.MirrorClusterSpec
@@ -66,8 +69,16 @@ func (c *Cluster) Spec() v1alpha1.MirrorClusterSpec {
 	if c.inherited != nil {
 		return *c.inherited
 	}
-	return v1alpha1.MirrorClusterSpec{DeclaredBy: c.DeclaredBy, SecretRef: c.Secret, Server: c.Access.Server()}
+	spec := v1alpha1.MirrorClusterSpec{DeclaredBy: c.DeclaredBy, Server: c.Access.Server(), Agent: c.Access.HasAgent()}
+	if c.isProfile() {
+		spec.ProfileRef = c.Secret
+	} else {
+		spec.SecretRef = c.Secret
+	}
+	return spec
 }
+
+func (c *Cluster) isProfile() bool { return c.DeclaredBy == v1alpha1.DeclaredByClusterProfile }
 
 func (c *Cluster) isConfigured() bool { return c.DeclaredBy == v1alpha1.DeclaredByConfiguration }
 
@@ -81,8 +92,12 @@ func ByPrecedence(a, b Cluster) int {
 	case b.isConfigured():
 		return 1
 	}
-	return cmp.Or(a.Secret.CreationTimestamp.Compare(b.Secret.CreationTimestamp.Time),
+	order := cmp.Or(a.Secret.CreationTimestamp.Compare(b.Secret.CreationTimestamp.Time),
 		strings.Compare(a.Secret.Namespace, b.Secret.Namespace), strings.Compare(a.Secret.Name, b.Secret.Name))
+	if order == 0 && a.isProfile() != b.isProfile() {
+		return strings.Compare(a.DeclaredBy, b.DeclaredBy)
+	}
+	return order
 }
 
 // DiscoveryGap is a list that discovery needs, and has never got or may no longer get.

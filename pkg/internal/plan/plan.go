@@ -5,6 +5,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -87,7 +88,8 @@ func Inherit(from Inheritance) *Plan {
 	for _, known := range from.Clusters {
 		c := &Cluster{
 			Name: known.Name, Unit: known.Unit, Labels: known.Labels,
-			DeclaredBy: known.Spec.DeclaredBy, Secret: known.Spec.SecretRef, inherited: &known.Spec,
+			DeclaredBy: known.Spec.DeclaredBy, Secret: cmp.Or(known.Spec.SecretRef, known.Spec.ProfileRef),
+			inherited: &known.Spec,
 		}
 		c.Values, _ = config.DiscoveredValues(known.Name)
 		if c.Secret != nil {

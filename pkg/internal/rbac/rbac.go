@@ -35,29 +35,50 @@ func (n Needs) Add(query source.Query, resource schema.GroupResource) {
 	n[namespace][resource].Insert(query.Name)
 }
 
-// Objects returns the roles and bindings, all with this name, that grant the needs to subject.
-func (n Needs) Objects(name string, subject rbacv1.Subject) (objects []runtime.Object) {
-	typed := func(kind string) metav1.TypeMeta {
-		return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
-	}
-	for _, namespace := range slices.Sorted(maps.Keys(n)) {
-		rules := n.rules(namespace)
-		if len(rules) == 0 {
+// AddRules records what the rules of an earlier Objects allow.
+func (n Needs) AddRules(namespace string, rules []rbacv1.PolicyRule) {
+	for _, rule := range rules {
+		if len(rule.APIGroups) != 1 || len(rule.Resources) != 1 {
 			continue
 		}
-		metadata := metav1.ObjectMeta{Namespace: namespace, Name: name}
-		subjects := []rbacv1.Subject{subject}
-		if namespace == clusterWide {
-			objects = append(objects, &rbacv1.ClusterRole{TypeMeta: typed("ClusterRole"), ObjectMeta: metadata, Rules: rules},
-				&rbacv1.ClusterRoleBinding{TypeMeta: typed("ClusterRoleBinding"), ObjectMeta: metadata, Subjects: subjects,
-					RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: name}})
-		} else {
-			objects = append(objects, &rbacv1.Role{TypeMeta: typed("Role"), ObjectMeta: metadata, Rules: rules},
-				&rbacv1.RoleBinding{TypeMeta: typed("RoleBinding"), ObjectMeta: metadata, Subjects: subjects,
-					RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}})
+		resource := schema.GroupResource{Group: rule.APIGroups[0], Resource: rule.Resources[0]}
+		if len(rule.ResourceNames) == 0 {
+			n.Add(source.Query{Namespace: namespace}, resource)
+		}
+		for _, name := range rule.ResourceNames {
+			n.Add(source.Query{Namespace: namespace, Name: name}, resource)
+		}
+	}
+}
+
+// Objects returns the roles and bindings, all with this name, that grant the needs to subject.
+func (n Needs) Objects(name string, subject rbacv1.Subject) (objects []runtime.Object) {
+	for _, namespace := range slices.Sorted(maps.Keys(n)) {
+		if rules := n.rules(namespace); len(rules) > 0 {
+			objects = append(objects, Bind(namespace, name, rules, subject)...)
 		}
 	}
 	return objects
+}
+
+// Bind returns a role and its binding, which are cluster-wide if namespace is empty.
+func Bind(namespace, name string, rules []rbacv1.PolicyRule, subject rbacv1.Subject) []runtime.Object {
+	typed := func(kind string) metav1.TypeMeta {
+		return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
+	}
+	metadata, subjects := metav1.ObjectMeta{Namespace: namespace, Name: name}, []rbacv1.Subject{subject}
+	if namespace == clusterWide {
+		return []runtime.Object{
+			&rbacv1.ClusterRole{TypeMeta: typed("ClusterRole"), ObjectMeta: metadata, Rules: rules},
+			&rbacv1.ClusterRoleBinding{TypeMeta: typed("ClusterRoleBinding"), ObjectMeta: metadata, Subjects: subjects,
+				RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: name}},
+		}
+	}
+	return []runtime.Object{
+		&rbacv1.Role{TypeMeta: typed("Role"), ObjectMeta: metadata, Rules: rules},
+		&rbacv1.RoleBinding{TypeMeta: typed("RoleBinding"), ObjectMeta: metadata, Subjects: subjects,
+			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name}},
+	}
 }
 
 func (n Needs) rules(namespace string) (rules []rbacv1.PolicyRule) {

@@ -22,20 +22,29 @@ type MirrorCluster struct {
 
 // MirrorClusterSpec says where a cluster was declared.
 type MirrorClusterSpec struct {
-	// "Configuration", or the format of the Secret that it was discovered from: "ClusterAPI", "ArgoCD" or "Kubeconfig".
+	// "Configuration", or the format that it was discovered in: "ClusterAPI", "ArgoCD", "Kubeconfig" or "ClusterProfile".
 	DeclaredBy string `json:"declaredBy"`
 	// The Secret on the host that holds the cluster's credentials, if one does.
 	// +optional
 	SecretRef *SecretReference `json:"secretRef,omitempty"`
-	// The URL of the cluster's API server. Absent while its credentials cannot be read.
+	// The ClusterProfile on the host that the cluster was discovered from, if it was.
+	// +optional
+	ProfileRef *SecretReference `json:"profileRef,omitempty"`
+	// Whether the cluster is read through its agent.
+	// +optional
+	Agent bool `json:"agent,omitempty"`
+	// The URL of the cluster's API server. Absent while its credentials cannot be read, and with an agent.
 	// +optional
 	Server string `json:"server,omitempty"`
 }
 
-// DeclaredByConfiguration is spec.declaredBy of a cluster that was not discovered.
-const DeclaredByConfiguration = "Configuration"
+// The values of spec.declaredBy that are not the format of a Secret.
+const (
+	DeclaredByConfiguration  = "Configuration"
+	DeclaredByClusterProfile = "ClusterProfile"
+)
 
-// SecretReference identifies a Secret on the host.
+// SecretReference identifies a Secret, or a ClusterProfile, on the host.
 type SecretReference struct {
 	// The namespace of the Secret.
 	Namespace string `json:"namespace"`

@@ -4,6 +4,8 @@ package v1alpha1
 const (
 	ResourceInputMirrors   = "inputmirrors"
 	ResourceMirrorClusters = "mirrorclusters"
+	// SubresourceAttach is where the agent of a MirrorCluster connects. A host lets requests of this name last.
+	SubresourceAttach = "attach"
 )
 
 // Labels that the server computes for each InputMirror.
@@ -22,6 +24,9 @@ const (
 
 // LabelConfig, with the value "true", marks a ConfigMap that holds configuration.
 const LabelConfig = GroupName + "/config"
+
+// LabelRenew, with the value "true", marks a Secret whose kubeconfig has a ServiceAccount token that may renew itself.
+const LabelRenew = GroupName + "/renew"
 
 // Condition types.
 const (

@@ -220,6 +220,11 @@ func (in *MirrorClusterSpec) DeepCopyInto(out *MirrorClusterSpec) {
 		*out = new(SecretReference)
 		(*in).DeepCopyInto(*out)
 	}
+	if in.ProfileRef != nil {
+		in, out := &in.ProfileRef, &out.ProfileRef
+		*out = new(SecretReference)
+		(*in).DeepCopyInto(*out)
+	}
 	return
 }
 

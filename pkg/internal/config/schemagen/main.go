@@ -52,6 +52,8 @@ func enumOf(t reflect.Type) *jsonschema.Schema {
 	switch t {
 	case reflect.TypeFor[config.Format]():
 		return enum(config.Formats...)
+	case reflect.TypeFor[config.Provider]():
+		return enum(config.Providers...)
 	case reflect.TypeFor[v1alpha1.FallbackPolicy]():
 		return enum(v1alpha1.FallbackIfNotFound, v1alpha1.FallbackIfUnavailable)
 	case reflect.TypeFor[metav1.LabelSelectorOperator]():

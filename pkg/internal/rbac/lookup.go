@@ -1,4 +1,4 @@
-package cli
+package rbac
 
 import (
 	"cmp"
@@ -17,10 +17,15 @@ import (
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/definition"
-	"example.io/inputmirror/pkg/internal/rbac"
 	"example.io/inputmirror/pkg/internal/remote"
 	"example.io/inputmirror/pkg/internal/source"
 )
+
+// Lookup finds the resources that a configuration reads from one cluster.
+type Lookup struct {
+	Inspector remote.Inspector
+	Warn      func(format string, args ...any)
+}
 
 // kindLookup is what is known of a kind on the cluster.
 type kindLookup struct {
@@ -30,15 +35,15 @@ type kindLookup struct {
 	notServed, misspelled error
 }
 
-// needs returns what the entries read from a cluster, or an error for each kind that is misspelled.
-func (r *rbacCommand) needs(
-	ctx context.Context, entries []config.Mirror, declared *config.Cluster, inspector remote.Inspector,
-) (rbac.Needs, error) {
-	needs := rbac.Needs{}
+// Needs returns what the entries read from a cluster, and an error for each kind that is misspelled.
+func (l Lookup) Needs(
+	ctx context.Context, configuration *config.Configuration, declared *config.Cluster,
+) (Needs, error) {
+	needs := Needs{}
 	lookups := map[source.Kind]kindLookup{}
 	var errs []error
-	for i := range entries {
-		entry := &entries[i]
+	for i := range configuration.Mirrors {
+		entry := &configuration.Mirrors[i]
 		ref, reads := referenceTo(declared, entry)
 		if !reads {
 			continue
@@ -46,12 +51,12 @@ func (r *rbacCommand) needs(
 		query := definition.New(entry).QueryOn(ref)
 		lookup, known := lookups[query.Kind]
 		if !known {
-			lookup = r.lookUp(ctx, inspector, query.Kind)
+			lookup = l.lookUp(ctx, query.Kind)
 			lookups[query.Kind] = lookup
 		}
 		if lookup.misspelled != nil {
 			errs = append(errs, fmt.Errorf("entry %s: %w", entry.ID(), lookup.misspelled))
-		} else if r.canGrant(entry, query, lookup) {
+		} else if l.canGrant(entry, query, lookup) {
 			needs.Add(query, lookup.resource.GroupResource())
 		}
 	}
@@ -69,8 +74,8 @@ func referenceTo(declared *config.Cluster, entry *config.Mirror) (config.Cluster
 	return config.ClusterRef{Name: declared.Name}, selected
 }
 
-func (r *rbacCommand) lookUp(ctx context.Context, inspector remote.Inspector, kind source.Kind) kindLookup {
-	resource, err := inspector.FindResource(ctx, kind)
+func (l Lookup) lookUp(ctx context.Context, kind source.Kind) kindLookup {
+	resource, err := l.Inspector.FindResource(ctx, kind)
 	if err == nil {
 		return kindLookup{resource: resource}
 	}
@@ -86,7 +91,7 @@ func (r *rbacCommand) lookUp(ctx context.Context, inspector remote.Inspector, ki
 		return kindLookup{notServed: fault}
 	}
 	resource.GroupVersionResource, _ = meta.UnsafeGuessKindToResource(kind.WithVersion(""))
-	r.warn("the resource of %s is assumed to be %q, as the cluster could not say: %v",
+	l.Warn("the resource of %s is assumed to be %q, as the cluster could not say: %v",
 		kind.GroupKind, resource.Resource, fault)
 	return kindLookup{resource: resource, guessed: true}
 }
@@ -103,18 +108,18 @@ func looksLikeResourceName(kind string) bool {
 }
 
 // canGrant warns of an entry that is left out, or whose grant may be too wide.
-func (r *rbacCommand) canGrant(entry *config.Mirror, query source.Query, lookup kindLookup) bool {
+func (l Lookup) canGrant(entry *config.Mirror, query source.Query, lookup kindLookup) bool {
 	if lookup.guessed {
 		// A namespace that was left out by a slip would turn into a grant in every namespace.
 		if query.Namespace == "" {
-			r.warn("entry %s has no source namespace, so %s is granted cluster-wide; check that the kind is cluster-scoped",
+			l.Warn("entry %s has no source namespace, so %s is granted cluster-wide; check that the kind is cluster-scoped",
 				entry.ID(), lookup.resource.Resource)
 		}
 		return true
 	}
 	err := cmp.Or(lookup.notServed, lookup.resource.CheckScope(query))
 	if err != nil {
-		r.warn("entry %s is left out: %v", entry.ID(), err)
+		l.Warn("entry %s is left out: %v", entry.ID(), err)
 	}
 	return err == nil
 }

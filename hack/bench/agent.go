@@ -1,0 +1,34 @@
+package main
+
+import (
+	"context"
+	"path/filepath"
+
+	"example.io/inputmirror/test/testbed"
+)
+
+const dialled, tunnelled = "Direct", "Through an agent"
+
+// agent compares a server that dials its remote with one that reads it through an agent.
+func (b *bench) agent(ctx context.Context) {
+	b.create(ctx, standard, secondCopy)
+	var results table
+	b.with(ctx, dialled, standard, func(direct *subject) {
+		b.with(ctx, tunnelled, secondCopy, func(attached *subject) {
+			attached.cluster = "agent: true"
+			direct.registerMirrorServer(ctx)
+			attached.registerMirrorServer(ctx)
+			agent := must(testbed.StartProcess(attached.path("agent.log"), filepath.Join(b.programs, "mirror-apiserver"),
+				"agent", "--name=remote", "--host-kubeconfig="+attached.host.Kubeconfig,
+				"--kubeconfig="+attached.path("remote.kubeconfig")))
+			defer agent.Kill()
+
+			c := contest{[]*subject{direct, attached}, &results}
+			c.median(ctx, "start to all synced (s)", 2*b.rounds, func(s *subject) float64 {
+				return s.start(ctx, selectorEntry("", s.set), s.set.objects).Seconds()
+			})
+			c.measureDelays(ctx)
+		})
+	})
+	results.print([]string{dialled, tunnelled}, ratio{"Times as long", dialled, tunnelled})
+}

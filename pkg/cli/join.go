@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"example.io/inputmirror/pkg/internal/join"
+)
+
+func newJoinCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "join NAME --context REMOTE [--host-context HOST]",
+		Short: "Connect a cluster to the host, or bring its rights up to date",
+		Long: "Connect a cluster to the host, with the least rights that the configuration needs there.\n" +
+			"Run it again after adding entries. A flag that is not given again keeps its last value.",
+	}
+	options, flags := addJoinFlags(command), command.Flags()
+	var settings join.Settings
+	pairs := flags.StringSlice("labels", nil, "The cluster's labels, as k=v,k=v. An empty value removes all.")
+	agent := flags.Bool("agent", false, "Install an agent that connects out to the host, which then needs no way in.")
+	flags.StringVar(&settings.Server, "server", "", "The remote's URL for the host's Pods, if not that of --context.")
+	flags.StringVar(&settings.HostServer, "host-server", "", "The host's URL for the agent, if not that of --host-context.")
+	flags.StringVar(&settings.Image, "image", "", "The agent's image. The default is the server's.")
+	dryRun := flags.Bool("dry-run", false, "Print the objects, without their credentials, and change nothing.")
+	cobra.CheckErr(command.MarkFlagRequired("context"))
+	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		if flags.Changed("agent") {
+			settings.Agent = agent
+		}
+		if flags.Changed("labels") {
+			if settings.Labels, err = labels.ConvertSelectorToLabelsMap(strings.Join(*pairs, ",")); err != nil {
+				return fmt.Errorf("--labels: %w", err)
+			}
+		}
+		return join.Join(command.Context(), options, settings, *dryRun)
+	}
+	return command
+}
+
+func newLeaveCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "leave NAME --context REMOTE [--host-context HOST]",
+		Short: "Undo a join",
+	}
+	options := addJoinFlags(command)
+	hostOnly := command.Flags().Bool("host-only", false, "Do not contact the remote, as when it no longer exists.")
+	command.MarkFlagsOneRequired("context", "host-only")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		return join.Leave(command.Context(), options, *hostOnly)
+	}
+	return command
+}
+
+func addJoinFlags(command *cobra.Command) *join.Options {
+	options, flags := &join.Options{Warn: warningsOf(command)}, command.Flags()
+	flags.StringVar(&options.Kubeconfig, "kubeconfig", "", "The kubeconfig with both contexts. The default is kubectl's.")
+	flags.StringVar(&options.Context, "context", "", "The context of the remote, with the right to manage its RBAC.")
+	flags.StringVar(&options.HostContext, "host-context", "", "The context of the host. The default is the current one.")
+	flags.StringVar(&options.Namespace, "namespace", "", "The server's --config-namespace, if that is not its own.")
+	flags.DurationVar(&options.Timeout, "timeout", time.Minute, "How long to wait for the server. 0 does not wait.")
+	command.Args = func(command *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return errors.New("give the cluster's name, as in: " + command.Name() + " east --context east-admin")
+		}
+		options.Name, options.Out = args[0], command.OutOrStdout()
+		return checkClusterName(options.Name)
+	}
+	return options
+}
+
+func warningsOf(command *cobra.Command) func(format string, args ...any) {
+	return func(format string, args ...any) {
+		_, _ = fmt.Fprintf(command.ErrOrStderr(), "Warning: "+format+"\n", args...)
+	}
+}

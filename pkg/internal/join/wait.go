@@ -1,0 +1,90 @@
+package join
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+)
+
+const (
+	pollInterval = 100 * time.Millisecond
+	// settleTime is longer than the server takes to report that a new address does not work.
+	settleTime = 8 * time.Second
+)
+
+// poll returns the last error of check if it has not passed in time. With no timeout it does not wait.
+func poll(ctx context.Context, timeout time.Duration, check func(context.Context) error) (last error) {
+	if timeout == 0 {
+		return nil
+	}
+	_ = wait.PollUntilContextTimeout(ctx, pollInterval, timeout, true, func(ctx context.Context) (bool, error) {
+		if err := check(ctx); ctx.Err() == nil || last == nil {
+			last = err
+		}
+		return last == nil, nil
+	})
+	return last
+}
+
+func (r *run) awaitConnected(ctx context.Context) error {
+	if r.dryRun {
+		return nil
+	}
+	settled := time.Now()
+	if before := r.host.joined; before != nil &&
+		(before.hasAgent() != r.hasAgent() || before.Server != r.Server || before.HostServer != r.HostServer) {
+		settled = settled.Add(min(settleTime, r.Timeout/2))
+	}
+	err := poll(ctx, r.Timeout, func(ctx context.Context) error {
+		err := r.checkConnected(ctx)
+		if err == nil && time.Now().Before(settled) {
+			return errors.New("the server has not tried the new address yet")
+		}
+		return err
+	})
+	switch {
+	case err != nil:
+		return fmt.Errorf("cluster %s is declared, but not connected after %s: %w\n%s", r.Name, r.Timeout, err, r.cure())
+	case r.Timeout == 0:
+		_, err = fmt.Fprintf(r.Out, "Cluster %s is declared.\n", r.Name)
+	default:
+		_, err = fmt.Fprintf(r.Out, "Cluster %s is connected.\n", r.Name)
+	}
+	return err
+}
+
+func (r *run) checkConnected(ctx context.Context) error {
+	cluster, err := r.host.mirrorCluster(ctx, r.Name)
+	if err != nil {
+		return err
+	}
+	if cluster == nil || len(cluster.Labels)+len(r.Labels) > 0 && !reflect.DeepEqual(cluster.Labels, r.Labels) {
+		return fmt.Errorf("the server has not loaded ConfigMap %s/%s; does it run with --config-namespace=%[1]s?",
+			r.host.namespace, r.host.name)
+	}
+	connected := meta.FindStatusCondition(cluster.Status.Conditions, v1alpha1.ConditionConnected)
+	if connected == nil {
+		return errors.New("the server has not tried it yet")
+	}
+	if connected.Status != metav1.ConditionTrue {
+		return fmt.Errorf("%s: %s", connected.Reason, connected.Message)
+	}
+	return nil
+}
+
+func (r *run) cure() string {
+	if r.hasAgent() {
+		return fmt.Sprintf("See `kubectl -n %s logs deployment/%s` on the remote. Its Pod must pull the image (--image), "+
+			"and reach %s (--host-server). Run join again, or leave.", r.remote.namespace, r.remote.name, r.address.Server)
+	}
+	return fmt.Sprintf("The host's Pods must reach %s. Run join again with another --server or with --agent, or leave.",
+		r.address.Server)
+}
