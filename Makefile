@@ -35,7 +35,7 @@ test: controlplane ## Run the unit and end-to-end tests with the race detector
 	go -C test/chart test -count=1 ./...
 
 test-cluster: build ## Install IMAGE into the cluster of KUBECONFIG, check it in real Pods, and uninstall it
-	go test -tags cluster -count=1 -v -timeout=20m ./test/cluster -image '$(or $(IMAGE),mirror-apiserver:dev)' -remote-context '$(REMOTE_CONTEXT)'
+	go test -tags cluster -count=1 -v -timeout=20m ./test/cluster -image '$(or $(IMAGE),mirror-apiserver:dev)' -kill-image '$(or $(KILL_IMAGE),busybox)'
 
 SKEW_VERSIONS ?= 1.29.4 1.34.3
 test-skew: controlplane build ## Run the main path with older Kubernetes releases as host and as remote (needs micromamba)

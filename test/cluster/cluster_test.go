@@ -3,8 +3,9 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -35,12 +36,11 @@ data:
       clusterSelector: {}
       sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: mirror-test, name: settings}`
 
-// installation is the server on the current context, and its remote.
+// installation is the server on the current context.
 type installation struct {
 	manifests string
-	// remote is kubectl's flag for the remote, and joinFlags are those that give Pods their addresses.
-	remote    string
-	joinFlags []string
+	// address is the cluster's own, for its Pods.
+	address string
 }
 
 func TestInRealPods(t *testing.T) {
@@ -50,15 +50,9 @@ func TestInRealPods(t *testing.T) {
 
 	s := &installation{
 		manifests: strings.ReplaceAll(kubectl(t, "kustomize", "artifacts/deploy"), "mirror-apiserver:dev", *image),
-		remote:    "--context=" + cmp.Or(*remoteContext, kubectl(t, "config", "current-context")),
+		address:   "https://" + kubectl(t, "get", "service/kubernetes", "-n", "default", "-o", "jsonpath={.spec.clusterIP}"),
 	}
-	if *remoteContext == "" {
-		inside := "https://" + kubectl(t, "get", "service/kubernetes", "-n", "default", "-o", "jsonpath={.spec.clusterIP}")
-		s.joinFlags = []string{"--server=" + inside, "--host-server=" + inside}
-	}
-	for _, side := range []string{"--context=", s.remote} {
-		apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: "+namespace+"}}", side)
-	}
+	kubectl(t, "create", "namespace", namespace)
 	defer t.Run("uninstall", s.uninstall)
 	for _, step := range []struct {
 		name string
@@ -82,14 +76,13 @@ func (s *installation) install(t *testing.T) {
 func (s *installation) join(t *testing.T) {
 	apply(t, configuration, "--namespace=")
 	for _, args := range [][]string{{"join", "direct"}, {"join", "tunnelled", "--agent"}} {
-		_, err := run(t.Context(), "", "bin/mirror-apiserver", append(append(args, s.remote, "--timeout=3m"), s.joinFlags...)...)
-		require.NoError(t, err)
+		require.NoError(t, command(t, append(args, "--server="+s.address, "--host-server="+s.address, "--timeout=3m")...))
 	}
 	s.requireEditsArrive(t, "joined")
 }
 
 func (s *installation) requireEditsArrive(t *testing.T, value string) {
-	apply(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {value: "+value+"}}", s.remote)
+	apply(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {value: "+value+"}}")
 	awaitOutput(t, value+" "+value, "get", "im", "direct", "tunnelled", "-o", "jsonpath={..data.value}")
 }
 
@@ -99,7 +92,7 @@ func (s *installation) requireUndisturbed(t *testing.T, value string, disturb fu
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
 		clientcmd.NewDefaultClientConfigLoadingRules(), nil).ClientConfig()
 	require.NoError(t, err)
-	config.QPS, config.Timeout = 100, time.Minute
+	config.QPS, config.Burst, config.Timeout = 100, 1, time.Minute
 	mirrors := versioned.NewForConfigOrDie(config).MirrorV1alpha1().InputMirrors(namespace)
 	before, err := mirrors.List(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
@@ -140,7 +133,8 @@ func (s *installation) rollOut(t *testing.T) {
 	}))
 }
 
-// crash deletes the leader's Pod by force. The kubelet kills it before its shutdown delay is over.
+// crash ends the leader from a second container, since the kubelet would let it resign.
+// Process 1 gets only the signals that it handles, and Go exits at once on SIGQUIT.
 func (s *installation) crash(t *testing.T) {
 	holder := func() string {
 		return kubectl(t, "get", "lease/mirror-apiserver", "-n", "mirror-system", "-o", "jsonpath={.spec.holderIdentity}")
@@ -148,22 +142,24 @@ func (s *installation) crash(t *testing.T) {
 	s.requireUndisturbed(t, "crashed", func() {
 		dead := holder()
 		pod, _, _ := strings.Cut(dead, "_")
-		kubectl(t, "delete", "pod", pod, "-n", "mirror-system", "--force", "--grace-period=0")
+		sameUser := filepath.Join(t.TempDir(), "user.json")
+		require.NoError(t, os.WriteFile(sameUser, []byte(`{"securityContext": {"runAsUser": 65532}}`), 0o600))
+		kubectl(t, "debug", pod, "-n", "mirror-system", "--target=mirror-apiserver", "--profile=restricted",
+			"--custom="+sameUser, "--image="+*killImage, "--image-pull-policy=IfNotPresent", "--", "kill", "-QUIT", "1")
+		awaitOutput(t, "2", "get", "pod", pod, "-n", "mirror-system", "-o",
+			"jsonpath={.status.containerStatuses[0].lastState.terminated.exitCode}")
 		require.Eventually(t, func() bool { return holder() != dead }, time.Minute, 200*time.Millisecond)
 	})
 }
 
 func (s *installation) uninstall(t *testing.T) {
 	for _, name := range []string{"direct", "tunnelled"} {
-		_, err := run(t.Context(), "", "bin/mirror-apiserver", "leave", name, s.remote, "--namespace=mirror-system")
-		assert.NoError(t, err)
+		assert.NoError(t, command(t, "leave", name, "--namespace=mirror-system"))
 	}
 	kubectl(t, "delete", "--ignore-not-found", "apiservice", v1alpha1.APIServiceName)
 	_, err := try(s.manifests, "--namespace=", "delete", "--ignore-not-found", "--timeout=3m", "--filename=-")
 	assert.NoError(t, err)
-	for _, side := range []string{"--context=", s.remote} {
-		kubectl(t, side, "delete", "--ignore-not-found", "--timeout=3m", "namespace", namespace)
-		assert.NotContains(t, kubectl(t, side, "get", "-A", "-o", "name",
-			"clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,pods"), "/mirror-")
-	}
+	kubectl(t, "delete", "--timeout=3m", "namespace", namespace)
+	assert.NotContains(t, kubectl(t, "get", "-A", "-o", "name",
+		"clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,pods"), "/mirror-")
 }

@@ -1,7 +1,7 @@
 //go:build cluster
 
 // Package cluster checks the image in real Pods, on the cluster that KUBECONFIG names. That cluster is also its own
-// remote, unless -remote-context names another. It needs kubectl.
+// remote. It needs kubectl.
 package cluster
 
 import (
@@ -18,8 +18,8 @@ import (
 )
 
 var (
-	image         = flag.String("image", "mirror-apiserver:dev", "an image that the nodes have or can pull")
-	remoteContext = flag.String("remote-context", "", "a context whose address the host's Pods can reach")
+	image     = flag.String("image", "mirror-apiserver:dev", "an image that the nodes have or can pull")
+	killImage = flag.String("kill-image", "busybox", "an image that has the program kill")
 )
 
 // namespace holds the sources and the mirrors.
@@ -46,6 +46,12 @@ func kubectl(t *testing.T, args ...string) string {
 	out, err := try("", args...)
 	require.NoError(t, err)
 	return out
+}
+
+// command runs join or leave on the current context.
+func command(t *testing.T, args ...string) error {
+	_, err := run(t.Context(), "", "bin/mirror-apiserver", append(args, "--context="+kubectl(t, "config", "current-context"))...)
+	return err
 }
 
 func apply(t *testing.T, manifest string, args ...string) {

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
@@ -97,7 +98,7 @@ func (s *site) configure(all *api.Config) error {
 	if user := all.AuthInfos[chosen.AuthInfo]; user != nil {
 		s.user = *user
 	}
-	config.QPS, config.Timeout = -1, requestTimeout
+	config.QPS, config.Timeout, config.WarningHandler = -1, requestTimeout, rest.NoWarnings{}
 	if s.client, err = kubernetes.NewForConfig(config); err != nil {
 		return err
 	}
