@@ -38,6 +38,10 @@ linters:
       - comments
       - std-error-handling
     rules:
+      # A generator's marker cannot be wrapped.
+      - source: ^\s*// \+kubebuilder
+        linters:
+          - lll
       # Tests may reach 30: one that tries every combination reads best as nested loops.
       - path: _test\.go$
         linters:

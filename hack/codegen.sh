@@ -11,10 +11,11 @@ GOBIN=$tools go -C hack/codegen install tool
 generate() {
   local module=example.io/inputmirror
   local api=$module/pkg/apis/mirror/v1alpha1
+  local config=$module/pkg/apis/config/v1alpha1
   local meta=(k8s.io/apimachinery/pkg/{apis/meta/v1,runtime,version})
 
   find pkg -name 'zz_generated.*' -delete
-  "$tools/deepcopy-gen" --output-file zz_generated.deepcopy.go "$api"
+  "$tools/deepcopy-gen" --output-file zz_generated.deepcopy.go "$api" "$config"
   "$tools/openapi-gen" --output-file zz_generated.openapi.go --output-model-name-file zz_generated.model_name.go \
     --output-dir pkg/apiserver/openapi --output-pkg $module/pkg/apiserver/openapi --report-filename /dev/null \
     "${meta[@]/#/--readonly-pkg=}" "${meta[@]}" "$api"
@@ -22,10 +23,14 @@ generate() {
   local client=$module/pkg/client
   rm -rf pkg/client/{clientset,informers,listers}
   "$tools/client-gen" --output-dir pkg/client/clientset --output-pkg $client/clientset --clientset-name versioned \
-    --input-base $module/pkg/apis --input mirror/v1alpha1
-  "$tools/lister-gen" --output-dir pkg/client/listers --output-pkg $client/listers "$api"
+    --input-base $module/pkg/apis --input mirror/v1alpha1,config/v1alpha1
+  "$tools/lister-gen" --output-dir pkg/client/listers --output-pkg $client/listers "$api" "$config"
   "$tools/informer-gen" --output-dir pkg/client/informers --output-pkg $client/informers --single-directory \
-    --versioned-clientset-package $client/clientset/versioned --listers-package $client/listers "$api"
+    --versioned-clientset-package $client/clientset/versioned --listers-package $client/listers "$api" "$config"
+
+  mkdir -p artifacts/crd artifacts/chart/files
+  "$tools/controller-gen" crd paths=./pkg/apis/config/... output:stdout >artifacts/crd/mirrordefinitions.yaml
+  cp artifacts/crd/mirrordefinitions.yaml artifacts/chart/files/
 
   mkdir -p artifacts/schema
   go run ./pkg/internal/config/schemagen >"$tools/schema.json"
@@ -40,7 +45,7 @@ fi
 mkdir "$tools/copy"
 cp -R go.mod go.sum pkg artifacts "$tools/copy"
 (cd "$tools/copy" && generate)
-if ! diff -ru pkg "$tools/copy/pkg" || ! diff -ru artifacts/schema "$tools/copy/artifacts/schema"; then
+if ! diff -ru pkg "$tools/copy/pkg" || ! diff -ru artifacts "$tools/copy/artifacts"; then
   echo "The generated code is out of date: run 'make generate'." >&2
   exit 1
 fi

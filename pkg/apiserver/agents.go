@@ -1,7 +1,9 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 
@@ -67,27 +69,39 @@ func (e agentEndpoint) before(next http.Handler, serializer runtime.NegotiatedSe
 
 // attach keeps the tunnel for as long as the configuration expects it.
 func (e agentEndpoint) attach(w http.ResponseWriter, in *http.Request, name string) *apierrors.StatusError {
-	expects := func(declared *plan.Input) bool {
-		return declared != nil &&
-			slices.ContainsFunc(declared.Clusters, func(c plan.Cluster) bool { return c.Name == name && c.Access.HasAgent() })
-	}
 	declared, superseded := e.loader.Latest()
-	if !expects(declared) {
-		refusal := apierrors.NewNotFound(v1alpha1.Resource(v1alpha1.ResourceMirrorClusters), name)
-		refusal.ErrStatus.Message = "the configuration has no cluster of this name with agent: true"
+	isPinned, refusal := expects(declared, name, agent.ClusterUID(in))
+	if refusal != nil {
 		return refusal
 	}
 	ctx, cancel := context.WithCancel(in.Context())
 	defer cancel()
 	go func() {
 		defer cancel()
-		for ; expects(declared); declared, superseded = e.loader.Latest() {
+		for refusal := refusal; refusal == nil; _, refusal = expects(declared, name, agent.ClusterUID(in)) {
 			select {
 			case <-ctx.Done():
 				return
 			case <-superseded:
 			}
+			declared, superseded = e.loader.Latest()
 		}
 	}()
-	return e.hub.Attach(w, in.WithContext(ctx), name)
+	return e.hub.Attach(w, in.WithContext(ctx), name, isPinned)
+}
+
+func expects(declared *plan.Input, name, uid string) (isPinned bool, refusal *apierrors.StatusError) {
+	clusters, resource := cmp.Or(declared, &plan.Input{}).Clusters, v1alpha1.Resource(v1alpha1.ResourceMirrorClusters)
+	at := slices.IndexFunc(clusters, func(c plan.Cluster) bool { return c.Name == name && c.Access.HasAgent() })
+	switch {
+	case at < 0:
+		refusal = apierrors.NewNotFound(resource, name)
+		refusal.ErrStatus.Message = "the configuration has no cluster of this name with agent: true"
+		return false, refusal
+	case clusters[at].UID != "" && clusters[at].UID != uid:
+		return true, apierrors.NewConflict(resource, name, errors.New(
+			"its uid is that of another cluster, or this agent may not list the namespace kube-system"))
+	default:
+		return clusters[at].UID != "", nil
+	}
 }

@@ -10,8 +10,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 )
 
 // withoutCompression is needed because the aggregator asks for gzip even when its client did not.
@@ -21,6 +26,21 @@ func withoutCompression(next http.Handler) http.Handler {
 			request.Header.Del("Accept-Encoding")
 		}
 		next.ServeHTTP(w, request)
+	})
+}
+
+// withoutWrites says what to do in place of a write.
+func withoutWrites(next http.Handler, serializer runtime.NegotiatedSerializer) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, in *http.Request) {
+		info, _ := apirequest.RequestInfoFrom(in.Context())
+		if info.Resource != v1alpha1.ResourceInputMirrors || in.Method == http.MethodGet || in.Method == http.MethodHead {
+			next.ServeHTTP(w, in)
+			return
+		}
+		err := apierrors.NewMethodNotSupported(v1alpha1.Resource(info.Resource), info.Verb)
+		err.ErrStatus.Message = "an InputMirror is computed, and cannot be written; " +
+			"declare, change or delete it with a MirrorDefinition (see `kubectl explain mirrordefinition.spec`)"
+		responsewriters.ErrorNegotiated(err, serializer, v1alpha1.SchemeGroupVersion, w, in)
 	})
 }
 

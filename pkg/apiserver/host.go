@@ -1,12 +1,15 @@
 package apiserver
 
 import (
+	"cmp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	typedconfig "example.io/inputmirror/pkg/client/clientset/versioned/typed/config/v1alpha1"
 )
 
 func restConfig(kubeconfig string) (*rest.Config, error) {
@@ -24,4 +27,13 @@ func newClient(kubeconfig string, timeout time.Duration) (kubernetes.Interface, 
 	}
 	config.QPS, config.Timeout, config.ContentType = -1, timeout, runtime.ContentTypeProtobuf
 	return kubernetes.NewForConfig(config)
+}
+
+func (o *Options) newDefinitionsClient() (typedconfig.MirrorDefinitionsGetter, error) {
+	config, err := restConfig(cmp.Or(o.kubeconfig, o.authorization.RemoteKubeConfigFile))
+	if err != nil {
+		return nil, err
+	}
+	config.QPS, config.Timeout = -1, o.authorization.ClientTimeout
+	return typedconfig.NewForConfig(config)
 }

@@ -40,6 +40,7 @@ var (
 // Only the leader has these.
 var (
 	mirrorsGauge     = gauge("mirror_mirrors", "Mirrors, by the reason of their Synced condition.", "reason")
+	definitionsGauge = gauge("mirror_definitions", "MirrorDefinitions, by the reason that they were planned with.", "reason")
 	unmatchedGauge   = gauge("mirror_unmatched_entries", "Configuration entries that match no cluster.")
 	usedGauge        = gauge("mirror_memory_used_bytes", "What is counted against the memory budget.")
 	connectedGauge   = gauge("mirror_cluster_connected", "1 if the cluster answers and accepts the credential.", "cluster")
@@ -75,6 +76,7 @@ func (c *collector) register() {
 	c.descriptions = map[*metric]*metrics.Desc{}
 	for _, m := range []*metric{
 		leaderGauge, standbyGauge, acceptedGauge, rejectedGauge, expiryGauge, lifetimeGauge, budgetGauge, mirrorsGauge,
+		definitionsGauge,
 		unmatchedGauge, usedGauge, connectedGauge, lastContactGauge, watchesGauge, cachedBytesGauge, relistsCounter,
 	} {
 		c.descriptions[m] = metrics.NewDesc(m.name, m.help, m.labels, nil, metrics.ALPHA, "")
@@ -137,6 +139,9 @@ func collectCredentials(set setFunc, clusters []plan.Cluster) {
 func collectStats(set setFunc, stats status.Stats) {
 	for _, reason := range allReasons {
 		set(mirrorsGauge, int64(stats.MirrorsByReason[reason]), reason)
+	}
+	for reason, count := range stats.DefinitionsByReason {
+		set(definitionsGauge, int64(count), reason)
 	}
 	set(unmatchedGauge, int64(stats.UnmatchedEntries))
 	set(usedGauge, stats.UsedBytes)

@@ -40,6 +40,10 @@ func Run(ctx context.Context, o *Options) error {
 	if err != nil {
 		return fmt.Errorf("--kubeconfig: %w", err)
 	}
+	definitions, err := o.newDefinitionsClient()
+	if err != nil {
+		return fmt.Errorf("--kubeconfig: %w", err)
+	}
 	reloads, hub := newReloadReporter(), agent.NewHub()
 	loader, err := inputs.NewLoader(inputs.Options{
 		Path: o.configPath, Namespace: o.configNamespace, MaxBytes: o.maxConfigBytes,
@@ -56,7 +60,7 @@ func Run(ctx context.Context, o *Options) error {
 	stores := replica.Stores{Mirrors: store.New(historyBytes), Clusters: store.New(historyBytes / 8)}
 	self := replica.New(stores, loader, replica.Options{
 		Remote: o.remote, DenialGrace: o.denialGrace, MemoryBudget: budget, OnProblem: reloads.reportProblems,
-		Roster: o.rosterOptions(host),
+		Roster: o.rosterOptions(host), Definitions: definitions,
 	})
 	go stores.Mirrors.ExpireHistory(background)
 	go stores.Clusters.ExpireHistory(background)
@@ -128,7 +132,7 @@ func (o *Options) serverConfig(
 	}
 	replicaUsername, formats := o.ownUsername(ctx), registry.Serializer(codecs)
 	config.BuildHandlerChainFunc = func(api http.Handler, config *genericserver.Config) http.Handler {
-		handler := self.WithRouting(registry.WithFormat(api, formats), formats)
+		handler := self.WithRouting(registry.WithFormat(withoutWrites(api, formats), formats), formats)
 		handler = withFairShares(handler, limiter, replicaUsername, formats)
 		config.MaxRequestsInFlight = 0
 		handler = agents.before(handler, formats)

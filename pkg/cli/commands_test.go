@@ -96,3 +96,41 @@ func TestRBACNeverInventsAResource(t *testing.T) {
 		assert.Equal(t, test.granted == "", out == "", test)
 	}
 }
+
+const grantAndCluster = header + `clusters: [{name: east, secretRef: {namespace: a, name: a}}]
+grants:
+- name: own
+  namespaces: [team-a, team-b]
+  clusters: [east]
+  resources: [{kinds: [ConfigMap], namespaces: [$(mirrorNamespace)]}]
+`
+
+func definitionOf(namespace string) string {
+	return "apiVersion: config.mirror.example.io/v1alpha1\nkind: MirrorDefinition\nmetadata: {name: d}\nspec:\n" +
+		"  clusters: [east]\n  sourceResource: {apiVersion: v1, kind: ConfigMap, name: a, namespace: " + namespace + "}\n"
+}
+
+func TestValidateChecksDefinitionsAgainstTheGrantsThatItIsGiven(t *testing.T) {
+	path := tempFile(t, definitionOf("team-b"))
+	out, warnings, err := execute(t, newValidateCommand(), "--config", path)
+	require.NoError(t, err)
+	assert.Contains(t, out, "definitions: 1")
+	assert.Contains(t, warnings, "no grant")
+	_, _, err = execute(t, newValidateCommand(), "--config", tempFile(t, definitionOf("a")+"  optinal: true\n"))
+	assert.ErrorContains(t, err, "file.yaml:7: spec.optinal")
+
+	require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(path), "grants.yaml"), []byte(grantAndCluster), 0o600))
+	for _, path := range []string{filepath.Dir(path), tempFile(t, grantAndCluster+"---\n"+definitionOf("team-b"))} {
+		_, _, err = execute(t, newValidateCommand(), "--config", path, "-n", "team-b")
+		require.NoError(t, err)
+		_, _, err = execute(t, newValidateCommand(), "--config", path, "-n", "team-a")
+		assert.ErrorContains(t, err, "MirrorDefinition team-a/d: NotGranted")
+	}
+}
+
+func TestRBACCoversWhatTheGrantsAllow(t *testing.T) {
+	out, _, err := execute(t, newRBACCommand(), "--config", tempFile(t, grantAndCluster), "--cluster=east", "--user=u")
+	require.NoError(t, err)
+	assert.Regexp(t, `(?s)namespace: team-a\nrules:.*configmaps.*namespace: team-b\nrules:.*configmaps`, out)
+	assert.NotContains(t, out, "ClusterRole")
+}

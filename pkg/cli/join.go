@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"example.io/inputmirror/pkg/internal/join"
@@ -20,17 +21,17 @@ func newJoinCommand() *cobra.Command {
 			"Run it again after adding entries. A flag that is not given again keeps its last value.",
 	}
 	options, flags := addJoinFlags(command), command.Flags()
-	var settings join.Settings
 	pairs := flags.StringSlice("labels", nil, "The cluster's labels, as k=v,k=v. An empty value removes all.")
 	agent := flags.Bool("agent", false, "Install an agent that connects out to the host, which then needs no way in.")
-	flags.StringVar(&settings.Server, "server", "", "The remote's URL for the host's Pods, if not that of --context.")
-	flags.StringVar(&settings.HostServer, "host-server", "", "The host's URL for the agent, if not that of --host-context.")
-	flags.StringVar(&settings.Image, "image", "", "The agent's image. The default is the server's.")
+	server := flags.String("server", "", "The remote's URL for the host's Pods, if not that of --context.")
+	hostServer := flags.String("host-server", "", "The host's URL for the agent, if not that of --host-context.")
+	image := flags.String("image", "", "The agent's image. The default is the server's.")
 	dryRun := flags.Bool("dry-run", false, "Print the objects, without their credentials, and change nothing.")
 	cobra.CheckErr(command.MarkFlagRequired("context"))
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
-		if flags.Changed("agent") {
-			settings.Agent = agent
+		settings := join.Settings{
+			Agent: ifGiven(flags, "agent", agent), Image: ifGiven(flags, "image", image),
+			Server: ifGiven(flags, "server", server), HostServer: ifGiven(flags, "host-server", hostServer),
 		}
 		if flags.Changed("labels") {
 			if settings.Labels, err = labels.ConvertSelectorToLabelsMap(strings.Join(*pairs, ",")); err != nil {
@@ -40,6 +41,13 @@ func newJoinCommand() *cobra.Command {
 		return join.Join(command.Context(), options, settings, *dryRun)
 	}
 	return command
+}
+
+func ifGiven[T any](flags *pflag.FlagSet, name string, value *T) *T {
+	if flags.Changed(name) {
+		return value
+	}
+	return nil
 }
 
 func newLeaveCommand() *cobra.Command {

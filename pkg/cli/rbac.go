@@ -86,7 +86,7 @@ func (r *rbacCommand) run(ctx context.Context) error {
 	}
 	objects := needs.Objects("mirror-apiserver:"+r.cluster, subject)
 	if len(objects) == 0 {
-		r.warn("no entry reads from cluster %s, or all that do are left out", r.cluster)
+		r.warn("no entry or grant reads from cluster %s, or all that do are left out", r.cluster)
 	}
 	for _, object := range objects {
 		text, err := yaml.Marshal(object)

@@ -22,9 +22,15 @@ func newValidateCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(command.OutOrStdout(),
-			"The configuration is valid (clusters: %d, discovery rules: %d, entries: %d).\n",
+		if err := checkDefinitions(configuration, warningsOf(command)); err != nil {
+			return err
+		}
+		counts := fmt.Sprintf("clusters: %d, discovery rules: %d, entries: %d",
 			len(configuration.Clusters), len(configuration.ClusterDiscovery), len(configuration.Mirrors))
+		if grants, definitions := len(configuration.Grants), len(configuration.Definitions); grants+definitions > 0 {
+			counts += fmt.Sprintf(", grants: %d, definitions: %d", grants, definitions)
+		}
+		_, err = fmt.Fprintf(command.OutOrStdout(), "The configuration is valid (%s).\n", counts)
 		return err
 	}
 	return command
@@ -33,7 +39,9 @@ func newValidateCommand() *cobra.Command {
 func addConfigFlags(command *cobra.Command) *config.Path {
 	path := &config.Path{}
 	command.Flags().StringVar(&path.Name, "config", "",
-		"A file, or a directory of *.yaml, *.yml and *.json files. They may be manifests of ConfigMaps.")
+		"A file, or a directory of *.yaml, *.yml and *.json files. "+
+			"They may be manifests of ConfigMaps and MirrorDefinitions.")
+	command.Flags().StringVarP(&path.Namespace, "namespace", "n", "default", "That of a MirrorDefinition which names none.")
 	command.Flags().Int64Var(&path.MaxBytes, "max-config-bytes", config.DefaultMaxBytes,
 		"The most that all configuration files may hold.")
 	cobra.CheckErr(command.MarkFlagRequired("config"))

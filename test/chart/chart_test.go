@@ -30,6 +30,7 @@ func enabling(components ...string) (kustomization, values string) {
 func requireAlike(t *testing.T, kustomization, values string) {
 	t.Helper()
 	want := kustomize(t, kustomization)
+	want.add(t, output(t, "cat", "../../artifacts/crd/mirrordefinitions.yaml"))
 	got, err := helm(t, values)
 	require.NoError(t, err)
 	require.Contains(t, want, "Deployment/mirror-system/mirror-apiserver")

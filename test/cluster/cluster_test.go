@@ -22,6 +22,8 @@ import (
 	"example.io/inputmirror/pkg/client/clientset/versioned"
 )
 
+const crd = "mirrordefinitions.config.mirror.example.io"
+
 const configuration = `
 apiVersion: v1
 kind: ConfigMap
@@ -34,7 +36,19 @@ data:
     - name: $(cluster)
       namespace: mirror-test
       clusterSelector: {}
-      sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: mirror-test, name: settings}`
+      sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: mirror-test, name: settings}
+    grants:
+    - {name: own, namespaces: [mirror-test], clusters: [direct], resources: [{kinds: [Secret], namespaces: [mirror-test]}]}`
+
+const definition = `
+apiVersion: config.mirror.example.io/v1alpha1
+kind: MirrorDefinition
+metadata: {name: ca}
+spec:
+  clusters: [direct]
+  allowSecret: true
+  sourceResource: {apiVersion: v1, kind: Secret, namespace: mirror-test, name: tls}
+  projection: {include: [/data/ca.crt]}`
 
 // installation is the server on the current context.
 type installation struct {
@@ -45,7 +59,8 @@ type installation struct {
 
 func TestInRealPods(t *testing.T) {
 	existing := kubectl(t, "get", "--ignore-not-found", "-o", "name",
-		"apiservice/"+v1alpha1.APIServiceName, "namespace/mirror-system", "namespace/"+namespace, "clusterrole/mirror-apiserver")
+		"apiservice/"+v1alpha1.APIServiceName, "namespace/mirror-system", "namespace/"+namespace, "clusterrole/mirror-apiserver",
+		"crd/"+crd)
 	require.Empty(t, existing, "this test installs and removes these, so it refuses a cluster that has them")
 
 	s := &installation{
@@ -59,6 +74,7 @@ func TestInRealPods(t *testing.T) {
 		play func(*testing.T)
 	}{
 		{"install", s.install}, {"join", s.join}, {"a rollout under load", s.rollOut}, {"a crash", s.crash},
+		{"a tenant", s.tenant},
 	} {
 		if !t.Run(step.name, step.play) {
 			t.Log(try("", "logs", "-n", "mirror-system", "-l", "app.kubernetes.io/name", "--tail=50", "--prefix"))
@@ -68,6 +84,7 @@ func TestInRealPods(t *testing.T) {
 }
 
 func (s *installation) install(t *testing.T) {
+	kubectl(t, "apply", "-k", "artifacts/crd")
 	apply(t, s.manifests, "--namespace=")
 	kubectl(t, "rollout", "status", "deployment/mirror-apiserver", "-n", "mirror-system", "--timeout=3m")
 	kubectl(t, "wait", "--for=condition=Available", "apiservice/"+v1alpha1.APIServiceName, "--timeout=3m")
@@ -152,6 +169,15 @@ func (s *installation) crash(t *testing.T) {
 	})
 }
 
+func (s *installation) tenant(t *testing.T) {
+	kubectl(t, "create", "secret", "generic", "tls", "--from-literal=ca.crt=first", "--from-literal=tls.key=private")
+	kubectl(t, "create", "rolebinding", "tenant", "--clusterrole=admin", "--user=tenant")
+	awaitOutput(t, "yes", "auth", "can-i", "create", "mirrordefinitions", "--as=tenant")
+	apply(t, definition, "--as=tenant")
+	kubectl(t, "wait", "mirrordefinition/ca", "--for=condition=Ready", "--as=tenant")
+	awaitOutput(t, `{"ca.crt":"Zmlyc3Q="}`, "get", "im/ca", "-o", "jsonpath={.status.data.data}", "--as=tenant")
+}
+
 func (s *installation) uninstall(t *testing.T) {
 	for _, name := range []string{"direct", "tunnelled"} {
 		assert.NoError(t, command(t, "leave", name, "--namespace=mirror-system"))
@@ -159,7 +185,9 @@ func (s *installation) uninstall(t *testing.T) {
 	kubectl(t, "delete", "--ignore-not-found", "apiservice", v1alpha1.APIServiceName)
 	_, err := try(s.manifests, "--namespace=", "delete", "--ignore-not-found", "--timeout=3m", "--filename=-")
 	assert.NoError(t, err)
+	assert.NotEmpty(t, kubectl(t, "get", "crd/"+crd, "--ignore-not-found"), "the definitions outlast the server")
 	kubectl(t, "delete", "--timeout=3m", "namespace", namespace)
+	kubectl(t, "delete", "--ignore-not-found", "crd/"+crd)
 	assert.NotContains(t, kubectl(t, "get", "-A", "-o", "name",
 		"clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,pods"), "/mirror-")
 }

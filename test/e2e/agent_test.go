@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/test/testbed"
@@ -103,6 +104,9 @@ func TestAnAgentServesAClusterThatTheHostCannotDial(t *testing.T) {
 	require.NoError(t, toHost.Pass())
 	events.requireEditIsNext(plant, "settings")
 	displaced.Kill()
+	broken := e.eastAs("broken")
+	broken.presentAs(clientcmdapi.AuthInfo{Token: "stale"})
+	awaitOutput(t, e.startAgent("plant", config, broken), "Cannot attach.*own cluster.*not accepted")
 	awaitOutput(t, e.startAgent("plant", config, plant), "Attached")
 	first.Kill()
 	events.requireEditIsNext(plant, "settings")

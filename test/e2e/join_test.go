@@ -146,11 +146,13 @@ func TestJoinAndLeave(t *testing.T) {
 	t.Log("An address that the server cannot reach is named, and a second run finishes.")
 	j.fails(`ClusterUnreachable: connection refused\n.*--server`, "join", "--context=east", "--labels=env=prod",
 		"--server=https://"+j.east.relay.Address(), "--timeout=8s")
-	assert.Contains(t, j.must("join", "--context=east", "--server="+j.east.Admin.Host), "is connected")
+	assert.Contains(t, j.must("join", "--context=east", "--server="), "is connected")
 	j.awaitValue(mirror, "initial")
 	assert.Contains(t, j.metricsOf(j.server), `mirror_cluster_credential_expiry_timestamp_seconds{cluster="`+j.name+`"}`)
 	j.fails("another cluster", "join", "--context=west")
 	j.fails("another cluster", "leave", "--context=west")
+	j.fails("already declares", "join", "--context=east", "--namespace=default")
+	assert.Contains(t, j.must("leave", "--context=east", "--namespace=default"), "nothing")
 
 	t.Log("The rights follow the entries, and stay while a unit is rejected.")
 	rules := func() []rbacv1.PolicyRule {
@@ -172,6 +174,15 @@ func TestJoinAndLeave(t *testing.T) {
 	assert.Contains(t, j.must("join", "--context=east"), "no right is taken away")
 	assert.Equal(t, want, rules())
 	j.declare("second")
+
+	t.Log("A wildcard in a grant gives no right to Secrets.")
+	j.applyConfigMap("grants", configuration{}.text(t)+`grants: [{name: all, clusterSelector: {},
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: `+j.namespace+`}},
+  resources: [{group: "*", kinds: ["*"], namespaces: [$(mirrorNamespace)]}]}]`)
+	j.must("join", "--context=east")
+	assert.Regexp(t, "configmaps.*deployments", fmt.Sprint(rules()))
+	assert.NotRegexp(t, `secrets|nodes|\[\*]`, fmt.Sprint(rules()))
+	j.kubectl("delete", "configmap", "grants")
 
 	t.Log("The server renews the token.")
 	_, awaitRenewal := j.ageToken(j.host, j.east.Cluster)
@@ -201,6 +212,7 @@ func TestJoinWithAnAgent(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, testbed.WriteKubeconfig(j.east.kubeconfig, own))
 	writeFile(t, filepath.Join(j.dir, "mounted"), string(secret.Data["kubeconfig"]))
+	awaitOutput(t, j.startAgent(j.name, j.host.Admin, j.remotes[1]), "HTTP 409.*another cluster")
 	j.runAgent("--name="+string(secret.Data["name"]), "--host-kubeconfig="+filepath.Join(j.dir, "mounted"),
 		"--kubeconfig="+j.east.kubeconfig, "--host-kubeconfig-secret="+secret.Namespace+"/"+secret.Name)
 	j.awaitValue("settings."+j.name, "initial")

@@ -87,7 +87,7 @@ func newMirrorServer(ctx context.Context, options MirrorServerOptions, namespace
 	return s, nil
 }
 
-// createHostIdentity grants only what delegated authentication and authorization need.
+// createHostIdentity grants only what delegated authentication and authorization, and tenants, need.
 func (s *MirrorServer) createHostIdentity(ctx context.Context) error {
 	host := s.options.Host
 	config, err := host.ServiceAccountConfig(ctx, ServiceNamespace, ServiceName)
@@ -99,6 +99,7 @@ func (s *MirrorServer) createHostIdentity(ctx context.Context) error {
 		host.bind(ctx, ServerUser, "", rbacv1.RoleRef{Kind: "ClusterRole", Name: "system:auth-delegator"}),
 		host.bind(ctx, ServerUser, metav1.NamespaceSystem,
 			rbacv1.RoleRef{Kind: "Role", Name: "extension-apiserver-authentication-reader"}),
+		host.allowTenants(ctx),
 	); err != nil {
 		return err
 	}

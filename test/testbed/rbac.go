@@ -95,3 +95,30 @@ func (c *Cluster) Revoke(ctx context.Context, user string) error {
 	}
 	return err
 }
+
+// allowTenants gives the server what it needs for MirrorDefinitions.
+func (c *Cluster) allowTenants(ctx context.Context) error {
+	const group = "config.mirror.example.io"
+	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "testbed-tenants"}, Rules: []rbacv1.PolicyRule{
+		ReadRule(group, "mirrordefinitions"), ReadRule("", "namespaces"),
+		{Verbs: []string{"patch"}, APIGroups: []string{group}, Resources: []string{"mirrordefinitions/status"}},
+	}}
+	_, err := c.Client.RbacV1().ClusterRoles().Create(ctx, role, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	return c.bind(ctx, ServerUser, "", rbacv1.RoleRef{Kind: "ClusterRole", Name: role.Name})
+}
+
+// InstallDefinitions applies the CRD of MirrorDefinition and the roles for its users, and waits until it is served.
+func (c *Cluster) InstallDefinitions(ctx context.Context) error {
+	root, err := moduleRoot(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = c.Shell(ctx, root, `kubectl apply -f artifacts/crd/mirrordefinitions.yaml -f artifacts/deploy/reader-roles.yaml`)
+	if err != nil {
+		return err
+	}
+	return poll(ctx, getOK(c.Client, "/apis/config.mirror.example.io/v1alpha1/mirrordefinitions"))
+}

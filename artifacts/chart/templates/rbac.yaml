@@ -45,6 +45,10 @@ rules:
 - {apiGroups: [mirror.example.io], resources: [mirrorclusters/attach], verbs: [create]}
 # To name a CRD that clashes with the API group.
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
+# Tenants: their definitions, and the labels of their namespaces.
+- {apiGroups: [config.mirror.example.io], resources: [mirrordefinitions], verbs: [list, watch]}
+- {apiGroups: [config.mirror.example.io], resources: [mirrordefinitions/status], verbs: [patch]}
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

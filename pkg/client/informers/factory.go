@@ -9,6 +9,7 @@ import (
 	time "time"
 
 	versioned "example.io/inputmirror/pkg/client/clientset/versioned"
+	config "example.io/inputmirror/pkg/client/informers/config"
 	internalinterfaces "example.io/inputmirror/pkg/client/informers/internalinterfaces"
 	mirror "example.io/inputmirror/pkg/client/informers/mirror"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -309,7 +310,12 @@ type SharedInformerFactory interface {
 	// client.
 	InformerFor(obj runtime.Object, newFunc internalinterfaces.NewInformerFunc) cache.SharedIndexInformer
 
+	Config() config.Interface
 	Mirror() mirror.Interface
+}
+
+func (f *sharedInformerFactory) Config() config.Interface {
+	return config.New(f, f.namespace, f.tweakListOptions)
 }
 
 func (f *sharedInformerFactory) Mirror() mirror.Interface {

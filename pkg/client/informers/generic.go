@@ -5,7 +5,8 @@ package informers
 import (
 	fmt "fmt"
 
-	v1alpha1 "example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	v1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
+	mirrorv1alpha1 "example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	schema "k8s.io/apimachinery/pkg/runtime/schema"
 	cache "k8s.io/client-go/tools/cache"
 )
@@ -36,10 +37,14 @@ func (f *genericInformer) Lister() cache.GenericLister {
 // TODO extend this to unknown resources with a client pool
 func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource) (GenericInformer, error) {
 	switch resource {
-	// Group=mirror.example.io, Version=v1alpha1
-	case v1alpha1.SchemeGroupVersion.WithResource("inputmirrors"):
+	// Group=config.mirror.example.io, Version=v1alpha1
+	case v1alpha1.SchemeGroupVersion.WithResource("mirrordefinitions"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Config().V1alpha1().MirrorDefinitions().Informer()}, nil
+
+		// Group=mirror.example.io, Version=v1alpha1
+	case mirrorv1alpha1.SchemeGroupVersion.WithResource("inputmirrors"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Mirror().V1alpha1().InputMirrors().Informer()}, nil
-	case v1alpha1.SchemeGroupVersion.WithResource("mirrorclusters"):
+	case mirrorv1alpha1.SchemeGroupVersion.WithResource("mirrorclusters"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Mirror().V1alpha1().MirrorClusters().Informer()}, nil
 
 	}

@@ -75,11 +75,11 @@ func (a *Agent) Run(ctx context.Context) {
 func (a *Agent) serve(ctx context.Context, own *upstream) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	access, _, err := own.current()
+	header, err := own.identify(ctx)
 	if err != nil {
 		return fmt.Errorf("the agent's own cluster: %w", err)
 	}
-	conn, err := a.dial(ctx, access.Fingerprint())
+	conn, err := a.dial(ctx, header)
 	if err != nil {
 		return err
 	}
@@ -89,11 +89,11 @@ func (a *Agent) serve(ctx context.Context, own *upstream) error {
 	defer a.attached.Store(false)
 	socket, open := newSocket(ctx, conn)
 	server := &http2.Server{MaxConcurrentStreams: maxStreams, ReadIdleTimeout: pingInterval, PingTimeout: pingInterval}
-	server.ServeConn(socket, &http2.ServeConnOpts{Context: open, Handler: newProxy(own)})
+	server.ServeConn(socket, &http2.ServeConnOpts{Context: open, Handler: newProxy(own, cancel)})
 	return nil
 }
 
-func (a *Agent) dial(ctx context.Context, fingerprint string) (*websocket.Conn, error) {
+func (a *Agent) dial(ctx context.Context, header http.Header) (*websocket.Conn, error) {
 	access := a.Host()
 	host, err := cluster.Connect(ctx, &access, cluster.SocketOptions{PingInterval: pingInterval})
 	if err != nil {
@@ -107,7 +107,7 @@ func (a *Agent) dial(ctx context.Context, fingerprint string) (*websocket.Conn, 
 		HTTPClient: &http.Client{
 			Transport: host, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
-		HTTPHeader: http.Header{fingerprintHeader: {fingerprint}}, Subprotocols: []string{protocol},
+		HTTPHeader: header, Subprotocols: []string{protocol},
 	})
 	switch {
 	case err == nil:

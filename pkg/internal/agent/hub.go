@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"maps"
 	"net"
 	"net/http"
 	"regexp"
@@ -49,6 +50,8 @@ type attachment struct {
 	claims      int
 	fingerprint string
 	releasedAt  time.Time
+	// rivals has when each other fingerprint was last refused, if that began while this one was attached.
+	rivals map[string]time.Time
 }
 
 // NewHub returns a Hub with no agents.
@@ -58,18 +61,21 @@ func (h *Hub) with(name string, use func(*attachment)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.byName[name] == nil {
-		h.byName[name] = &attachment{attached: make(chan struct{})}
+		h.byName[name] = &attachment{attached: make(chan struct{}), rivals: map[string]time.Time{}}
 	}
 	use(h.byName[name])
 }
 
+// ClusterUID returns what an agent's request says of its cluster, or "".
+func ClusterUID(in *http.Request) string { return in.Header.Get(uidHeader) }
+
 // Attach serves an agent's request until its tunnel or its context ends. The caller has authorized it.
-// It returns an error only if it has written nothing.
-func (h *Hub) Attach(w http.ResponseWriter, in *http.Request, name string) (refusal *apierrors.StatusError) {
+// isPinned says that it has also checked the ClusterUID. Attach returns an error only if it has written nothing.
+func (h *Hub) Attach(w http.ResponseWriter, in *http.Request, name string, isPinned bool) (refusal *apierrors.StatusError) {
 	if in.Header.Get("Sec-WebSocket-Protocol") != protocol {
 		return apierrors.NewBadRequest("this is for `mirror-apiserver agent`, which speaks " + protocol)
 	}
-	h.with(name, func(a *attachment) { refusal = a.claim(name, in.Header.Get(fingerprintHeader)) })
+	h.with(name, func(a *attachment) { refusal = a.claim(name, in.Header.Get(fingerprintHeader), isPinned) })
 	if refusal != nil {
 		return refusal
 	}
@@ -98,12 +104,18 @@ func (h *Hub) Attach(w http.ResponseWriter, in *http.Request, name string) (refu
 	return nil
 }
 
-// claim refuses the agent of another cluster, whose answers would delete this one's mirrors.
-func (a *attachment) claim(name, fingerprint string) *apierrors.StatusError {
+// claim refuses the agent of another cluster, whose answers would delete this one's mirrors. One that has been waiting
+// does not get the name in this one's outage either: it is a duplicate, and no replacement.
+func (a *attachment) claim(name, fingerprint string, isPinned bool) *apierrors.StatusError {
+	maps.DeleteFunc(a.rivals, func(_ string, refused time.Time) bool { return time.Since(refused) > nameHold })
+	_, isRival := a.rivals[fingerprint]
 	switch {
-	case fingerprint != a.fingerprint && (a.claims > 0 || time.Since(a.releasedAt) < nameHold):
-		return apierrors.NewConflict(v1alpha1.Resource(v1alpha1.ResourceMirrorClusters), name,
-			errors.New("the agent of another cluster is attached under this name"))
+	case !isPinned && fingerprint != a.fingerprint && (a.claims > 0 || isRival || time.Since(a.releasedAt) < nameHold):
+		if isRival || a.claims > 0 && len(a.rivals) < maxTunnels {
+			a.rivals[fingerprint] = time.Now()
+		}
+		return apierrors.NewConflict(v1alpha1.Resource(v1alpha1.ResourceMirrorClusters), name, errors.New(
+			"the agent of another cluster has this name; to move the name here, set the cluster's uid"))
 	case a.claims >= maxTunnels:
 		return apierrors.NewTooManyRequests("this cluster has too many agents attached", int(pingInterval.Seconds()))
 	}

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"context"
 	"io"
 	"log"
 	"net/http"
@@ -9,7 +8,6 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -18,13 +16,7 @@ import (
 	"example.io/inputmirror/pkg/internal/cluster"
 )
 
-const (
-	accessReviewPath = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-	// credentialPoll is how often a kubeconfig, and the files that it names, are read.
-	credentialPoll = time.Second
-	// maxSocketAge is short enough for the server to notice in time that the cluster's address has moved.
-	maxSocketAge = 15 * time.Second
-)
+const accessReviewPath = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 var (
 	discoveryPath = regexp.MustCompile(`^/(version|api/[^/]+|apis/[^/]+/[^/]+)$`)
@@ -50,8 +42,9 @@ func isRead(in *http.Request) bool {
 	}
 }
 
-// newProxy returns the handler of the server's requests.
-func newProxy(to http.RoundTripper) http.Handler {
+// newProxy returns the handler of the server's requests. An agent whose credential is refused detaches,
+// so that it keeps no other from serving.
+func newProxy(to http.RoundTripper, detach func()) http.Handler {
 	proxy := &httputil.ReverseProxy{
 		Transport: to, ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(r *httputil.ProxyRequest) {
@@ -61,6 +54,12 @@ func newProxy(to http.RoundTripper) http.Handler {
 					r.Out.Header[name] = values
 				}
 			}
+		},
+		ModifyResponse: func(response *http.Response) error {
+			if response.StatusCode == http.StatusUnauthorized {
+				time.AfterFunc(time.Second, detach) // The server learns the cause first.
+			}
+			return nil
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			w.Header().Set(causeHeader, cluster.Classify(err).Cause)
@@ -74,49 +73,4 @@ func newProxy(to http.RoundTripper) http.Handler {
 			http.Error(w, "the agent passes only reads and access reviews", http.StatusMethodNotAllowed)
 		}
 	})
-}
-
-// upstream is a connection to the agent's own cluster that follows changes of the credentials.
-type upstream struct {
-	lifetime context.Context
-	resolve  func() cluster.Access
-
-	// mu guards the fields below, and calls of resolve.
-	mu         sync.Mutex
-	resolvedAt time.Time
-	access     *cluster.Access
-	connection *cluster.Connection
-	unusable   error
-	disconnect context.CancelFunc
-}
-
-func (u *upstream) current() (*cluster.Access, *cluster.Connection, error) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if time.Since(u.resolvedAt) < credentialPoll {
-		return u.access, u.connection, u.unusable
-	}
-	u.resolvedAt = time.Now()
-	if access := u.resolve(); !access.Equal(u.access) {
-		if u.disconnect != nil {
-			u.disconnect()
-		}
-		var ctx context.Context
-		ctx, u.disconnect = context.WithCancel(u.lifetime)
-		u.access = &access
-		u.connection, u.unusable = cluster.Connect(ctx, u.access, cluster.SocketOptions{
-			PingInterval: 2 * pingInterval, MaxSocketAge: maxSocketAge, StreamBufferBytes: streamBufferBytes,
-		})
-	}
-	return u.access, u.connection, u.unusable
-}
-
-// RoundTrip may change the request, which is the proxy's own copy.
-func (u *upstream) RoundTrip(out *http.Request) (*http.Response, error) {
-	_, connection, err := u.current()
-	if err != nil {
-		return nil, err
-	}
-	out.URL.Path = connection.PathPrefix() + out.URL.Path
-	return connection.RoundTrip(out)
 }

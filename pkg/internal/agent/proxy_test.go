@@ -35,7 +35,7 @@ func TestOnlyReadsAndAccessReviewsArePassed(t *testing.T) {
 			in.Header.Set(name, "x")
 		}
 		in.Header.Set("Connection", "Upgrade")
-		newProxy(cluster).ServeHTTP(httptest.NewRecorder(), in)
+		newProxy(cluster, nil).ServeHTTP(httptest.NewRecorder(), in)
 		if assert.Equal(t, want, cluster.passed != nil, line) && want {
 			cluster.passed.Header.Del("User-Agent")
 			assert.Equal(t, http.Header{"Accept": {"x"}}, cluster.passed.Header)

@@ -17,6 +17,8 @@ const (
 	protocol = "v1.tunnel.mirror.example.io"
 	// fingerprintHeader tells the agents of one cluster from one that was given its name by mistake.
 	fingerprintHeader = "Mirror-Cluster-Fingerprint"
+	// uidHeader has the UID of the cluster's namespace kube-system, if the agent may read that.
+	uidHeader = "Mirror-Cluster-UID"
 	// causeHeader has the cause when the agent answers in place of its cluster.
 	causeHeader = "Mirror-Agent-Cause"
 

@@ -72,6 +72,10 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, path *field.Path) 
 		if node.Kind != yaml.ScalarNode || node.Decode(into.Addr().Interface()) != nil {
 			d.wrongType(node, path, "must be true or false, without quotes")
 		}
+	case reflect.Int64:
+		if node.Tag != "!!int" || node.Decode(into.Addr().Interface()) != nil {
+			d.wrongType(node, path, "must be a whole number, without quotes")
+		}
 	case reflect.Slice:
 		d.decodeSlice(node, into, path)
 	case reflect.Map:

@@ -34,7 +34,7 @@ type document struct {
 	errs field.ErrorList
 	// undecoded holds the dotted paths that could not be read. Their zero values are not reported again.
 	undecoded []string
-	// entryLines holds the line of each cluster and mirror, which an error in another file may refer to.
+	// entryLines holds the line of each cluster, grant and mirror, which an error in another file may refer to.
 	entryLines map[string][]int
 }
 
@@ -48,7 +48,7 @@ func (f *parsedFile) read(maxBytes, bytesLeft int64) error {
 	}
 	d := newDecoder(f.File, bytesLeft)
 	f.mistyped = d.mistyped
-	for root, err := range yamlDocuments(f.Content) {
+	for root, err := range f.configurationDocuments() {
 		if err != nil {
 			return syntaxError(f.File, err)
 		}
@@ -98,7 +98,7 @@ func (f *parsedFile) errors() []error {
 	}
 	strays := strayFinder{text: f.text(), mistyped: f.mistyped}
 	remaining := f.documents
-	for root := range yamlDocuments(f.Content) {
+	for root := range f.configurationDocuments() {
 		doc := remaining[0]
 		// These come first, since they are the cause of errors that follow.
 		for _, stray := range strays.behind(root, doc.errs) {
@@ -130,7 +130,7 @@ func (d *document) placedErrors(root *yaml.Node) []error {
 }
 
 func (d *document) noteEntryLines(root *yaml.Node) {
-	for _, list := range []string{"clusters", "mirrors"} {
+	for _, list := range []string{"clusters", "grants", "mirrors"} {
 		_, entries, _ := childOnPath(root, list+".")
 		if entries == nil {
 			continue

@@ -49,14 +49,6 @@ func (m *Mirror) Digest() string {
 	return payload.Digest(text)
 }
 
-// MarshalJSON writes the name alone where it can.
-func (c ClusterRef) MarshalJSON() ([]byte, error) {
-	if c.APIVersion == "" {
-		return json.Marshal(c.Name)
-	}
-	return json.Marshal(v1alpha1.ClusterReference(c))
-}
-
 func (m *Mirror) omitDefaults() {
 	if m.FallbackPolicy == v1alpha1.FallbackIfNotFound {
 		m.FallbackPolicy = ""

@@ -12,6 +12,8 @@ import (
 type Path struct {
 	Name     string
 	MaxBytes int64
+	// Namespace is for LoadWithManifests.
+	Namespace string
 }
 
 // FileNames returns the names of the files, which need not exist.

@@ -58,7 +58,8 @@ func (i *Identity) AllowsHost(host string) bool {
 		if network, err := netip.ParsePrefix(allowed); err == nil {
 			return network.Contains(address)
 		}
-		return (address.IsValid() || !addressPattern.MatchString(allowed)) &&
+		// The zone of an IPv6 address could be any text, such as the end of an allowed name.
+		return hostPattern.MatchString(host) && (address.IsValid() || !addressPattern.MatchString(allowed)) &&
 			matchesPattern(strings.ToLower(allowed), strings.ToLower(host))
 	})
 }

@@ -14,6 +14,7 @@ func TestAllowedHosts(t *testing.T) {
 
 		"eks.amazonaws.com": false, "a.eks.amazonaws.com.example": false, "a.eks-amazonaws.com": false,
 		"10.2.0.1": false, "10.1.0.0.example": false, "192.168.example.com": false, "a.hub.example": false, "": false,
+		"::ffff:127.0.0.1%a.eks.amazonaws.com": false, "fd00::1%a": false,
 	} {
 		assert.Equal(t, want, id.AllowsHost(host), host)
 	}

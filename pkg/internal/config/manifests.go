@@ -19,21 +19,26 @@ import (
 
 // LoadWithManifests is Load for commands. It also takes manifests of ConfigMaps, and reads their keys as the server
 // would on the host. Other objects are passed over, but only beside such a ConfigMap, since --config refuses them.
+// MirrorDefinitions are read too. One without a namespace gets the Path's.
 func (p *Path) LoadWithManifests(alone bool) (*Configuration, error) {
 	files, err := p.readAll()
 	if err != nil {
 		return nil, err
 	}
 	options := Options{MaxBytes: p.MaxBytes, Alone: alone}
-	r := manifestReader{maxBytes: p.MaxBytes, bytesLeft: p.MaxBytes}
+	r := manifestReader{maxBytes: p.MaxBytes, bytesLeft: p.MaxBytes, namespace: p.Namespace}
 	for i := 0; i < len(files) && len(r.errs) <= maxErrorsPerFile; i++ {
 		r.read(&files[i])
 	}
 	switch {
 	case len(r.errs) > 0:
 		return nil, errors.Join(r.errs...)
-	case r.foundConfigMap:
-		return Parse(r.files, options)
+	case r.foundConfigMap || len(r.definitions) > 0:
+		parsed, err := Parse(r.files, options)
+		if err == nil {
+			parsed.Definitions = r.definitions
+		}
+		return parsed, err
 	case len(r.files) == 0:
 		return nil, fmt.Errorf("%s: there is no %s, and no ConfigMap labelled %s=true", p.Name, Kind, v1alpha1.LabelConfig)
 	default:
@@ -44,7 +49,9 @@ func (p *Path) LoadWithManifests(alone bool) (*Configuration, error) {
 // manifestReader replaces each manifest by the keys of its labelled ConfigMaps.
 type manifestReader struct {
 	maxBytes, bytesLeft int64
+	namespace           string
 
+	definitions    []Definition
 	files          []File
 	errs           []error
 	foundConfigMap bool
@@ -59,24 +66,33 @@ func (r *manifestReader) read(file *File) {
 		r.errs = append(r.errs, err)
 		return
 	}
-	m := manifest{File: file, decoder: newDecoder(file, r.bytesLeft)}
+	m := manifest{File: file, decoder: newDecoder(file, r.bytesLeft), namespace: r.namespace}
 	m.report = func(err *field.Error) bool { return m.failAt(lineOf(m.root, err.Field), err.Error()) }
+	isConfiguration := false
 	for root, err := range yamlDocuments(file.Content) {
+		if err != nil && isConfiguration {
+			break // Parse reports it.
+		}
 		if err != nil {
 			r.errs = append(r.errs, syntaxError(file, err))
 			return
 		}
 		m.root = root
 		if !m.readDocument() {
-			r.files = append(r.files, *file)
-			return
+			isConfiguration = true
 		}
 		if m.stopped {
 			break
 		}
 	}
-	if m.root == nil {
-		r.files = append(r.files, *file) // Parse judges a file with no document.
+	r.definitions = append(r.definitions, m.definitions...)
+	if isConfiguration && len(m.definitions) == 0 {
+		r.files = append(r.files, *file)
+		return
+	}
+	if m.root == nil || isConfiguration { // Parse also judges a file with no document.
+		r.files = append(r.files, *file)
+		r.files[len(r.files)-1].hasDefinitions = true
 	}
 	if m.tooLarge != nil {
 		m.report(m.tooLarge)
@@ -92,9 +108,11 @@ type manifest struct {
 	*File
 	*decoder
 	// root is the document that is being read.
-	root *yaml.Node
-	keys []File
-	errs []error
+	root        *yaml.Node
+	namespace   string
+	keys        []File
+	definitions []Definition
+	errs        []error
 }
 
 // failAt returns whether there is room for more errors.
@@ -129,17 +147,21 @@ func (m *manifest) readDocument() bool {
 	object := m.members(m.root, nil)
 	apiVersion, kind := textOf(object["apiVersion"]), textOf(object["kind"])
 	switch {
+	case kind == DefinitionKind:
+		m.readDefinition(object, nil)
 	case apiVersion == "" || kind == "" || kind == Kind || path.Dir(apiVersion) == path.Dir(APIVersion):
 		return false
 	case kind == "ConfigMap":
 		m.readConfigMap(object, nil)
-	case (kind == "List" || kind == "ConfigMapList") && object["items"] != nil:
+	case slices.Contains([]string{"List", "ConfigMapList", DefinitionKind + "List"}, kind) && object["items"] != nil:
 		for i, node := range object["items"].Content {
 			at := field.NewPath("items").Index(i)
 			item := m.members(node, at)
 			// The API leaves the kind out of the items of a typed list.
 			if kind == "ConfigMapList" || textOf(item["kind"]) == "ConfigMap" {
 				m.readConfigMap(item, at)
+			} else if textOf(item["kind"]) == DefinitionKind {
+				m.readDefinition(item, at)
 			}
 		}
 	}

@@ -59,6 +59,7 @@ func (c *Configuration) Add(other *Configuration) {
 	c.Clusters = append(c.Clusters, other.Clusters...)
 	c.ClusterDiscovery = append(c.ClusterDiscovery, other.ClusterDiscovery...)
 	c.Mirrors = append(c.Mirrors, other.Mirrors...)
+	c.Grants = append(c.Grants, other.Grants...)
 }
 
 func joinErrors(files []*parsedFile, total int) error {

@@ -7,6 +7,7 @@ package config
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 )
 
@@ -31,7 +32,11 @@ type Configuration struct {
 	ClusterDiscovery []Discovery `json:"clusterDiscovery,omitempty"`
 	// The entries, each of which produces one mirror or many.
 	Mirrors []Mirror `json:"mirrors,omitempty"`
+	// What the MirrorDefinitions of other namespaces may read.
+	Grants []Grant `json:"grants,omitempty"`
 
+	// Definitions are the MirrorDefinitions that LoadWithManifests found.
+	Definitions []Definition `json:"-"`
 	// Documents is how many documents Parse found.
 	Documents int `json:"-"`
 	// Size is what counts against Options.MaxBytes: the bytes of the text, or what its aliases expand to if that is more.
@@ -50,6 +55,8 @@ type Cluster struct {
 	Host bool `json:"host,omitempty"`
 	// Whether the cluster is read through an agent, which runs in it and connects to the host.
 	Agent bool `json:"agent,omitempty"`
+	// With agent, the UID of the cluster's namespace kube-system. The agent of any other cluster is then refused.
+	UID string `json:"uid,omitempty"`
 	// Replaces the kubeconfig's user with a short-lived token.
 	Identity *Identity `json:"identity,omitempty"`
 	// The context to use, in place of the kubeconfig's current one.
@@ -97,57 +104,10 @@ type Discovery struct {
 }
 
 // Mirror is one entry of the configuration.
-type Mirror struct {
-	// The name of the InputMirror. It may use $(cluster), $(clusterNamespace), $(namespace) and $(name).
-	Name string `json:"name"`
-	// The namespace of the InputMirror. It may use one of the same variables.
-	Namespace string `json:"namespace"`
-	// Labels for the InputMirror.
-	Labels map[string]string `json:"labels,omitempty"`
-	// Annotations for the InputMirror.
-	Annotations map[string]string `json:"annotations,omitempty"`
-	// The objects to mirror.
-	SourceResource SourceResource `json:"sourceResource"`
-	// The clusters to ask, in order. The first that has the object wins.
-	Clusters []ClusterRef `json:"clusters,omitempty"`
-	// Selects clusters by their labels, in place of clusters. {} selects all.
-	ClusterSelector *metav1.LabelSelector `json:"clusterSelector,omitempty"`
-	// When the lookup moves on to the next cluster. The default is IfNotFound.
-	FallbackPolicy v1alpha1.FallbackPolicy `json:"fallbackPolicy,omitempty"`
-	// Whether the mirror is Ready even when the source does not exist.
-	Optional bool `json:"optional,omitempty"`
-	// The parts of the source to show.
-	Projection *v1alpha1.Projection `json:"projection,omitempty"`
-	// Keys of the source's labels to show on the InputMirror itself.
-	CopyLabels []string `json:"copyLabels,omitempty"`
-	// Keys of the source's annotations to show on the InputMirror itself.
-	CopyAnnotations []string `json:"copyAnnotations,omitempty"`
-	// Must be true to mirror a Secret, since whoever can read the mirror can read its values.
-	AllowSecret bool `json:"allowSecret,omitempty"`
-	// Whether the mirror exists only while it has data, and has no conditions, so that an outage sends no event.
-	DataOnly bool `json:"dataOnly,omitempty"`
-}
+type Mirror configv1alpha1.Entry
 
-// SourceResource selects objects in a cluster by exactly one of name and selector.
-type SourceResource struct {
-	// The group and version to read, such as "v1" or "apps/v1".
-	APIVersion string `json:"apiVersion"`
-	// The kind, such as "ConfigMap".
-	Kind string `json:"kind"`
-	// The namespace, or "*" for all. Omitted for a cluster-scoped kind.
-	Namespace string `json:"namespace,omitempty"`
-	// The name of the object.
-	Name string `json:"name,omitempty"`
-	// A selector on the objects' labels. {} selects all.
-	Selector *metav1.LabelSelector `json:"selector,omitempty"`
-	// Versions, such as "v1beta1", to try in order on a cluster that does not serve apiVersion.
-	AlternateVersions []string `json:"alternateVersions,omitempty"`
-}
-
-// ClusterRef is one step of a lookup. It may be written as the name alone.
-type ClusterRef struct {
-	// The name of a configured cluster, or "<name>.<namespace>" of a discovered one.
-	Name string `json:"name"`
-	// The group and version to read on this cluster, in place of sourceResource.apiVersion.
-	APIVersion string `json:"apiVersion,omitempty"`
-}
+// The parts of a Mirror.
+type (
+	SourceResource = configv1alpha1.SourceResource
+	ClusterRef     = configv1alpha1.ClusterRef
+)

@@ -42,8 +42,8 @@ func (p place) forbidName(problem string) {
 
 // validator checks what holds between entries, across all documents.
 type validator struct {
-	clusters  map[string]place
-	discovers bool
+	clusters, grants map[string]place
+	discovers        bool
 	// complete is false if a file could not be read, which may be the one that declares a cluster.
 	complete bool
 	// alone is true if other units may declare clusters.
@@ -59,6 +59,7 @@ type validator struct {
 func newValidator(maxBytes int64, complete, alone bool) *validator {
 	return &validator{
 		clusters:         map[string]place{},
+		grants:           map[string]place{},
 		complete:         complete,
 		alone:            alone,
 		literalNames:     map[string]place{},
@@ -71,6 +72,9 @@ func (v *validator) validate(documents []*document) {
 		v.checkClusters(doc)
 	}
 	for _, doc := range documents {
+		for i := 0; i < len(doc.Grants) && !doc.file.full(); i++ {
+			v.checkGrant(&doc.Grants[i], place{doc, "grants", i})
+		}
 		for i := 0; i < len(doc.Mirrors) && !doc.file.full(); i++ {
 			v.checkEntry(&doc.Mirrors[i], place{doc, "mirrors", i})
 		}
@@ -99,11 +103,6 @@ func (v *validator) checkClusters(doc *document) {
 
 func (v *validator) checkEntry(m *Mirror, at place) {
 	path := at.path()
-	if p := m.Projection; p != nil && p.Include != nil && len(p.Include) == 0 {
-		at.doc.report(field.Required(path.Child("projection", "include"),
-			"list some paths, or remove include to show everything"))
-	}
-	m.omitDefaults()
 	at.doc.report(checkMirror(m, path)...)
 	nameErrs := checkNames(m, path)
 	at.doc.report(nameErrs...)
@@ -169,13 +168,12 @@ func (v *validator) valuesOf(name string, needsNamespace bool) (values naming.Va
 		return values, ""
 	}
 	values, qualified := DiscoveredValues(name)
-	isLabel := func(text string) bool { return len(validation.IsDNS1123Label(text)) == 0 }
-	wellFormed := isLabel(values.Cluster) && (!qualified || isLabel(values.ClusterNamespace))
+	problems := clusterNameProblems(name)
 	switch {
-	case wellFormed && (v.alone || v.discovers && qualified), !v.complete:
+	case problems == nil && (v.alone || v.discovers && qualified), !v.complete:
 		return values, ""
 	case v.alone:
-		return values, "must be a DNS label, or <name>.<its Secret's namespace> for a discovered cluster"
+		return values, problems[0]
 	case v.discovers:
 		return values, "no such cluster is configured, and a discovered one is written <name>.<its Secret's namespace>"
 	case len(v.clusters) > 0 && len(v.clusters) <= 10:
@@ -187,6 +185,13 @@ func (v *validator) valuesOf(name string, needsNamespace bool) (values naming.Va
 	default:
 		return values, "no such cluster is configured"
 	}
+}
+
+func clusterNameProblems(name string) []string {
+	values, qualified := DiscoveredValues(name)
+	isLabel := func(text string) bool { return len(validation.IsDNS1123Label(text)) == 0 }
+	return problemIf(!isLabel(values.Cluster) || qualified && !isLabel(values.ClusterNamespace),
+		"must be a DNS label, or <name>.<its Secret's namespace> for a discovered cluster")
 }
 
 func (v *validator) checkTemplatesAreDisjoint() {

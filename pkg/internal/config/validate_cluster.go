@@ -32,6 +32,9 @@ func checkCluster(c *Cluster, path *field.Path, directory string) field.ErrorLis
 	if c.Agent && c.Context != "" {
 		errs = append(errs, field.Forbidden(path.Child("context"), "the agent has its own kubeconfig"))
 	}
+	if !c.Agent && c.UID != "" {
+		errs = append(errs, field.Forbidden(path.Child("uid"), "is only for a cluster with an agent"))
+	}
 	if (c.Host || c.Agent) && c.Identity != nil {
 		errs = append(errs, field.Forbidden(path.Child("identity"), "is only for kubeconfig and secretRef"))
 	}

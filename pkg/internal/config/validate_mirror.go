@@ -14,9 +14,14 @@ import (
 	"example.io/inputmirror/pkg/internal/naming"
 )
 
-// checkMirror checks all of an entry but its name and which clusters exist.
-func checkMirror(m *Mirror, path *field.Path) field.ErrorList {
-	errs := slices.Concat(
+// checkMirror checks all of an entry but its name and which clusters exist. It also takes the defaults out.
+func checkMirror(m *Mirror, path *field.Path) (errs field.ErrorList) {
+	if p := m.Projection; p != nil && p.Include != nil && len(p.Include) == 0 {
+		errs = append(errs, field.Required(path.Child("projection", "include"),
+			"list some paths, or remove include to show everything"))
+	}
+	m.omitDefaults()
+	errs = slices.Concat(errs,
 		checkLabels(m.Labels, path.Child("labels")),
 		checkAnnotations(m.Annotations, path.Child("annotations")),
 		checkKeys(m.Labels, m.CopyLabels, path.Child("labels"), path.Child("copyLabels")),
@@ -112,13 +117,8 @@ func apiVersionProblems(apiVersion string) []string {
 }
 
 func checkLookup(m *Mirror, path *field.Path) field.ErrorList {
-	errs := checkSelector(m.ClusterSelector, path.Child("clusterSelector"))
-	switch {
-	case len(m.Clusters) == 0 && m.ClusterSelector == nil:
-		errs = append(errs, field.Required(path.Child("clusters"), "give clusters or a clusterSelector"))
-	case len(m.Clusters) > 0 && m.ClusterSelector != nil:
-		errs = append(errs, field.Forbidden(path.Child("clusterSelector"), "cannot be given with clusters"))
-	}
+	errs := slices.Concat(checkSelector(m.ClusterSelector, path.Child("clusterSelector")),
+		checkOneOf(path, "clusters", len(m.Clusters) > 0, "clusterSelector", m.ClusterSelector != nil))
 	listed := map[string]bool{}
 	errs = append(errs, checkAll(m.Clusters, func(i int, ref ClusterRef) field.ErrorList {
 		path := path.Child("clusters").Index(i)

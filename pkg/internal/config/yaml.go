@@ -17,7 +17,7 @@ import (
 
 // File is the content of a configuration file, or of one key of a ConfigMap.
 type File struct {
-	// Name is how errors refer to the file.
+	// Name is how errors refer to the file. Without one they have no line either.
 	Name string
 	// Directory is what relative paths start from. If it is empty, they are refused.
 	Directory string
@@ -25,6 +25,8 @@ type File struct {
 
 	// origin is set for a key of a ConfigMap that was read from a manifest.
 	origin *origin
+	// hasDefinitions makes Parse pass over the MirrorDefinitions, which have been read.
+	hasDefinitions bool
 }
 
 // locate returns "file:line", or the name alone for line 0.
@@ -40,6 +42,9 @@ func (f *File) locate(line int) string {
 }
 
 func (f *File) errorAt(line int, message string) error {
+	if f.Name == "" {
+		return errors.New(shorten(printable(shorten(message))))
+	}
 	return errors.New(printable(f.locate(line)) + ": " + shorten(printable(shorten(message))))
 }
 
@@ -64,6 +69,22 @@ func yamlDocuments(content []byte) iter.Seq2[*yaml.Node, error] {
 			}
 			root := document.Content[0]
 			if root.Tag != nullTag && !yield(root, nil) {
+				return
+			}
+		}
+	}
+}
+
+// configurationDocuments is yamlDocuments, without those that Parse passes over.
+func (f *File) configurationDocuments() iter.Seq2[*yaml.Node, error] {
+	return func(yield func(*yaml.Node, error) bool) {
+		for root, err := range yamlDocuments(f.Content) {
+			if err == nil && f.hasDefinitions && root.Kind == yaml.MappingNode {
+				if _, kind, _ := childOnPath(root, "kind."); textOf(kind) == DefinitionKind {
+					continue
+				}
+			}
+			if !yield(root, err) {
 				return
 			}
 		}

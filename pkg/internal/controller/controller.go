@@ -53,6 +53,7 @@ type Fleet interface {
 type Reporter interface {
 	Planned(p *plan.Plan)
 	ClusterChanged(cluster string)
+	StepChanged(step *plan.Step)
 	Answered(step *plan.Step)
 	Counted(group *plan.Group, verdict mirror.Verdict, change int)
 	Withheld(key, cause string)
@@ -65,9 +66,8 @@ type Reporter interface {
 type Options struct {
 	// DenialGrace is how long data is kept once its cluster answers Forbidden or KindNotServed.
 	DenialGrace time.Duration
-	// MaxPlanBytes bounds plan.Plan.Bytes.
-	MaxPlanBytes int64
-	Start        Start
+	Limits      plan.Limits
+	Start       Start
 }
 
 // Controller keeps a store of mirrors current for one term. It is the Fleet's listener.

@@ -94,7 +94,7 @@ func (c *Controller) enqueue(s *step, objects []types.NamespacedName, stateChang
 			"reason", cmp.Or(state.Fault.Reason, v1alpha1.ReasonSynced), "cause", state.Fault.Cause)
 	}
 	c.setState(s, state)
-	c.report.ClusterChanged(s.Cluster.Name)
+	c.report.StepChanged(s.Step)
 }
 
 func (c *Controller) setState(s *step, state source.State) {

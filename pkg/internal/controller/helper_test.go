@@ -70,16 +70,16 @@ func newWorld(t *testing.T, units ...plan.Unit) *world {
 
 // start runs a new Controller on whatever the store holds.
 func (w *world) start() {
-	digests := map[string]string{}
+	digests := map[string]plan.Provenance{}
 	for _, record := range w.records {
-		digests[record.Digest] = ""
+		digests[record.Digest] = plan.Provenance{}
 	}
 	for object := range w.mirrors.Current().Objects(store.Selection{}, "") {
-		digests[object.Label(v1alpha1.LabelDefinition)] = ""
+		digests[object.Label(v1alpha1.LabelDefinition)] = plan.Provenance{}
 	}
 	w.status = status.New(w.mirrors, store.New(0), w, func(plan.Unit, string) {})
 	c := New(w.mirrors, w, reporter{w.status},
-		Options{DenialGrace: denialGrace, MaxPlanBytes: math.MaxInt64, Start: w.startAs})
+		Options{DenialGrace: denialGrace, Limits: plan.Limits{MaxBytes: math.MaxInt64}, Start: w.startAs})
 	c.Remember(w.records)
 	ctx, cancel := context.WithCancel(w.t.Context())
 	go c.Run(ctx, w, plan.Inherit(plan.Inheritance{Definitions: digests}), store.NextTerm(w.mirrors.Version(), time.Now()))

@@ -53,7 +53,7 @@ type (
 		cluster string
 		query   source.Query
 	}
-	selectorKey struct{ cluster, kind, namespace string }
+	selectorKey struct{ cluster, kind, namespace, tenant string }
 	// originKey is where an object's data came from, as its labels say.
 	originKey struct{ digest, cluster string }
 )
@@ -76,7 +76,7 @@ func newIndex() index {
 
 func (s *step) keys() (queryKey, selectorKey, originKey) {
 	name := s.Cluster.Name
-	return queryKey{name, s.Query}, selectorKey{name, s.Query.Kind.Kind, s.Query.Namespace},
+	return queryKey{name, s.Query}, selectorKey{name, s.Query.Kind.Kind, s.Query.Namespace, s.Query.Tenant},
 		originKey{s.group.Digest, naming.LabelValue(name)}
 }
 
@@ -111,21 +111,32 @@ func (g *group) keyOf(object types.NamespacedName) string {
 	return store.Key(g.Pattern.Render(naming.Values{SourceNamespace: object.Namespace, SourceName: object.Name}))
 }
 
-// claim returns the group's claim to the key of the object's mirror. An entry without variables goes first.
+// rank orders the claims to one key: the platform's before a tenant's, and then one without variables first.
+func (g *group) rank() (rank int) {
+	if g.DeclaredBy() != "" {
+		rank = 2
+	}
+	if g.Pattern.Templated() {
+		rank++
+	}
+	return rank
+}
+
+// claim returns the group's claim to the key of the object's mirror.
 func (x *index) claim(g *group, object types.NamespacedName) *member {
 	key := g.keyOf(object)
-	var last *member
-	for last = x.claims[key]; last != nil; last = last.rival {
-		if last.group == g {
-			return last
+	var before *member
+	for other := x.claims[key]; other != nil; other = other.rival {
+		if other.group == g {
+			return other
 		}
-		if last.rival == nil {
-			break
+		if other.group.rank() <= g.rank() {
+			before = other
 		}
 	}
 	m := &member{group: g, key: key, source: object}
-	if last != nil && g.Pattern.Templated() {
-		last.rival = m
+	if before != nil {
+		m.rival, before.rival = before.rival, m
 	} else {
 		m.rival, x.claims[key] = x.claims[key], m
 	}
@@ -148,13 +159,14 @@ func (x *index) unclaim(m *member) {
 	}
 }
 
-// adopt claims a mirror that nobody claims for the group, if there is one, that would have produced it.
+// adopt claims a mirror for the group, if there is one, that would have produced it.
 // That keeps the mirrors of a selector through a reload or a failover while their cluster is down.
-func (x *index) adopt(key string, spec *v1alpha1.InputMirrorSpec) {
+func (x *index) adopt(key string, listed *v1alpha1.InputMirror) {
+	spec, tenant := &listed.Spec, tenantOf(listed)
 	object := types.NamespacedName{Namespace: spec.SourceResource.Namespace, Name: spec.SourceResource.Name}
 	for _, ref := range spec.Clusters {
 		for _, namespace := range []string{object.Namespace, source.AllNamespaces} {
-			for _, s := range x.bySelector[selectorKey{ref.Name, spec.SourceResource.Kind, namespace}] {
+			for _, s := range x.bySelector[selectorKey{ref.Name, spec.SourceResource.Kind, namespace, tenant}] {
 				if s.Query.Covers(object) && s.group.keyOf(object) == key {
 					x.claim(s.group, object)
 					return
@@ -162,4 +174,12 @@ func (x *index) adopt(key string, spec *v1alpha1.InputMirrorSpec) {
 			}
 		}
 	}
+}
+
+// tenantOf returns "" for a mirror of the platform.
+func tenantOf(m *v1alpha1.InputMirror) string {
+	if m.Labels[v1alpha1.LabelDeclaredBy] == "" {
+		return ""
+	}
+	return m.Namespace
 }

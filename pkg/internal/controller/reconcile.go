@@ -27,6 +27,9 @@ func (c *Controller) reconcile(key string) {
 	if withheld {
 		c.report.Withheld(key, outcome.Message)
 	}
+	if object != nil && previous != nil && tenantOf(object.InputMirror) != tenantOf(previous.InputMirror) {
+		c.mirrors.Set(key, nil) // It is another's mirror from here on.
+	}
 	switch object {
 	case previous:
 	case nil:
@@ -66,11 +69,10 @@ func (c *Controller) takeRecord(key string, previous *mirror.Object) *mirror.Obj
 // decide returns the outcome of the first claim to the key that has a mirror.
 func (c *Controller) decide(key string, previous, recorded *mirror.Object) (outcome mirror.Outcome) {
 	listed := cmp.Or(previous, recorded)
-	if c.claims[key] == nil && listed != nil {
-		c.adopt(key, &listed.Spec)
+	if first := c.claims[key]; listed != nil && (first == nil || first.group.Tenant() != tenantOf(listed.InputMirror)) {
+		c.adopt(key, listed.InputMirror)
 	}
-	// An orphan had the name first, so it keeps it from any other claim.
-	isOrphan := listed != nil && c.plan.Orphans.Has(listed.Labels[v1alpha1.LabelDefinition])
+	isOrphan := listed != nil && c.isOrphan(key, listed.InputMirror)
 	c.setOrphan(key, isOrphan)
 	if isOrphan {
 		verdict := mirror.Verdict{Message: mirror.OrphanMessage}
@@ -78,7 +80,7 @@ func (c *Controller) decide(key string, previous, recorded *mirror.Object) (outc
 		previous, recorded = nil, nil
 	}
 	for m := c.claims[key]; m != nil; m = m.rival {
-		switch next := c.evaluate(m, previous, recorded != nil); {
+		switch next := c.evaluate(m, previous, recorded); {
 		case !next.Exists:
 			c.release(m)
 		case outcome.Exists:
@@ -94,9 +96,29 @@ func (c *Controller) decide(key string, previous, recorded *mirror.Object) (outc
 	return outcome
 }
 
-func (c *Controller) evaluate(m *member, previous *mirror.Object, recorded bool) mirror.Outcome {
+// isOrphan reports whether a mirror stays without its definition. It had the name first, so it keeps that from any
+// other claim, but a tenant's yields to the platform and to its own definition.
+func (c *Controller) isOrphan(key string, listed *v1alpha1.InputMirror) bool {
+	if !c.plan.Keeps(listed) {
+		return false
+	}
+	owner := listed.Labels[v1alpha1.LabelDeclaredBy]
+	for m := c.claims[key]; m != nil && owner != ""; m = m.rival {
+		if claimant := m.group.DeclaredBy(); claimant == "" || claimant == owner {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *Controller) evaluate(m *member, previous, recorded *mirror.Object) mirror.Outcome {
+	// Nothing passes between a tenant's mirror and the platform's of the same name.
+	if listed := cmp.Or(previous, recorded); listed != nil && tenantOf(listed.InputMirror) != m.group.Tenant() {
+		previous, recorded = nil, nil
+	}
 	in := c.inputOf(m)
-	in.Previous, in.Recorded, in.Existed = previous, recorded, previous != nil || recorded || m.verdict != noVerdict
+	in.Previous, in.Recorded = previous, recorded != nil
+	in.Existed = previous != nil || in.Recorded || m.verdict != noVerdict
 	return mirror.Next(in)
 }
 

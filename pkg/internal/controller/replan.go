@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -11,21 +12,29 @@ import (
 	"example.io/inputmirror/pkg/internal/source"
 )
 
+// shortRetryInterval is how soon a definition that did not fit is tried again.
+const shortRetryInterval = 2 * time.Second
+
 // followInputs builds a plan for each Input, and moves the Fleet and the groups to it.
 func (c *Controller) followInputs(ctx context.Context, inputs Inputs, current *plan.Plan) {
 	for {
 		latest, superseded := inputs.Latest()
 		if latest != nil {
-			current = plan.Build(latest, current, c.options.MaxPlanBytes)
+			current = plan.Build(latest, current, c.options.Limits)
 			c.fleet.Prepare(ctx, current)
 			c.report.Planned(current)
 			c.locked(func() { c.replan(current) })
 			c.signal()
 			c.fleet.Release(current)
 		}
+		var retry <-chan time.Time
+		if current.IsShort {
+			retry = time.After(shortRetryInterval)
+		}
 		select {
 		case <-ctx.Done():
 			return
+		case <-retry:
 		case <-superseded:
 		}
 	}
@@ -36,7 +45,7 @@ func (c *Controller) replan(next *plan.Plan) {
 	c.replanning = true
 	inSlices(c, slices.Values(next.Removed), c.removeGroup)
 	inSlices(c, slices.Values(next.Added), c.addGroup)
-	if c.plan != nil && next.Orphans.Len() != c.plan.Orphans.Len() {
+	if c.plan != nil && (next.Orphans.Len() != c.plan.Orphans.Len() || next.Platform != c.plan.Platform) {
 		inSlices(c, maps.Keys(c.orphans), c.queue.push)
 	}
 	c.plan, c.replanning = next, false

@@ -23,6 +23,7 @@ type Unit struct {
 	Clusters    []config.Cluster
 	Discovery   []config.Discovery
 	Definitions []*Definition
+	Grants      []*Grant
 	// Size is that of the text, with its aliases written out.
 	Size int64
 	// Blank is set if the text has only comments.
@@ -47,6 +48,9 @@ func NewUnit(parsed *config.Configuration) *Unit {
 	for _, entry := range parsed.Mirrors {
 		// A copy of the entry, or one that outlives a reload would hold on to all the others.
 		unit.Definitions = append(unit.Definitions, compile(&entry, viewers))
+	}
+	for _, grant := range parsed.Grants {
+		unit.Grants = append(unit.Grants, NewGrant(grant))
 	}
 	return unit
 }
@@ -98,5 +102,6 @@ func (d *Definition) QueryOn(cluster config.ClusterRef) source.Query {
 		Namespace:     wanted.Namespace,
 		Name:          wanted.Name,
 		LabelSelector: d.sourceSelector,
+		Tenant:        d.Tenant(),
 	}
 }

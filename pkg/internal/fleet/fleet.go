@@ -21,7 +21,8 @@ import (
 )
 
 // newViewWait is how long a changed definition waits for its new views, so that its mirrors stay Synced throughout.
-const newViewWait = time.Second
+// All other changes wait meanwhile, so a tenant's gets less.
+const newViewWait, tenantViewWait = time.Second, 50 * time.Millisecond
 
 // Listener is told of changes. It is called with no lock held, from several goroutines.
 type Listener interface {
@@ -63,6 +64,11 @@ func (f *Fleet) Listen(listener Listener) { f.listener = listener }
 // which leaves their mirrors as they are.
 func (f *Fleet) Prepare(ctx context.Context, p *plan.Plan) {
 	f.budget.SetReserved(p.Bytes)
+	quotas := make(map[string]*source.Quota, len(p.Tenants))
+	for namespace, tenant := range p.Tenants {
+		quotas[namespace] = &tenant.Quota
+	}
+	overQuota := f.budget.SetQuotas(quotas)
 	connections := maps.Clone(*f.connections.Load())
 	for name, declared := range p.Clusters {
 		if connections[name] == nil {
@@ -74,14 +80,23 @@ func (f *Fleet) Prepare(ctx context.Context, p *plan.Plan) {
 
 	var awaited []*plan.Step
 	added := stepsByCluster(p.Added)
-	for name := range stepsByCluster(slices.Concat(p.Added, p.Removed)) {
-		relisted := sets.New(connections[name].SetQueries(subscribers(p.Steps[name]))...)
+	for name, changed := range stepsByCluster(slices.Concat(p.Added, p.Removed)) {
+		relisted := sets.New(connections[name].ChangeQueries(subscribers(changed, p.Steps[name]))...)
 		isQuick := func(s *plan.Step) bool { return !relisted.Has(s.Query) }
 		awaited = append(awaited, slices.DeleteFunc(added[name], isQuick)...)
 	}
+	for _, c := range connections {
+		if overQuota.Len() > 0 {
+			c.RecheckQuotas(overQuota)
+		}
+	}
+	timeout := tenantViewWait
+	if slices.ContainsFunc(awaited, func(s *plan.Step) bool { return s.Query.Tenant == "" }) {
+		timeout = newViewWait
+	}
 	const pollInterval = 5 * time.Millisecond
 	// After the timeout, the mirrors that are still waiting say Pending.
-	_ = wait.PollUntilContextTimeout(ctx, pollInterval, newViewWait, true, func(context.Context) (bool, error) {
+	_ = wait.PollUntilContextTimeout(ctx, pollInterval, timeout, true, func(context.Context) (bool, error) {
 		awaited = slices.DeleteFunc(awaited, func(s *plan.Step) bool { return f.State(s).Fault != source.NoAnswerYet })
 		return len(awaited) == 0, nil
 	})
@@ -117,9 +132,20 @@ func stepsByCluster(groups []*plan.Group) map[string][]*plan.Step {
 	return steps
 }
 
-func subscribers(steps []*plan.Step) map[source.Query][]source.Subscriber {
-	queries := make(map[source.Query][]source.Subscriber, len(steps))
-	for _, step := range steps {
+// subscribers returns those of the changed steps' queries, among all the steps of a cluster.
+func subscribers(changed, all []*plan.Step) map[source.Query][]source.Subscriber {
+	queries, tenants := make(map[source.Query][]source.Subscriber, len(changed)), sets.New[string]()
+	for _, step := range changed {
+		queries[step.Query] = nil
+		tenants.Insert(step.Query.Tenant)
+	}
+	for _, step := range all {
+		if !tenants.Has(step.Query.Tenant) { // This is quicker than the next test.
+			continue
+		}
+		if _, isChanged := queries[step.Query]; !isChanged {
+			continue
+		}
 		who := source.Subscriber{ID: step.Group.Digest, Viewer: step.Group.Viewer}
 		if step.Group.SelectsMany() {
 			who.MirrorBytes = step.Group.MirrorBytes
@@ -156,6 +182,9 @@ func (f *Fleet) Status(cluster string) (source.Health, source.Usage) {
 	}
 	return source.Health{Fault: source.NoAnswerYet}, source.Usage{}
 }
+
+// Selected is for plan.Limits.
+func (f *Fleet) Selected(tenant string) int64 { return f.budget.Selected(tenant) }
 
 // UsedBytes returns what is charged to the budget.
 func (f *Fleet) UsedBytes() int64 { return f.budget.Used() }

@@ -76,7 +76,7 @@ func (r *clusterResolver) resolveOne(
 	case declared.Host:
 		resolved.Access = hostAccess
 	case declared.Agent:
-		resolved.Access = cluster.ThroughAgent(r.tunnelTo(declared.Name))
+		resolved.Access, resolved.UID = cluster.ThroughAgent(r.tunnelTo(declared.Name)), declared.UID
 	case declared.SecretRef != nil:
 		resolved.Secret = &v1alpha1.SecretReference{Namespace: declared.SecretRef.Namespace, Name: declared.SecretRef.Name}
 		ref, found := declared.SecretRef, r.fromSecret(declared, host)

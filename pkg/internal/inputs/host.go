@@ -38,18 +38,26 @@ var hostReader = []source.Subscriber{{Viewer: definition.New(&config.Mirror{Proj
 
 func newHostCache(ctx context.Context, access cluster.Access, options remote.Options) *hostCache {
 	h := &hostCache{changed: make(chan struct{}, 1)}
-	// The limits are meant for remotes. The host's own are on the size of its objects.
-	options.MaxObjectBytes, options.MaxCacheBytes = remote.ObjectBytesCeiling, math.MaxInt64
-	h.cluster = remote.NewCluster(ctx, access, options, remote.NewBudget(math.MaxInt64), h)
+	h.cluster = newHostCluster(ctx, access, options, h)
 	return h
 }
 
-func (h *hostCache) QueryChanged(source.Query, []types.NamespacedName, bool) {
+func newHostCluster(
+	ctx context.Context, access cluster.Access, options remote.Options, listener remote.Listener,
+) *remote.Cluster {
+	// The limits are meant for remotes. The host's own are on the size of its objects.
+	options.MaxObjectBytes, options.MaxCacheBytes = remote.ObjectBytesCeiling, math.MaxInt64
+	return remote.NewCluster(ctx, access, options, remote.NewBudget(math.MaxInt64), listener)
+}
+
+func signal(changed chan<- struct{}) {
 	select {
-	case h.changed <- struct{}{}:
+	case changed <- struct{}{}:
 	default:
 	}
 }
+
+func (h *hostCache) QueryChanged(source.Query, []types.NamespacedName, bool) { signal(h.changed) }
 
 func (h *hostCache) HealthChanged() {}
 
@@ -80,7 +88,7 @@ func (h *hostCache) end() (unansweredFor time.Duration, waiting bool) {
 	return time.Since(h.unansweredSince), h.unanswered
 }
 
-// hostObject is what is needed of a Secret, a ConfigMap, a Cluster API Cluster or a ClusterProfile.
+// hostObject is what is needed of a Secret, a ConfigMap, a Namespace, a Cluster API Cluster or a ClusterProfile.
 type hostObject[Value string | []byte] struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Data              map[string]Value  `json:"data"`

@@ -6,17 +6,24 @@
 package inputs
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"net/http"
 	"reflect"
 	"slices"
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/definition"
+	"example.io/inputmirror/pkg/internal/payload"
 	"example.io/inputmirror/pkg/internal/plan"
 	"example.io/inputmirror/pkg/internal/remote"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const (
@@ -53,6 +60,10 @@ type Loader struct {
 	units      *unitSet
 	host       *hostCache
 	clusters   clusterResolver
+	tenants    *tenantSource
+	namespaces memo[payload.Payload, *metav1.ObjectMeta]
+	// platform is the part of the next Input that is not the tenants'. It is nil until it has been read.
+	platform *plan.Input
 
 	// mu guards latest and changed.
 	mu      sync.Mutex
@@ -90,6 +101,8 @@ func (l *Loader) Latest() (*plan.Input, <-chan struct{}) {
 // Run works until ctx ends.
 func (l *Loader) Run(ctx context.Context) {
 	l.host = newHostCache(ctx, l.options.Host(), l.options.Remote)
+	tenantsChanged := make(chan struct{}, 1)
+	l.tenants = newTenantSource(ctx, l.options.Host(), l.options.Remote, tenantsChanged)
 	fromFiles := make(chan listing)
 	if l.files != nil {
 		go l.files.watch(ctx, func(current listing) {
@@ -101,9 +114,15 @@ func (l *Loader) Run(ctx context.Context) {
 	}
 	poll := time.NewTicker(credentialPoll)
 	defer poll.Stop()
-	for {
-		l.refresh()
+	for platformMayDiffer := true; ; {
+		if platformMayDiffer {
+			l.refreshPlatform()
+		}
+		l.publish()
+		platformMayDiffer = true
 		select {
+		case <-tenantsChanged:
+			platformMayDiffer = false
 		case <-ctx.Done():
 			return
 		case <-poll.C:
@@ -117,9 +136,10 @@ func (l *Loader) Run(ctx context.Context) {
 	}
 }
 
-func (l *Loader) refresh() {
+func (l *Loader) refreshPlatform() {
 	hostAccess := l.options.Host()
 	l.host.begin(hostAccess)
+	l.tenants.host.SetAccess(hostAccess)
 	if l.configMaps != nil {
 		current, answered := l.configMaps.read(l.host)
 		if answered {
@@ -131,21 +151,60 @@ func (l *Loader) refresh() {
 	if decided {
 		l.units.describe(next)
 		l.clusters.resolve(next, l.host, hostAccess)
+		next.NamespaceLabels = l.namespaceLabels(next.Units)
 	}
 	unansweredFor, waiting := l.host.end()
 	if !decided || waiting && unansweredFor < hostTimeout {
 		return
 	}
+	if l.platform == nil || !isSamePlatform(next, l.platform) {
+		next.PlatformVersion = cmp.Or(l.platform, &plan.Input{}).PlatformVersion + 1
+		l.platform = next
+	}
+}
 
+// namespaceLabels watches the namespaces as soon as there is any grant, so that they are known when one gets a selector.
+func (l *Loader) namespaceLabels(units []plan.Unit) map[string]map[string]string {
+	l.namespaces.sweep()
+	var grants []*definition.Grant
+	for _, unit := range units {
+		grants = append(grants, cmp.Or(unit.Accepted, &definition.Unit{}).Grants...)
+	}
+	if len(grants) == 0 {
+		return nil
+	}
+	objects, state := l.host.list(source.Query{Kind: source.NewKind("v1", "Namespace")})
+	if !state.EverListed() || !slices.ContainsFunc(grants, func(g *definition.Grant) bool { return g.NamespaceSelector != nil }) {
+		return nil
+	}
+	byName := make(map[string]map[string]string, len(objects))
+	for _, object := range objects {
+		text := object.View.Data
+		metadata := l.namespaces.get(text, func() *metav1.ObjectMeta { return &decode[string](text).ObjectMeta })
+		byName[metadata.Name] = definition.Known(metadata.Labels)
+	}
+	return byName
+}
+
+func (l *Loader) publish() {
+	if l.platform == nil {
+		return
+	}
+	next := new(*l.platform)
+	if !l.tenants.describe(next) {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.latest == nil || !isSameInput(next, l.latest) {
+	if l.latest == nil || next.PlatformVersion != l.latest.PlatformVersion ||
+		next.TenantsUnknown != l.latest.TenantsUnknown || !slices.Equal(next.Tenants, l.latest.Tenants) {
 		close(l.changed)
 		l.latest, l.changed = next, make(chan struct{})
 	}
 }
 
-func isSameInput(a, b *plan.Input) bool {
+func isSamePlatform(a, b *plan.Input) bool {
 	return slices.Equal(a.Units, b.Units) && a.Unconfigured == b.Unconfigured &&
-		reflect.DeepEqual(a.Clusters, b.Clusters) && slices.Equal(a.DiscoveryGaps, b.DiscoveryGaps)
+		reflect.DeepEqual(a.Clusters, b.Clusters) && slices.Equal(a.DiscoveryGaps, b.DiscoveryGaps) &&
+		(a.NamespaceLabels == nil) == (b.NamespaceLabels == nil) && maps.EqualFunc(a.NamespaceLabels, b.NamespaceLabels, maps.Equal)
 }

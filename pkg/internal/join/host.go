@@ -25,6 +25,8 @@ const recordAnnotation = v1alpha1.GroupName + "/joined"
 // record is what a later run needs to know of this one. Later releases must read it: only add fields.
 type record struct {
 	ClusterUID string `json:"clusterUID"`
+	// Address is what the Secret was given, from a flag or a context.
+	Address string `json:"address"`
 	Settings
 }
 
@@ -138,6 +140,6 @@ func (o *Options) connectToRemote(ctx context.Context, h *host) (*site, error) {
 		return nil, err
 	}
 	// Several hosts may join one remote under the same name.
-	remote.name, remote.namespace = "mirror-"+shortened(o.Name, h.uid), remoteNamespace
+	remote.name, remote.namespace = "mirror-"+shortened(o.Name, h.uid+"/"+h.namespace), remoteNamespace
 	return remote, h.checkSameCluster(o.Name, remote)
 }

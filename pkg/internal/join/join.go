@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -45,9 +46,9 @@ type Settings struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	Agent  *bool             `json:"agent,omitempty"`
 	// Server and HostServer are the addresses for Pods, where those differ from the contexts'.
-	Server     string `json:"server,omitempty"`
-	HostServer string `json:"hostServer,omitempty"`
-	Image      string `json:"image,omitempty"`
+	Server     *string `json:"server,omitempty"`
+	HostServer *string `json:"hostServer,omitempty"`
+	Image      *string `json:"image,omitempty"`
 }
 
 func (s Settings) over(earlier Settings) Settings {
@@ -101,7 +102,9 @@ func Join(ctx context.Context, options *Options, settings Settings, dryRun bool)
 
 func (r *run) declaration() config.Cluster {
 	declared := config.Cluster{Name: r.Name, Labels: r.Labels, Agent: r.hasAgent()}
-	if !declared.Agent {
+	if declared.Agent {
+		declared.UID = r.remote.uid
+	} else {
 		declared.SecretRef = &config.SecretRef{Namespace: r.host.namespace, Name: r.host.name}
 	}
 	return declared
@@ -121,7 +124,8 @@ func (r *run) checkHost(ctx context.Context) error {
 		return err
 	}
 	isDeclared := slices.ContainsFunc(h.others.Clusters, func(c config.Cluster) bool { return c.Name == r.Name })
-	isOurs := existing != nil && existing.Spec.SecretRef != nil && existing.Spec.SecretRef.Name == h.name
+	isOurs := existing != nil && existing.Spec.SecretRef != nil && existing.Spec.SecretRef.Name == h.name &&
+		existing.Spec.SecretRef.Namespace == h.namespace
 	if isDeclared || existing != nil && h.joined == nil && !isOurs {
 		return fmt.Errorf("the configuration of %s already declares a cluster %s; remove that, or choose another name",
 			h.title, r.Name)
@@ -139,8 +143,11 @@ func (r *run) chooseAddress(context.Context) error {
 		r.issuer, server, flag = r.host.site, r.HostServer, "--host-server"
 	}
 	r.address = r.issuer.cluster
-	if server != "" {
-		r.address.Server, r.address.TLSServerName, r.address.ProxyURL = server, "", ""
+	if ptr.Deref(server, "") != "" {
+		r.address.Server, r.address.TLSServerName, r.address.ProxyURL = *server, "", ""
+	}
+	if before := r.host.joined; before != nil && before.Address != r.address.Server {
+		r.Warn("the address for Pods changes from %s to %s; %s sets it", before.Address, r.address.Server, flag)
 	}
 	if !strings.HasPrefix(r.address.Server, "https://") || strings.Contains(r.address.Server, "@") {
 		return fmt.Errorf("%s needs an https:// address without a login; give one with %s", r.issuer.title, flag)
@@ -197,7 +204,7 @@ func (r *run) connectSites(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.write(ctx, h.site, h.unit(&record{remote.uid, r.Settings}, r.declaration()))
+	return r.write(ctx, h.site, h.unit(&record{remote.uid, r.address.Server, r.Settings}, r.declaration()))
 }
 
 func (r *run) issueToken(ctx context.Context) (string, error) {
@@ -213,7 +220,7 @@ func (r *run) issueToken(ctx context.Context) (string, error) {
 }
 
 func (r *run) installAgent(ctx context.Context, secret *corev1.Secret) error {
-	image, h := r.Image, r.host
+	image, h := ptr.Deref(r.Image, ""), r.host
 	if image == "" {
 		server, err := h.client.AppsV1().Deployments(h.server.Namespace).Get(ctx, h.server.Name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {

@@ -116,12 +116,17 @@ func (s *site) failed(err error, action string) error {
 		return fmt.Errorf("%s refused %s: %w", s.title, action, err)
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("%s does not accept your credential", s.title)
+	case strings.Contains(err.Error(), "getting credentials"): // client-go has no type for this.
+		return fmt.Errorf("the exec plugin of %s failed: %w", s.title, err)
 	case !answered:
 		return fmt.Errorf("%s cannot be reached: %w", s.title, err)
 	default:
 		return fmt.Errorf("%s failed %s: %w", s.title, action, err)
 	}
 }
+
+// owner is the value of the ownerLabel. It has the namespace too, so a wrong --namespace finds nothing to delete.
+func (s *site) owner() string { return shortened(s.name, s.namespace) }
 
 // own returns the object with the label that prune looks for.
 func (s *site) own(object runtime.Object) *unstructured.Unstructured {
@@ -131,7 +136,7 @@ func (s *site) own(object runtime.Object) *unstructured.Unstructured {
 	delete(fields, "status")
 	owned := &unstructured.Unstructured{Object: fields}
 	owned.SetGroupVersionKind(kinds[0])
-	_ = unstructured.SetNestedField(fields, s.name, "metadata", "labels", ownerLabel)
+	_ = unstructured.SetNestedField(fields, s.owner(), "metadata", "labels", ownerLabel)
 	return owned
 }
 
@@ -157,7 +162,7 @@ func (s *site) owned(ctx context.Context) (objects []*unstructured.Unstructured,
 		if strings.Contains(kind.Kind, "Role") {
 			namespace = metav1.NamespaceAll
 		}
-		list, err := s.resourceOf(kind, namespace).List(ctx, metav1.ListOptions{LabelSelector: ownerLabel + "=" + s.name})
+		list, err := s.resourceOf(kind, namespace).List(ctx, metav1.ListOptions{LabelSelector: ownerLabel + "=" + s.owner()})
 		if err != nil {
 			return nil, s.failed(err, "listing "+kind.Kind+"s")
 		}

@@ -10,6 +10,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"example.io/inputmirror/pkg/internal/cluster"
@@ -19,7 +20,22 @@ import (
 
 // allowSources makes the remote's ServiceAccount, and lets it read what the configuration asks of this cluster.
 func (r *run) allowSources(ctx context.Context) error {
+	tenants := &corev1.NamespaceList{}
+	if len(r.host.others.Grants) > 0 {
+		var err error
+		if tenants, err = r.host.client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{}); err != nil {
+			return r.host.failed(err, "listing namespaces")
+		}
+	}
 	lookup := rbac.Lookup{
+		Tenants: func(selector labels.Selector) (names []string) {
+			for _, namespace := range tenants.Items {
+				if selector.Matches(labels.Set(namespace.Labels)) {
+					names = append(names, namespace.Name)
+				}
+			}
+			return names
+		},
 		Inspector: remote.NewInspector(ctx, cluster.FromParts(r.remote.cluster, r.remote.user).Resolve()), Warn: r.Warn,
 	}
 	needs, misspelled := lookup.Needs(ctx, &r.host.others, new(r.declaration()))
@@ -27,7 +43,7 @@ func (r *run) allowSources(ctx context.Context) error {
 		r.Warn("left out: %v", misspelled) // One team's typo holds up no cluster.
 	}
 	if len(r.host.invalidUnits) > 0 {
-		r.Warn("no right is taken away, since the last good version of ConfigMap %s may need it",
+		r.Warn("ConfigMap %s is invalid, so no right is taken away: its last good version may need it",
 			strings.Join(r.host.invalidUnits, ", "))
 		if err := r.keepRights(ctx, needs); err != nil {
 			return err
@@ -37,7 +53,7 @@ func (r *run) allowSources(ctx context.Context) error {
 		return err
 	}
 	if len(needs) == 0 {
-		r.Warn("nothing reads from cluster %s yet; run join again when an entry does", r.Name)
+		r.Warn("nothing reads from cluster %s yet; run join again when an entry or a grant does", r.Name)
 	}
 	return r.write(ctx, r.remote,
 		append(needs.Objects(r.remote.name, r.remote.account()), &corev1.ServiceAccount{ObjectMeta: r.remote.metadata()})...)

@@ -39,8 +39,7 @@ func (r *run) awaitConnected(ctx context.Context) error {
 		return nil
 	}
 	settled := time.Now()
-	if before := r.host.joined; before != nil &&
-		(before.hasAgent() != r.hasAgent() || before.Server != r.Server || before.HostServer != r.HostServer) {
+	if r.host.joined != nil && r.host.joined.Address != r.address.Server {
 		settled = settled.Add(min(settleTime, r.Timeout/2))
 	}
 	err := poll(ctx, r.Timeout, func(ctx context.Context) error {
@@ -52,7 +51,7 @@ func (r *run) awaitConnected(ctx context.Context) error {
 	})
 	switch {
 	case err != nil:
-		return fmt.Errorf("cluster %s is declared, but not connected after %s: %w\n%s", r.Name, r.Timeout, err, r.cure())
+		return fmt.Errorf("cluster %s is declared, but not connected after %s: %w", r.Name, r.Timeout, err)
 	case r.Timeout == 0:
 		_, err = fmt.Fprintf(r.Out, "Cluster %s is declared.\n", r.Name)
 	default:
@@ -75,12 +74,15 @@ func (r *run) checkConnected(ctx context.Context) error {
 		return errors.New("the server has not tried it yet")
 	}
 	if connected.Status != metav1.ConditionTrue {
-		return fmt.Errorf("%s: %s", connected.Reason, connected.Message)
+		return fmt.Errorf("%s: %s\n%s", connected.Reason, connected.Message, r.cure(connected.Reason))
 	}
 	return nil
 }
 
-func (r *run) cure() string {
+func (r *run) cure(reason string) string {
+	if reason == v1alpha1.ReasonUnauthorized && !r.hasAgent() {
+		return "The address does not take a ServiceAccount's token. If it is a login proxy, give the API server's with --server."
+	}
 	if r.hasAgent() {
 		return fmt.Sprintf("See `kubectl -n %s logs deployment/%s` on the remote. Its Pod must pull the image (--image), "+
 			"and reach %s (--host-server). Run join again, or leave.", r.remote.namespace, r.remote.name, r.address.Server)

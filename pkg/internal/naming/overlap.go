@@ -114,6 +114,11 @@ const maxSteps = 1 << 28
 // Conflicts calls found with the indexes of each two patterns that could render the same namespace and name, until
 // it returns false. The result is false if there were too many similar patterns to compare them all.
 func Conflicts(patterns []Pattern, found func(first, second int) bool) bool {
+	return ConflictsWithin(maxSteps, patterns, found)
+}
+
+// ConflictsWithin is Conflicts, with a limit on the work of the caller's choice.
+func ConflictsWithin(steps int64, patterns []Pattern, found func(first, second int) bool) bool {
 	namespaces, names := make([]string, len(patterns)), make([]string, len(patterns))
 	for i, p := range patterns {
 		namespaces[i], names[i] = p.Namespace.glob(), p.Name.glob()
@@ -125,7 +130,7 @@ func Conflicts(patterns []Pattern, found func(first, second int) bool) bool {
 		indexAffixes(namespaces, literalStart), indexAffixes(namespaces, literalEnd),
 	}, func(a, b affixIndex) int { return a.pairs - b.pairs })
 
-	budget := stepBudget(maxSteps)
+	budget := stepBudget(steps)
 	for position, i := range candidates.order {
 		for _, j := range candidates.order[position+1 : candidates.end[position]] {
 			conflict := budget.overlap(namespaces[i], namespaces[j]) && budget.overlap(names[i], names[j])

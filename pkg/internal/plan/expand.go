@@ -19,7 +19,7 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 	slices.SortStableFunc(claims, func(a, b *claim) int {
 		return cmp.Or(cmp.Compare(a.seniority, b.seniority), cmp.Compare(a.unit.Accepted.Size, b.unit.Accepted.Size))
 	})
-	cost := costs{watches: sets.New[watchKey](), namedSteps: map[string]int{}}
+	cost := newCosts()
 	unitBytes := map[*Unit]int64{}
 	// The last eighth is kept for small units, so that a large one does not shut out those that come later.
 	hasRoom := func(unit *Unit) bool {
@@ -28,7 +28,9 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 	for _, c := range claims {
 		p.Definitions[c.unit.Name] = append(p.Definitions[c.unit.Name], c.Definition)
 		p.Orphans.Delete(c.Digest)
-		groups := p.expand(c.Definition, clusters)
+		groups := p.expand(c.Definition, clustersOf(c.Definition, clusters), func(cluster, reason, message string) {
+			p.Skipped[cluster] = append(p.Skipped[cluster], v1alpha1.Problem{Entry: c.ID(), Reason: reason, Message: message})
+		})
 		if len(groups) == 0 {
 			p.Unmatched = append(p.Unmatched, c.Definition)
 		}
@@ -36,8 +38,7 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 		exists := c.seniority == edited || c.seniority == inherited
 		refused := false
 		for _, g := range groups {
-			id := g.id()
-			switch kept := previous.Groups[id]; {
+			switch kept := previous.Groups[g.id]; {
 			case kept != nil:
 				g = kept
 			case exists || hasRoom(c.unit):
@@ -46,7 +47,8 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 				refused = true
 				continue
 			}
-			p.addGroup(id, g)
+			p.Groups[g.id] = g
+			p.addSteps(g)
 			bytes := cost.of(g)
 			p.Bytes += bytes
 			unitBytes[c.unit] += bytes
@@ -57,15 +59,15 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 	}
 }
 
-func (p *Plan) addGroup(id string, g *Group) {
-	p.Groups[id] = g
+func (p *Plan) addSteps(g *Group) {
 	for i := range g.Steps {
 		step := &g.Steps[i]
+		p.clusterNamed(step.Cluster.Name)
 		p.Steps[step.Cluster.Name] = append(p.Steps[step.Cluster.Name], step)
 	}
 }
 
-func (g *Group) id() string {
+func (g *Group) newID() string {
 	namespace, name := g.Pattern.Render(naming.Values{})
 	id := []string{g.Digest, namespace, name}
 	for i := range g.Steps {
@@ -75,28 +77,30 @@ func (g *Group) id() string {
 }
 
 // expand returns a group for each set of clusters on which the definition renders the same names.
-func (p *Plan) expand(d *definition.Definition, clusters []*Cluster) (groups []*Group) {
+func (p *Plan) expand(
+	d *definition.Definition, refs []config.ClusterRef, skip func(cluster, reason, message string),
+) (groups []*Group) {
 	byValues := map[naming.Values]*Group{}
-	for _, ref := range clustersOf(d, clusters) {
-		skip := func(reason, message string) {
-			problem := v1alpha1.Problem{Entry: d.ID(), Reason: reason, Message: message}
-			p.Skipped[ref.Name] = append(p.Skipped[ref.Name], problem)
-		}
+	for _, ref := range refs {
 		values, complete := usedValues(d.Names, p.clusterNamed(ref.Name).Values)
 		g := byValues[values]
 		switch {
 		case !complete:
-			skip(v1alpha1.ReasonClusterMisconfigured, "the entry uses $(clusterNamespace), and this cluster has no Secret")
+			skip(ref.Name, v1alpha1.ReasonClusterMisconfigured, "the entry uses $(clusterNamespace), and this cluster has no Secret")
 			continue
 		case g == nil:
 			g = &Group{Definition: d, Pattern: d.Names.Bind(values)}
 			byValues[values], groups = g, append(groups, g)
 		case d.ClusterSelector != nil && values.Cluster != "":
 			// As a fallback, a cluster of the same short name could supply data that it has nothing to do with.
-			skip(v1alpha1.ReasonNameClash, "cluster "+g.Steps[0].Cluster.Name+" has the same short name, and precedence")
+			skip(ref.Name, v1alpha1.ReasonNameClash,
+				"cluster "+g.Steps[0].Cluster.Name+" has the same short name, and precedence")
 			continue
 		}
 		g.Steps = append(g.Steps, Step{Group: g, Cluster: ref, Query: d.QueryOn(ref)})
+	}
+	for _, g := range groups {
+		g.id = g.newID()
 	}
 	return groups
 }
@@ -130,6 +134,7 @@ const (
 	stepBytes  = 1500
 	watchBytes = 30 << 10
 	// ownWatches is about how many named objects of a cluster get a watch each, before they share them.
+	// A tenant's always do.
 	ownWatches = 1000
 )
 
@@ -144,6 +149,8 @@ type costs struct {
 	namedSteps map[string]int // by cluster
 }
 
+func newCosts() costs { return costs{watches: sets.New[watchKey](), namedSteps: map[string]int{}} }
+
 func (c *costs) of(g *Group) int64 {
 	bytes := groupBytes + stepBytes*int64(len(g.Steps))
 	if !g.SelectsMany() {
@@ -153,7 +160,7 @@ func (c *costs) of(g *Group) int64 {
 		key := watchKey{g.Steps[i].Cluster.Name, g.Steps[i].Query}
 		if key.query.IsOneObject() {
 			c.namedSteps[key.cluster]++
-			if c.namedSteps[key.cluster] > ownWatches {
+			if c.namedSteps[key.cluster] > ownWatches || key.query.Tenant != "" {
 				key.query.Name = ""
 			}
 		}

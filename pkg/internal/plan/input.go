@@ -23,6 +23,18 @@ type Input struct {
 	// Clusters may have a name twice, if two units declare it.
 	Clusters      []Cluster
 	DiscoveryGaps []DiscoveryGap
+	// NamespaceLabels has those of the host's namespaces. It is nil if they are not known, or no grant needs them.
+	NamespaceLabels map[string]map[string]string
+	// PlatformVersion rises whenever a field above changes. It is never 0, unless the Input was made by hand.
+	PlatformVersion int
+
+	// Tenants are sorted by namespace. TenantsUnknown is set if the host has not said which there are.
+	Tenants        []*Tenant
+	TenantsUnknown bool
+}
+
+func (in *Input) samePlatform(other *Input) bool {
+	return in.PlatformVersion != 0 && in.PlatformVersion == other.PlatformVersion
 }
 
 // Unit is one file or ConfigMap.
@@ -57,6 +69,8 @@ type Cluster struct {
 	// Secret is the ClusterProfile, for a cluster that one declares.
 	Secret *v1alpha1.SecretReference
 	Access cluster.Access
+	// UID is what the cluster's agent must report, unless it is empty.
+	UID string
 	// RenewsToken is set if the Secret asks for that with v1alpha1.LabelRenew.
 	RenewsToken bool
 

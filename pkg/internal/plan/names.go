@@ -31,7 +31,7 @@ type claim struct {
 // resolveNames returns the claims that win, most senior first. A unit has already been checked against itself.
 func (p *Plan) resolveNames(previous *Plan) []*claim {
 	claims := p.claims(previous)
-	literal := map[string]*claim{}
+	literal := p.literalNames
 	var templated []*claim
 	for _, c := range claims {
 		switch owner := literal[c.ID()]; {

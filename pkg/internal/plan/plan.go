@@ -7,6 +7,8 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -25,13 +27,28 @@ type Plan struct {
 	*Input
 	// Clusters has one for each name, and stand-ins for those that are needed and not declared.
 	Clusters map[string]*Cluster
-	// Groups is by an ID that is the same only if the group's mirrors are defined in the same way.
-	// A group that the previous Plan had is the same pointer.
-	Groups map[string]*Group
-	// Added and Removed are the differences from the previous Plan's Groups.
+	*Platform
+	// Tenants is by namespace.
+	Tenants map[string]*TenantPlan
+	// Added and Removed are the differences from the previous Plan's groups. One that stays is the same pointer.
 	Added, Removed []*Group
 	// Steps has the steps of all groups, by cluster.
 	Steps map[string][]*Step
+	// Orphans has the digests of inherited definitions that may still be wanted. See Keeps.
+	Orphans sets.Set[string]
+	// Bytes estimates the memory that the groups, their watches and their named mirrors take.
+	Bytes int64
+	// IsShort is set if a tenant's definition is left out that may fit later, without a new Input.
+	IsShort bool
+
+	// provenance is that of the Orphans, as in an Inheritance.
+	provenance map[string]Provenance
+}
+
+// Platform is the part of a Plan for the entries of files and ConfigMaps. A change of a tenant leaves it as it is.
+type Platform struct {
+	// Groups is by an ID that is the same only if the group's mirrors are defined in the same way.
+	Groups map[string]*Group
 	// Definitions has those that own their names, by unit.
 	Definitions map[string][]*definition.Definition
 	// Unmatched are the definitions that match no cluster.
@@ -40,13 +57,15 @@ type Plan struct {
 	Skipped map[string][]v1alpha1.Problem
 	// Problems says, by unit, what it declares in vain.
 	Problems map[string][]string
-	// Orphans has the digests of inherited definitions that may be those of an Unknown unit. Their mirrors are kept.
-	Orphans sets.Set[string]
-	// Bytes estimates the memory that the groups, their watches and their named mirrors take.
-	Bytes int64
 
-	// inheritedUnits has the unit of each of the Orphans, as in an Inheritance.
-	inheritedUnits map[string]string
+	grants grants
+	// literalNames has the entries without variables, by ID.
+	literalNames map[string]*claim
+	// declared has the clusters by precedence, without stand-ins, and listed has those that the entries need.
+	declared []*Cluster
+	listed   map[string]*Cluster
+	steps    map[string][]*Step
+	bytes    int64
 }
 
 // Group is the mirrors of one definition that share one ordered list of clusters.
@@ -55,6 +74,8 @@ type Group struct {
 	// Pattern is Names, with the cluster variables bound.
 	Pattern naming.Pattern
 	Steps   []Step
+
+	id string
 }
 
 // Step is a group's reading of one cluster.
@@ -67,8 +88,8 @@ type Step struct {
 // Inheritance is what a new leader knows of the last one's plan, from its copy or from the roster.
 type Inheritance struct {
 	Clusters []InheritedCluster
-	// Definitions has the unit of each definition that has mirrors, by digest. It is "" where that is not known.
-	Definitions map[string]string
+	// Definitions has each definition that has mirrors, by digest.
+	Definitions map[string]Provenance
 }
 
 // InheritedCluster is a MirrorCluster, and the unit that declared it if that is known.
@@ -82,8 +103,8 @@ type InheritedCluster struct {
 // Inherit returns what stands in for the previous Plan on a new leader. Of two clusters with one name, the last counts.
 func Inherit(from Inheritance) *Plan {
 	p := &Plan{
-		Input: &Input{}, Clusters: map[string]*Cluster{},
-		Orphans: sets.KeySet(from.Definitions), inheritedUnits: from.Definitions,
+		Input: &Input{}, Platform: &Platform{}, Clusters: map[string]*Cluster{},
+		Orphans: sets.KeySet(from.Definitions), provenance: from.Definitions,
 	}
 	for _, known := range from.Clusters {
 		c := &Cluster{
@@ -102,27 +123,36 @@ func Inherit(from Inheritance) *Plan {
 	return p
 }
 
-// Build returns the Plan that follows previous. New groups are added only while Bytes stays within maxBytes.
-func Build(in *Input, previous *Plan, maxBytes int64) *Plan {
+// Build returns the Plan that follows previous. New groups are added only while Bytes stays within the limit.
+func Build(in *Input, previous *Plan, limits Limits) *Plan {
 	p := &Plan{
-		Input: in, Clusters: map[string]*Cluster{}, Groups: map[string]*Group{}, Steps: map[string][]*Step{},
-		Definitions: map[string][]*definition.Definition{}, Skipped: map[string][]v1alpha1.Problem{},
-		Problems: map[string][]string{}, Orphans: sets.New[string](),
+		Input: in, Platform: previous.Platform, Tenants: make(map[string]*TenantPlan, len(in.Tenants)),
+		Steps: map[string][]*Step{}, Orphans: sets.New[string](),
 	}
-	for digest := range previous.Orphans {
-		if in.mayBeUnknown(previous.inheritedUnits[digest]) {
-			p.Orphans.Insert(digest)
-			p.inheritedUnits = previous.inheritedUnits
+	if in.samePlatform(previous.Input) {
+		p.Clusters, p.Bytes = maps.Clone(p.listed), p.bytes
+		p.keepOrphans(previous, false)
+		for name, steps := range p.steps {
+			p.Steps[name] = slices.Clip(steps)
 		}
+	} else {
+		p.planPlatform(previous, limits.MaxBytes)
 	}
-	clusters := p.resolveClusters(previous)
-	p.expandAll(p.resolveNames(previous), clusters, previous, maxBytes)
-	for id, g := range previous.Groups {
-		if p.Groups[id] == nil {
-			p.Removed = append(p.Removed, g)
-		}
-	}
+	p.planTenants(previous, p.declared, limits)
+	p.keepOrphans(previous, true)
 	return p
+}
+
+func (p *Plan) planPlatform(previous *Plan, maxBytes int64) {
+	p.Clusters, p.Platform = map[string]*Cluster{}, &Platform{
+		Groups: map[string]*Group{}, Definitions: map[string][]*definition.Definition{}, grants: p.allGrants(),
+		Skipped: map[string][]v1alpha1.Problem{}, Problems: map[string][]string{}, literalNames: map[string]*claim{},
+	}
+	p.keepOrphans(previous, false)
+	p.declared = p.resolveClusters(previous)
+	p.expandAll(p.resolveNames(previous), p.declared, previous, maxBytes)
+	p.Removed = appendMissing(nil, previous.Groups, p.Groups)
+	p.listed, p.steps, p.bytes = maps.Clone(p.Clusters), maps.Clone(p.Steps), p.Bytes
 }
 
 func (p *Plan) addProblem(unit, format string, args ...any) {

@@ -63,18 +63,20 @@ func discovered(shortName, namespace, secret string, created int64) Cluster {
 
 func coldStart() *Plan { return Inherit(Inheritance{}) }
 
-func build(previous *Plan, in Input) *Plan { return Build(&in, previous, math.MaxInt64) }
+func build(previous *Plan, in Input) *Plan {
+	return Build(&in, previous, Limits{MaxBytes: math.MaxInt64})
+}
 
 // failover returns what a new leader makes of the objects that the plan gave.
 func failover(p *Plan) *Plan {
-	from := Inheritance{Definitions: map[string]string{}}
+	from := Inheritance{Definitions: map[string]Provenance{}}
 	for _, c := range p.Clusters {
 		if c.DeclaredBy != "" {
 			from.Clusters = append(from.Clusters, InheritedCluster{Name: c.Name, Labels: c.Labels, Spec: c.Spec()})
 		}
 	}
 	for _, g := range p.Groups {
-		from.Definitions[g.Digest] = ""
+		from.Definitions[g.Digest] = Provenance{}
 	}
 	return Inherit(from)
 }
@@ -170,14 +172,14 @@ func TestWhenMemoryIsShortOnlyTheLargestUnitsNewMirrorsWait(t *testing.T) {
 	}
 	const maxBytes = 4 << 20
 	in := &Input{Units: []Unit{unit("large", many...), unit("small", entry("small", "a", "c0"))}, Clusters: clusters}
-	p := Build(in, coldStart(), maxBytes)
+	p := Build(in, coldStart(), Limits{MaxBytes: maxBytes})
 	assert.Contains(t, sources(t, p), "small")
 	assert.Contains(t, p.Problems["large"][0], "--memory-budget")
 	assert.Less(t, p.Bytes, int64(maxBytes+2*watchBytes))
-	assert.Empty(t, Build(in, p, 0).Removed, "mirrors that exist are never dropped to make room")
+	assert.Empty(t, Build(in, p, Limits{}).Removed, "mirrors that exist are never dropped to make room")
 
 	in = &Input{Units: append(in.Units, unit("late", entry("late", "a", "c0"))), Clusters: clusters}
-	assert.Contains(t, sources(t, Build(in, p, maxBytes)), "late")
+	assert.Contains(t, sources(t, Build(in, p, Limits{MaxBytes: maxBytes})), "late")
 }
 
 func randomUnit(random *rand.Rand, name string) Unit {
@@ -244,7 +246,7 @@ func TestANameIsNotLostWhileItsUnitIsUnknownOrRenamed(t *testing.T) {
 func TestTheRosterTellsARemovedDefinitionFromOneOfAnUnknownUnit(t *testing.T) {
 	configured := v1alpha1.MirrorClusterSpec{DeclaredBy: v1alpha1.DeclaredByConfiguration}
 	p := build(Inherit(Inheritance{
-		Definitions: map[string]string{"kept": "typo", "removed": "good", "deleted": "gone"},
+		Definitions: map[string]Provenance{"kept": {Unit: "typo"}, "removed": {Unit: "good"}, "deleted": {Unit: "gone"}},
 		Clusters: []InheritedCluster{
 			{Name: "kept", Unit: "typo", Spec: configured}, {Name: "removed", Unit: "good", Spec: configured},
 		},

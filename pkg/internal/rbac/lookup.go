@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -24,7 +25,9 @@ import (
 // Lookup finds the resources that a configuration reads from one cluster.
 type Lookup struct {
 	Inspector remote.Inspector
-	Warn      func(format string, args ...any)
+	// Tenants returns the host's namespaces that match a selector. It is nil if the host cannot be asked.
+	Tenants func(labels.Selector) []string
+	Warn    func(format string, args ...any)
 }
 
 // kindLookup is what is known of a kind on the cluster.
@@ -35,11 +38,14 @@ type kindLookup struct {
 	notServed, misspelled error
 }
 
-// Needs returns what the entries read from a cluster, and an error for each kind that is misspelled.
+// Needs returns what the entries and grants read from a cluster, and an error for each kind that is misspelled.
 func (l Lookup) Needs(
 	ctx context.Context, configuration *config.Configuration, declared *config.Cluster,
 ) (Needs, error) {
 	needs := Needs{}
+	if declared.UID != "" {
+		needs.Add(source.Query{Name: metav1.NamespaceSystem}, schema.GroupResource{Resource: "namespaces"})
+	}
 	lookups := map[source.Kind]kindLookup{}
 	var errs []error
 	for i := range configuration.Mirrors {
@@ -59,6 +65,9 @@ func (l Lookup) Needs(
 		} else if l.canGrant(entry, query, lookup) {
 			needs.Add(query, lookup.resource.GroupResource())
 		}
+	}
+	for _, grant := range configuration.Grants {
+		l.addGrant(ctx, needs, definition.NewGrant(grant), declared)
 	}
 	return needs, errors.Join(errs...)
 }

@@ -28,6 +28,11 @@ type account struct {
 	allowance int64
 	// These are the subscription's parts of Budget.used and of Cluster.cachedBytes.
 	charged, cached int64
+	// quota is nil for the platform. share is the subscription's part of it, and selectors counts the admitted
+	// subscribers that make a mirror of each object.
+	quota     *quota
+	share     source.Quota
+	selectors int64
 }
 
 // bytesWithoutData is the memory that objects take just by being known and listed.
@@ -41,6 +46,10 @@ func (c *Cluster) recharge(sub *subscription) {
 	cached := max(sub.held.cached(), sub.listing.cached())
 	c.budget.used.Add(charged - sub.charged)
 	c.cachedBytes += cached - sub.cached
+	if sub.quota != nil {
+		c.tenantsBytes += cached - sub.cached
+		sub.rechargeQuota()
+	}
 	sub.charged, sub.cached = charged, cached
 	if sub.held.missing > 0 {
 		c.budget.short.Store(true)
@@ -73,26 +82,43 @@ func (c *Cluster) admit(sub *subscription, total usage, held, next *object) (*ob
 
 // admitSubscribers lets in those for whose mirrors there is room, and reports whether there were any.
 func (c *Cluster) admitSubscribers(sub *subscription) (admitted bool) {
-	sub.mirrorBytes = 0
+	sub.mirrorBytes, sub.selectors = 0, 0
+	count := func(who *subscriber) {
+		sub.mirrorBytes += who.MirrorBytes
+		sub.selectors += min(who.MirrorBytes, 1)
+	}
 	for _, who := range sub.subscribers {
 		if who.admitted {
-			sub.mirrorBytes += who.MirrorBytes
+			count(who)
 		}
 	}
 	c.recharge(sub)
 	for _, id := range slices.Sorted(maps.Keys(sub.subscribers)) {
 		who := sub.subscribers[id]
-		switch bytes := sub.held.objects * who.MirrorBytes; {
-		case who.admitted:
-		case c.budget.fitsListing(bytes, bytes):
-			who.admitted, admitted = true, true
-			sub.mirrorBytes += who.MirrorBytes
-			c.recharge(sub)
-		default:
-			c.budget.short.Store(true)
+		if who.admitted {
+			continue
 		}
+		if who.refusal = c.refusalOf(sub, who); who.refusal != (source.Fault{}) {
+			c.budget.short.Store(true)
+			continue
+		}
+		who.admitted, admitted = true, true
+		count(who)
+		c.recharge(sub)
 	}
 	return admitted
+}
+
+func (c *Cluster) refusalOf(sub *subscription, who *subscriber) source.Fault {
+	bytes := sub.held.objects * who.MirrorBytes
+	switch {
+	case !c.budget.fitsListing(bytes, bytes):
+		return c.faultOf(source.OverBudget)
+	case sub.quota != nil && bytes > 0:
+		return sub.checkQuota(source.Quota{Mirrors: (sub.selectors + 1) * (sub.held.objects - 1)})
+	default:
+		return source.Fault{}
+	}
 }
 
 // shed takes the views from objects until the subscription is within its allowance.
@@ -125,8 +151,15 @@ func (c *Cluster) shedStaged(sub *subscription) {
 	c.recharge(sub)
 }
 
-func (c *Cluster) checkCacheLimit(sub *subscription, next usage) error {
-	if growth := next.cached() - sub.cached; growth > 0 && c.cachedBytes+growth > c.options.MaxCacheBytes {
+// checkLimits fails if the subscription may not hold these objects. What tenants hold never counts against the platform.
+func (c *Cluster) checkLimits(sub *subscription, next usage) error {
+	cached := c.cachedBytes
+	if sub.quota == nil {
+		cached -= c.tenantsBytes
+	} else if fault := sub.checkQuota(sub.shareOf(next)); fault != (source.Fault{}) {
+		return fault
+	}
+	if growth := next.cached() - sub.cached; growth > 0 && cached+growth > c.options.MaxCacheBytes {
 		return limitExceeded("the objects that are read from it take more than %d bytes (--max-cluster-cache-bytes)",
 			c.options.MaxCacheBytes)
 	}

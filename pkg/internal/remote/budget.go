@@ -26,7 +26,7 @@ const (
 )
 
 // Budget bounds the memory that the objects of all its Clusters take, with their mirrors.
-// Its consumers are the subscriptions. When it is short, the largest of them lose their objects' data.
+// Its consumers are the subscriptions. When it is short, the tenants' and then the largest lose their objects' data.
 type Budget struct {
 	limit int64
 	// used includes reserved.
@@ -35,8 +35,9 @@ type Budget struct {
 	short        atomic.Bool
 	largeObjects chan struct{}
 
-	// mu guards clusters.
+	// mu guards clusters and quotas.
 	mu       sync.Mutex
+	quotas   map[string]*quota // by tenant
 	clusters sets.Set[*Cluster]
 }
 
@@ -95,6 +96,8 @@ type claim struct {
 	sub     *subscription
 	usage
 	withoutData, allowance int64
+	// tenantBytes is 0 for the platform, and otherwise more than the data that the tenant holds and misses.
+	tenantBytes int64
 }
 
 // rank orders claims by size. One that has all its data counts as smaller, so that two of a size do not take turns.
@@ -114,7 +117,7 @@ func (b *Budget) allot(claims []claim) {
 	}
 	room = max(room, 2*b.limit/smallFraction) // Even so, the smallest keep syncing.
 	slices.SortStableFunc(claims, func(a, b claim) int {
-		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(b.data, a.data))
+		return cmp.Or(cmp.Compare(a.tenantBytes, b.tenantBytes), cmp.Compare(a.rank(), b.rank()), cmp.Compare(b.data, a.data))
 	})
 	for i := range claims {
 		c := &claims[i]
@@ -136,9 +139,17 @@ func (b *Budget) balance() {
 	for _, c := range clusters {
 		c.locked(func() {
 			for _, sub := range c.subscriptions {
-				claims = append(claims, claim{c, sub, sub.held, sub.bytesWithoutData(sub.held.objects), 0})
+				claims = append(claims, claim{c, sub, sub.held, sub.bytesWithoutData(sub.held.objects), 0, 0})
 			}
 		})
+	}
+	tenants := map[string]int64{}
+	for _, c := range claims {
+		tenants[c.sub.query.Tenant] += 1 + c.data + c.missing
+	}
+	tenants[""] = 0
+	for i := range claims {
+		claims[i].tenantBytes = tenants[claims[i].sub.query.Tenant]
 	}
 	b.allot(claims)
 

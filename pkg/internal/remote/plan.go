@@ -23,18 +23,34 @@ type namedObjects struct {
 	shared *feed
 }
 
-// SetQueries starts and stops feeds so as to cover these queries. Those that stay keep their objects and State.
-// It returns the queries that were live and are being listed again, for a view that their objects do not have.
+// SetQueries is ChangeQueries, and also drops every query that is not given.
 func (c *Cluster) SetQueries(queries map[source.Query][]source.Subscriber) (relisted []source.Query) {
+	changes := map[source.Query][]source.Subscriber{}
+	c.locked(func() {
+		for query := range c.subscriptions {
+			changes[query] = nil
+		}
+	})
+	maps.Copy(changes, queries)
+	return c.ChangeQueries(changes)
+}
+
+// ChangeQueries starts and stops feeds so that these queries have these subscribers, or are dropped if they have none.
+// Those that stay keep their objects and State.
+// It returns the queries that were live and are being listed again, for a view that their objects do not have.
+func (c *Cluster) ChangeQueries(queries map[source.Query][]source.Subscriber) (relisted []source.Query) {
 	c.planning.Lock()
 	defer c.planning.Unlock()
 	touched := sets.New[source.Query]()
-	for query, sub := range c.subscriptions {
-		if queries[query] == nil {
+	for query, subscribers := range queries {
+		if sub := c.subscriptions[query]; sub != nil && subscribers == nil {
 			c.locked(func() { c.unsubscribe(sub, touched) })
 		}
 	}
 	for query, subscribers := range queries {
+		if subscribers == nil {
+			continue
+		}
 		c.locked(func() {
 			sub := c.subscribe(query)
 			if sub.hasSubscribers(subscribers) || !c.setSubscribers(sub, subscribers) {
@@ -78,7 +94,8 @@ func (c *Cluster) rebalanceAll(namespaces sets.Set[source.Query]) {
 // The rest of this file needs both of the Cluster's locks, except that handOver and startOwnFeed need only mu.
 
 func wholeNamespace(q source.Query) source.Query {
-	return source.Query{Kind: q.Kind, Namespace: q.Namespace}
+	q.Name = ""
+	return q
 }
 
 // subscribe returns the query's subscription. A new one has no feed yet.
@@ -87,7 +104,8 @@ func (c *Cluster) subscribe(query source.Query) *subscription {
 		return sub
 	}
 	sub := &subscription{
-		query: query, state: source.State{Fault: source.NoAnswerYet}, account: account{allowance: noAllowance},
+		query: query, state: source.State{Fault: source.NoAnswerYet},
+		account: account{allowance: noAllowance, quota: c.budget.quotaOf(query.Tenant)},
 	}
 	c.subscriptions[query] = sub
 	if query.IsOneObject() {

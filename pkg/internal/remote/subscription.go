@@ -33,8 +33,9 @@ type subscription struct {
 
 type subscriber struct {
 	source.Subscriber
-	// admitted is false while the budget has no room for the subscriber's mirrors.
+	// admitted is false while the budget has no room for the subscriber's mirrors, or its quota. refusal says which.
 	admitted bool
+	refusal  source.Fault
 }
 
 // notice is a call to the Listener that waits for the lock to be released.
@@ -57,7 +58,7 @@ func (c *Cluster) stateFor(sub *subscription, who *subscriber) source.State {
 	state := sub.state
 	switch {
 	case !who.admitted:
-		return source.State{Fault: c.faultOf(source.OverBudget)}
+		return source.State{Fault: who.refusal}
 	case slices.Contains(sub.listed, who.Viewer.ViewID()):
 		return state
 	case state.Live():
@@ -73,7 +74,7 @@ func (c *Cluster) setSubscribers(sub *subscription, wanted []source.Subscriber) 
 	previous := sub.subscribers
 	sub.subscribers = make(map[string]*subscriber, len(wanted))
 	for _, who := range wanted {
-		sub.subscribers[who.ID] = &subscriber{who, previous[who.ID] != nil && previous[who.ID].admitted}
+		sub.subscribers[who.ID] = &subscriber{Subscriber: who, admitted: previous[who.ID] != nil && previous[who.ID].admitted}
 	}
 	c.admitSubscribers(sub)
 	return c.updateViewers(sub)
@@ -148,7 +149,7 @@ func (c *Cluster) stage(sub *subscription, name types.NamespacedName, next *obje
 		extra = objectOverhead
 	}
 	listing := sub.listing.replace(sub.staged[name], next)
-	if err := c.checkCacheLimit(sub, listing); err != nil {
+	if err := c.checkLimits(sub, listing); err != nil {
 		return err
 	}
 	if sub.staged == nil {
@@ -198,7 +199,7 @@ func (c *Cluster) put(sub *subscription, name types.NamespacedName, next *object
 		if next, _, err = c.admit(sub, sub.held, held, next); err != nil {
 			return err
 		}
-		if err := c.checkCacheLimit(sub, sub.held.replace(held, next)); err != nil {
+		if err := c.checkLimits(sub, sub.held.replace(held, next)); err != nil {
 			return err
 		}
 		if sub.objects == nil {

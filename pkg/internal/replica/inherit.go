@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/plan"
 	"example.io/inputmirror/pkg/internal/roster"
 	"example.io/inputmirror/pkg/internal/store"
@@ -46,7 +47,7 @@ func (r *Replica) loadRoster(ctx context.Context, from *roster.Roster, isPartial
 
 // inheritedPlan describes the copy, and the roster too if that may know more. Only the roster knows the units.
 func (r *Replica) inheritedPlan(recorded plan.Inheritance, isPartial bool) *plan.Plan {
-	from := plan.Inheritance{Definitions: map[string]string{}}
+	from := plan.Inheritance{Definitions: map[string]plan.Provenance{}}
 	if isPartial {
 		from.Clusters = slices.Clone(recorded.Clusters)
 		maps.Copy(from.Definitions, recorded.Definitions)
@@ -62,7 +63,15 @@ func (r *Replica) inheritedPlan(recorded plan.Inheritance, isPartial bool) *plan
 	}
 	for object := range r.stores.Mirrors.Current().Objects(store.Selection{}, "") {
 		digest := object.Label(v1alpha1.LabelDefinition)
-		from.Definitions[digest] = recorded.Definitions[digest]
+		if _, found := from.Definitions[digest]; found {
+			continue
+		}
+		provenance := recorded.Definitions[digest]
+		if name := object.Label(v1alpha1.LabelDeclaredBy); name != "" {
+			namespace, _ := store.SplitKey(object.Key())
+			provenance.Unit = config.DefinitionUnit(namespace, name)
+		}
+		from.Definitions[digest] = provenance
 	}
 	return plan.Inherit(from)
 }

@@ -35,6 +35,8 @@ type position struct {
 	Oldest        uint64   `json:"oldest"`
 	Misconfigured string   `json:"misconfigured,omitempty"`
 	Incomplete    []string `json:"incomplete,omitempty"`
+	// WarnedNamespaces, unless it is empty, has the only ones that Misconfigured is about.
+	WarnedNamespaces []string `json:"warnedNamespaces,omitempty"`
 }
 
 func (r *Replica) servePosition(
@@ -44,8 +46,8 @@ func (r *Replica) servePosition(
 	if err != nil || info.Verb != "list" {
 		return apierrors.NewBadRequest("only a valid list has a position")
 	}
-	writer, err := r.Enter(in.Context())
-	if err != nil {
+	writer := r.servingWriter()
+	if writer == nil {
 		return errNotServing
 	}
 	objects := r.byResource[info.Resource]
@@ -53,6 +55,9 @@ func (r *Replica) servePosition(
 	answer := position{
 		Misconfigured: writer.Misconfigured(info.Resource, selection.Namespace(), selection.Name()),
 		Incomplete:    writer.Incomplete(info.Resource, selection.Namespace()),
+	}
+	if answer.Misconfigured != "" {
+		answer.WarnedNamespaces = writer.WarnedNamespaces()
 	}
 	answer.Version, answer.Oldest = objects.Version(), objects.Oldest()
 	w.Header().Set("Content-Type", "application/json")

@@ -18,6 +18,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	typedconfig "example.io/inputmirror/pkg/client/clientset/versioned/typed/config/v1alpha1"
 	"example.io/inputmirror/pkg/internal/controller"
 	"example.io/inputmirror/pkg/internal/plan"
 	"example.io/inputmirror/pkg/internal/remote"
@@ -49,6 +50,8 @@ type Options struct {
 	// OnProblem is told which declarations of a unit are left out, and why.
 	OnProblem func(unit plan.Unit, problems string)
 	Roster    roster.Options
+	// Definitions is for writing their status.
+	Definitions typedconfig.MirrorDefinitionsGetter
 }
 
 // Replica is the registry.Gate of one process.
@@ -141,11 +144,17 @@ func (r *Replica) Enter(ctx context.Context) (registry.Writer, error) {
 	if view, found := ctx.Value(copyViewKey{}).(*copyView); found {
 		return view, nil
 	}
-	current, _ := r.currentRole()
-	if current.writer == nil || !current.writer.holdsLease() {
-		return nil, errNotServing
+	if writer := r.servingWriter(); writer != nil {
+		return writer, nil
 	}
-	return current.writer, nil
+	return nil, errNotServing
+}
+
+func (r *Replica) servingWriter() *writer {
+	if current, _ := r.currentRole(); current.writer != nil && current.writer.holdsLease() {
+		return current.writer
+	}
+	return nil
 }
 
 var errNotServing = apierrors.NewTooManyRequests("no replica is serving the mirrors at the moment; try again", 1)

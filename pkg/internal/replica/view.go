@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -81,9 +82,10 @@ func positionOfGet(info *request.RequestInfo, objects *store.Store, l *leader) (
 		return position{}, nil
 	}
 	at, refusal := l.shared[info.Resource].get()
-	if at.Misconfigured != "" { // The Warning may be about other mirrors.
-		return position{}, nil
+	if at.Misconfigured != "" && (at.WarnedNamespaces == nil || slices.Contains(at.WarnedNamespaces, info.Namespace)) {
+		return position{}, nil // The Warning may be about other mirrors.
 	}
+	at.Misconfigured = ""
 	return at, refusal
 }
 

@@ -10,6 +10,7 @@ import (
 	"example.io/inputmirror/pkg/internal/roster"
 	"example.io/inputmirror/pkg/internal/source"
 	"example.io/inputmirror/pkg/internal/status"
+	"example.io/inputmirror/pkg/internal/verdict"
 )
 
 // writer is the registry.Writer of one term.
@@ -51,7 +52,8 @@ func (r *Replica) write(
 	recorded := r.loadRoster(ctx, report.roster, start.Partial)
 	start.Total -= time.Since(began)
 	mirrors := controller.New(r.stores.Mirrors, clusters, report, controller.Options{
-		DenialGrace: r.options.DenialGrace, MaxPlanBytes: r.options.MemoryBudget / 2, Start: start,
+		DenialGrace: r.options.DenialGrace, Start: start,
+		Limits: plan.Limits{MaxBytes: r.options.MemoryBudget / 2, Selected: clusters.Selected},
 	})
 	remember := func(contents *roster.Contents) {
 		if start.Partial { // A current copy knows better than the roster.
@@ -75,6 +77,7 @@ func (r *Replica) write(
 			health, _ := clusters.Status(cluster)
 			return health.Fault != source.Fault{}
 		}, remember)
+		go verdict.Write(ctx, report, r.options.Definitions)
 		report.Run(ctx)
 	case <-ctx.Done():
 	}

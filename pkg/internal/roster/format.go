@@ -54,6 +54,8 @@ type groupRecord struct {
 type declaration struct {
 	Unit   string            `json:"unit,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
+	// GrantedBy has the units whose grants a MirrorDefinition uses.
+	GrantedBy []string `json:"grantedBy,omitempty"`
 }
 
 func toJSON[T any](value T) []byte {

@@ -59,9 +59,9 @@ type Roster struct {
 	// mu guards the fields below, and those of each shard that say so.
 	mu sync.Mutex
 	// shards are sorted by from, and the first is from "". There are none until Load has succeeded.
-	shards []*shard
-	units  []plan.Unit
-	// declarations are by digest. recorded has those that were loaded, for definitions that the plan lacks.
+	shards  []*shard
+	planned *plan.Plan
+	// declarations are the platform's, by digest. recorded has those that were loaded, for definitions that the plan lacks.
 	declarations, recorded map[string]declaration
 	clusters               []clusterRecord
 }
@@ -110,7 +110,7 @@ func (r *Roster) Load(ctx context.Context) (*Contents, error) {
 	slices.SortStableFunc(shards, byFrom)
 
 	all, recorded := &Contents{Mirrors: map[string]mirror.Record{}}, map[string]declaration{}
-	all.Definitions = map[string]string{}
+	all.Definitions = map[string]plan.Provenance{}
 	for i, s := range shards {
 		s.changedSince = time.Now() // Comparing it with the store tells whether it really has.
 		if decoded := contents[s]; decoded != nil {
@@ -154,7 +154,8 @@ func (c *Contents) add(decoded *content, end string, recorded map[string]declara
 			var source types.NamespacedName
 			source.Namespace, source.Name = store.SplitKey(keys[1])
 			c.Mirrors[keys[0]] = mirror.Record{Template: template, Source: source}
-			c.Definitions[group.Definition], recorded[group.Definition] = group.Unit, group.declaration
+			c.Definitions[group.Definition] = plan.Provenance{Unit: group.Unit, GrantedBy: group.GrantedBy}
+			recorded[group.Definition] = group.declaration
 		}
 	}
 }
@@ -182,10 +183,19 @@ func (r *Roster) newMetadata(taken []*shard) metav1.ObjectMeta {
 
 // Planned notes which unit declares each definition and cluster.
 func (r *Roster) Planned(p *plan.Plan) {
+	r.mu.Lock()
+	isSamePlatform := r.planned != nil && r.planned.Platform == p.Platform
+	if isSamePlatform {
+		r.planned = p // The controller reports each mirror that a tenant's change touches.
+	}
+	r.mu.Unlock()
+	if isSamePlatform {
+		return
+	}
 	declarations := map[string]declaration{}
 	for unit, definitions := range p.Definitions {
 		for _, d := range definitions {
-			declarations[d.Digest] = declaration{unit, d.Labels}
+			declarations[d.Digest] = declaration{Unit: unit, Labels: d.Labels}
 		}
 	}
 	var clusters []clusterRecord
@@ -197,8 +207,9 @@ func (r *Roster) Planned(p *plan.Plan) {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	unitsChanged, clustersChanged := !slices.Equal(r.units, p.Units), !reflect.DeepEqual(r.clusters, clusters)
-	r.units, r.declarations, r.clusters = p.Units, declarations, clusters
+	unitsChanged := r.planned == nil || !slices.Equal(r.planned.Units, p.Units)
+	clustersChanged := !reflect.DeepEqual(r.clusters, clusters)
+	r.planned, r.declarations, r.clusters = p, declarations, clusters
 	for _, s := range r.shards {
 		if unitsChanged || clustersChanged && (s.from == "" || strings.HasPrefix(s.from, clusterPrefix)) {
 			r.markChanged(s)

@@ -109,7 +109,7 @@ func TestVersion1OpensWhole(t *testing.T) {
 	for key, source := range map[string]string{"team-a/allow-list": "addresses", "team-a/east-web": "web"} {
 		record := contents.Mirrors[key]
 		m := record.Object(types.NamespacedName{}, time.Now())
-		assert.Equal(t, unit, contents.Definitions[record.Digest])
+		assert.Equal(t, unit, contents.Definitions[record.Digest].Unit)
 		assert.Equal(t, v1alpha1.SourceResource{APIVersion: "v1", Kind: "ConfigMap", Namespace: "apps", Name: source},
 			m.Spec.SourceResource)
 		assert.Equal(t, []v1alpha1.ClusterReference{{Name: "east"}}, m.Spec.Clusters)

@@ -14,7 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/plan"
 	"example.io/inputmirror/pkg/internal/store"
 )
 
@@ -94,7 +96,7 @@ func (r *Roster) update(ctx context.Context, s *shard) (time.Duration, error) {
 	r.mu.Lock()
 	since, clusters := s.changedSince, s.changedClusters
 	s.changedSince, s.changedClusters = time.Time{}, nil
-	b := &builder{declarations: r.declarations, recorded: r.recorded, groups: map[string]*groupRecord{}}
+	b := &builder{declarations: r.declarations, recorded: r.recorded, planned: r.planned, groups: map[string]*groupRecord{}}
 	end, all := endOf(r.shards, slices.Index(r.shards, s)), r.clusters
 	r.mu.Unlock()
 
@@ -176,6 +178,7 @@ func recordsIn(from, end string, clusters []clusterRecord, mirrors *store.Store)
 // builder makes the content of one shard.
 type builder struct {
 	declarations, recorded map[string]declaration
+	planned                *plan.Plan
 	groups                 map[string]*groupRecord
 }
 
@@ -230,11 +233,28 @@ func (b *builder) add(r record, into *content) int {
 
 // newGroup takes the labels from the configuration, since the mirror's own include those copied from its source.
 func (b *builder) newGroup(digest string, first *store.Object) *groupRecord {
+	sample := store.Decode[v1alpha1.InputMirror](first)
 	declared, found := b.declarations[digest]
 	if !found {
 		declared = b.recorded[digest]
 	}
-	group := &groupRecord{Definition: digest, declaration: declared, Spec: store.Decode[v1alpha1.InputMirror](first).Spec}
+	if name := sample.Labels[v1alpha1.LabelDeclaredBy]; name != "" {
+		declared = b.tenantDeclaration(sample.Namespace, name, digest, declared)
+	}
+	group := &groupRecord{Definition: digest, declaration: declared, Spec: sample.Spec}
 	group.Spec.SourceResource.Namespace, group.Spec.SourceResource.Name = "", ""
 	return group
+}
+
+// tenantDeclaration keeps what is recorded of a definition whose mirrors are only kept, since a grant is missing.
+func (b *builder) tenantDeclaration(namespace, name, digest string, recorded declaration) declaration {
+	outcome := b.planned.OutcomeOf(namespace, name)
+	switch {
+	case outcome != nil && outcome.InUse != nil && outcome.InUse.Digest == digest && !b.planned.Orphans.Has(digest):
+		return declaration{outcome.Unit, outcome.InUse.Labels, outcome.GrantedBy}
+	case recorded.Unit != "":
+		return recorded
+	default:
+		return declaration{Unit: config.DefinitionUnit(namespace, name), Labels: map[string]string{v1alpha1.LabelDeclaredBy: name}}
+	}
 }

@@ -44,6 +44,8 @@ type Query struct {
 	Name          string
 	LabelSelector string
 	NameSuffix    string
+	// Tenant is the namespace whose definitions ask. It shares no watch with others, so it cannot disturb them.
+	Tenant string
 }
 
 // Covers reports whether an object with this name belongs to the Query, as far as a name can tell.
@@ -56,6 +58,9 @@ func (q Query) Covers(object types.NamespacedName) bool {
 
 // IsOneObject reports whether the Query has at most one object.
 func (q Query) IsOneObject() bool { return q.Name != "" && q.Namespace != AllNamespaces }
+
+// Quota bounds what one tenant holds.
+type Quota struct{ Mirrors, Bytes int64 }
 
 // Subscriber is one user of a Query.
 type Subscriber struct {

@@ -21,6 +21,12 @@ func (f Fault) Error() string { return f.Cause }
 // NoAnswerYet is the state of a cluster that has not been tried to the end.
 var NoAnswerYet = Fault{v1alpha1.ReasonPending, "no answer yet"}
 
+// The faults of a tenant that is over its Quota.
+var (
+	TooManyMirrors = Fault{v1alpha1.ReasonLimitExceeded, "the namespace would have more mirrors than it may (maxMirrors)"}
+	TooManyBytes   = Fault{v1alpha1.ReasonLimitExceeded, "the namespace would have more data than it may (maxBytes)"}
+)
+
 // State is how far the objects of a Query can be trusted.
 type State struct {
 	// Fault is zero while a healthy watch covers the Query.

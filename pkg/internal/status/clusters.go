@@ -113,11 +113,16 @@ func (s *Status) problemsOn(current *plan.Plan, cluster string) []v1alpha1.Probl
 	add := func(g *plan.Group, reason, message string) {
 		problems = append(problems, v1alpha1.Problem{Entry: g.ID(), Reason: reason, Message: message})
 	}
-	for _, key := range s.problemVerdicts(cluster) {
-		add(key.group, key.Reason, key.Message)
-	}
-	// A watch can fail without any mirror showing it: a selector's may have none, and a lookup may pass it by.
 	for _, step := range current.Steps[cluster] {
+		if step.Query.Tenant != "" {
+			continue
+		}
+		for _, verdict := range s.problemVerdicts(step.Group) {
+			if verdict.Cluster == cluster {
+				add(step.Group, verdict.Reason, verdict.Message)
+			}
+		}
+		// A watch can fail without any mirror showing it: a selector's may have none, and a lookup may pass it by.
 		if state := s.fleet.State(step); !state.Live() {
 			add(step.Group, state.Fault.Reason, mirror.Message(cluster, state.Fault.Cause))
 		}
@@ -131,13 +136,13 @@ func (s *Status) problemsOn(current *plan.Plan, cluster string) []v1alpha1.Probl
 	})
 }
 
-func (s *Status) problemVerdicts(cluster string) (keys []countKey) {
+func (s *Status) problemVerdicts(g *plan.Group) (verdicts []mirror.Verdict) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	for key := range s.counts[cluster] {
-		if key.isProblem() {
-			keys = append(keys, key)
+	for verdict := range s.counts[g] {
+		if isProblem(g, verdict) {
+			verdicts = append(verdicts, verdict)
 		}
 	}
-	return keys
+	return verdicts
 }

@@ -5,6 +5,7 @@
 package status
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -38,37 +39,38 @@ type Status struct {
 	mu       sync.RWMutex
 	plan     *plan.Plan
 	rejected []rejectedUnit
-	// counts has the number of mirrors with each verdict, by the cluster that decided it.
-	counts map[string]map[countKey]int
+	// rejectedTenants is by namespace.
+	rejectedTenants map[string][]rejectedUnit
+	// counts has the number of each group's mirrors with each verdict.
+	counts map[*plan.Group]map[mirror.Verdict]int
 	// unanswered has the steps that may have mirrors which the store lacks.
 	unanswered sets.Set[*plan.Step]
 	// withheld says why each dataOnly mirror is not served, by key.
 	withheld map[string]string
 	orphans  scope
 	// outdated has the MirrorClusters to publish.
-	outdated sets.Set[string]
-}
-
-type countKey struct {
-	group *plan.Group
-	mirror.Verdict
+	outdated, outdatedTenants sets.Set[string]
 }
 
 // New returns a Status that reads mirrors and writes clusters.
 func New(mirrors, clusters *store.Store, fleet Fleet, onProblem func(unit plan.Unit, problems string)) *Status {
 	return &Status{
 		mirrors: mirrors, clusters: clusters, fleet: fleet, onProblem: onProblem, wake: make(chan struct{}, 1),
-		plan: &plan.Plan{Input: &plan.Input{}}, counts: map[string]map[countKey]int{}, unanswered: sets.New[*plan.Step](),
+		plan: plan.Inherit(plan.Inheritance{}), counts: map[*plan.Group]map[mirror.Verdict]int{},
+		unanswered: sets.New[*plan.Step](), outdatedTenants: sets.New[string](), rejectedTenants: map[string][]rejectedUnit{},
 		withheld: map[string]string{}, orphans: newScope(), outdated: sets.New[string](),
 	}
 }
 
 // Planned is called before any mirror is changed for the plan.
 func (s *Status) Planned(next *plan.Plan) {
-	rejected := rejectedUnits(next)
+	previous, rejected := s.plan, s.rejected // Only this method writes them.
+	if next.Platform != previous.Platform {
+		rejected = rejectedUnits(next)
+	}
 	s.mu.Lock()
-	previous := s.plan
 	s.plan, s.rejected = next, rejected
+	s.noteTenants(previous, next)
 	for _, g := range next.Removed {
 		for i := range g.Steps {
 			s.unanswered.Delete(&g.Steps[i])
@@ -79,11 +81,30 @@ func (s *Status) Planned(next *plan.Plan) {
 			s.unanswered.Insert(&g.Steps[i])
 		}
 	}
+	if next.Platform == previous.Platform {
+		s.mu.Unlock()
+		return
+	}
 	for name := range sets.KeySet(previous.Clusters).Union(sets.KeySet(next.Clusters)) {
 		s.markOutdated(name)
 	}
 	s.mu.Unlock()
 	s.logNews(previous, next)
+}
+
+func (s *Status) noteTenants(previous, next *plan.Plan) {
+	maps.DeleteFunc(s.rejectedTenants, func(namespace string, _ []rejectedUnit) bool {
+		return next.Tenants[namespace] != previous.Tenants[namespace]
+	})
+	for namespace, tenant := range next.Tenants {
+		if tenant == previous.Tenants[namespace] {
+			continue
+		}
+		s.outdatedTenants.Insert(namespace)
+		if rejected := rejectedDefinitions(tenant); rejected != nil {
+			s.rejectedTenants[namespace] = rejected
+		}
+	}
 }
 
 func (s *Status) logNews(previous, next *plan.Plan) {
@@ -100,7 +121,7 @@ func (s *Status) logNews(previous, next *plan.Plan) {
 	}
 }
 
-// ClusterChanged says that the cluster's health, or the state of one of its steps, has.
+// ClusterChanged says that the cluster's health has.
 func (s *Status) ClusterChanged(cluster string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -126,25 +147,25 @@ func (s *Status) Answered(step *plan.Step) {
 func (s *Status) Counted(group *plan.Group, verdict mirror.Verdict, change int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.counts[verdict.Cluster] == nil {
-		s.counts[verdict.Cluster] = map[countKey]int{}
+	if s.counts[group] == nil {
+		s.counts[group] = map[mirror.Verdict]int{}
 	}
-	counts, key := s.counts[verdict.Cluster], countKey{group, verdict}
-	before := counts[key]
-	counts[key] += change
-	if counts[key] == 0 {
-		delete(counts, key)
+	counts := s.counts[group]
+	before := counts[verdict]
+	counts[verdict] += change
+	if counts[verdict] == 0 {
+		delete(counts, verdict)
 	}
 	if len(counts) == 0 {
-		delete(s.counts, verdict.Cluster)
+		delete(s.counts, group)
 	}
-	if (before == 0 || before+change == 0) && key.isProblem() {
-		s.markOutdated(verdict.Cluster)
+	if (before == 0 || before+change == 0) && isProblem(group, verdict) {
+		s.markChanged(group, verdict.Cluster)
 	}
 }
 
-func (k countKey) isProblem() bool {
-	return k.Reason != v1alpha1.ReasonSynced && (!k.Absent || !k.group.Optional)
+func isProblem(g *plan.Group, verdict mirror.Verdict) bool {
+	return verdict.Reason != v1alpha1.ReasonSynced && (!verdict.Absent || !g.Optional)
 }
 
 // Withheld says why a dataOnly mirror has no data though its source may exist. An empty cause takes that back.
@@ -171,8 +192,10 @@ func (s *Status) Orphaned(key string, isOrphan bool) {
 
 // Stats is what metrics are made from.
 type Stats struct {
-	MirrorsByReason  map[string]int
-	UnmatchedEntries int
+	MirrorsByReason map[string]int
+	// DefinitionsByReason is as planned. It does not have the quotas and clashes that only sources reveal.
+	DefinitionsByReason map[string]int
+	UnmatchedEntries    int
 	// UnitsWithProblems declare something in vain.
 	UnitsWithProblems sets.Set[string]
 	Clusters          map[string]ClusterStats
@@ -191,8 +214,8 @@ func (s *Status) Stats() Stats {
 	current := s.plan
 	byReason := map[string]int{v1alpha1.ReasonDefinitionInvalid: s.orphans.keys.Len()}
 	for _, counts := range s.counts {
-		for key, count := range counts {
-			byReason[key.Reason] += count
+		for verdict, count := range counts {
+			byReason[verdict.Reason] += count
 		}
 	}
 	s.mu.RUnlock()
@@ -200,6 +223,12 @@ func (s *Status) Stats() Stats {
 	stats := Stats{
 		MirrorsByReason: byReason, UnmatchedEntries: len(current.Unmatched), UsedBytes: s.fleet.UsedBytes(),
 		UnitsWithProblems: sets.KeySet(current.Problems), Clusters: map[string]ClusterStats{},
+	}
+	stats.DefinitionsByReason = map[string]int{}
+	for _, tenant := range current.Tenants {
+		for i := range tenant.Outcomes {
+			stats.DefinitionsByReason[tenant.Outcomes[i].Reason]++
+		}
 	}
 	for name := range current.Clusters {
 		health, usage := s.fleet.Status(name)

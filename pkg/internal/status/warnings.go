@@ -9,6 +9,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/naming"
 	"example.io/inputmirror/pkg/internal/plan"
 	"example.io/inputmirror/pkg/internal/source"
@@ -61,22 +62,50 @@ type rejectedUnit struct {
 	mirrors scope
 }
 
+func newRejectedUnit(name string, definitions ...*definition.Definition) rejectedUnit {
+	mirrors := newScope()
+	for _, d := range definitions {
+		if d.Names.Templated() {
+			mirrors.patterns = append(mirrors.patterns, d.Names)
+		} else {
+			mirrors.add(store.Key(d.Namespace, d.Name))
+		}
+	}
+	return rejectedUnit{name, mirrors}
+}
+
 func rejectedUnits(p *plan.Plan) (rejected []rejectedUnit) {
 	for _, unit := range p.Units {
-		if !unit.Rejected {
-			continue
+		if unit.Rejected {
+			rejected = append(rejected, newRejectedUnit(unit.Name, p.Definitions[unit.Name]...))
 		}
-		mirrors := newScope()
-		for _, d := range p.Definitions[unit.Name] {
-			if d.Names.Templated() {
-				mirrors.patterns = append(mirrors.patterns, d.Names)
-			} else {
-				mirrors.add(store.Key(d.Namespace, d.Name))
-			}
-		}
-		rejected = append(rejected, rejectedUnit{unit.Name, mirrors})
 	}
 	return rejected
+}
+
+func rejectedDefinitions(tenant *plan.TenantPlan) (rejected []rejectedUnit) {
+	for _, outcome := range tenant.Outcomes {
+		if len(outcome.Groups) > 0 && (outcome.Invalid != "" || outcome.InUse != outcome.Accepted) {
+			rejected = append(rejected, newRejectedUnit(outcome.Unit, outcome.InUse))
+		}
+	}
+	return rejected
+}
+
+// WarnedNamespaces returns the only namespaces in which a get has a Warning, or nil if that may be any.
+func (s *Status) WarnedNamespaces() []string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	warned := sets.KeySet(s.rejectedTenants)
+	for namespace, orphans := range s.orphans.namespaces {
+		if orphans > 0 {
+			warned.Insert(namespace)
+		}
+	}
+	if s.plan.Unconfigured != "" || len(s.rejected) > 0 {
+		return nil
+	}
+	return warned.UnsortedList()
 }
 
 // Misconfigured returns the one Warning about the configuration that a read gets, or "". It never has the cause,
@@ -87,12 +116,19 @@ func (s *Status) Misconfigured(resource, namespace, name string) string {
 	if s.plan.Unconfigured != "" || resource != v1alpha1.ResourceInputMirrors {
 		return s.plan.Unconfigured
 	}
-	var units []string
-	for i := range s.rejected {
-		if s.rejected[i].mirrors.overlaps(namespace, name) {
-			units = append(units, s.rejected[i].name)
+	candidates := slices.Concat(s.rejected, s.rejectedTenants[namespace])
+	if namespace == "" {
+		for _, rejected := range s.rejectedTenants {
+			candidates = append(candidates, rejected...)
 		}
 	}
+	var units []string
+	for i := range candidates {
+		if candidates[i].mirrors.overlaps(namespace, name) {
+			units = append(units, candidates[i].name)
+		}
+	}
+	slices.Sort(units)
 	switch {
 	case len(units) > 0:
 		return "the latest version of " + some(units, maxUnitsShown) + " was rejected, so the last good one applies"
@@ -161,6 +197,9 @@ func (s *Status) Incomplete(resource, namespace string) (warnings []string) {
 func (s *Status) causesOfGaps(namespace, name string) (causes []string) {
 	clusters := sets.New[string]()
 	for step := range s.unanswered {
+		if step.Query.Tenant != "" && step.Query.Tenant != namespace {
+			continue // A tenant's mistake puts no Warning on everyone's lists.
+		}
 		if !clusters.Has(step.Cluster.Name) && step.Group.Pattern.CouldRender(namespace, name) && !s.isComplete(step.Group) {
 			clusters.Insert(step.Cluster.Name)
 		}

@@ -18,6 +18,8 @@ const (
 	LabelCluster = GroupName + "/cluster"
 	// LabelSynced is "true" while the Synced condition is True, and "false" otherwise.
 	LabelSynced = GroupName + "/synced"
+	// LabelDeclaredBy names the MirrorDefinition that produced the mirror, if one did.
+	LabelDeclaredBy = GroupName + "/declared-by"
 	// LabelDepth is set if the source is itself an InputMirror. It counts the mirrors between this one and the original.
 	LabelDepth = GroupName + "/depth"
 )

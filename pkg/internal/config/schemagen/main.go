@@ -5,6 +5,7 @@ package main
 import (
 	"encoding/json"
 	"log"
+	"maps"
 	"os"
 	"reflect"
 	"strings"
@@ -28,11 +29,18 @@ func main() {
 	for name, comment := range reflector.CommentMap {
 		reflector.CommentMap[name], _, _ = strings.Cut(comment, "\n+") // markers for other generators
 	}
+	const entry = "example.io/inputmirror/pkg/apis/config/v1alpha1.Entry"
+	for name, comment := range maps.Clone(reflector.CommentMap) {
+		if field, found := strings.CutPrefix(name, entry); found {
+			reflector.CommentMap["example.io/inputmirror/pkg/internal/config.Mirror"+field] = comment
+		}
+	}
 
 	schema := reflector.Reflect(config.Configuration{})
 	schema.Title = config.Kind
 	schema.Properties.Value("apiVersion").Const = config.APIVersion
 	schema.Properties.Value("kind").Const = config.Kind
+	schema.Definitions["Mirror"].Required = []string{"name", "namespace", "sourceResource"}
 	object := schema.Definitions["ClusterRef"]
 	name := object.Properties.Value("name")
 	schema.Definitions["ClusterRef"] = &jsonschema.Schema{

@@ -4,6 +4,8 @@ package fake
 
 import (
 	clientset "example.io/inputmirror/pkg/client/clientset/versioned"
+	configv1alpha1 "example.io/inputmirror/pkg/client/clientset/versioned/typed/config/v1alpha1"
+	fakeconfigv1alpha1 "example.io/inputmirror/pkg/client/clientset/versioned/typed/config/v1alpha1/fake"
 	mirrorv1alpha1 "example.io/inputmirror/pkg/client/clientset/versioned/typed/mirror/v1alpha1"
 	fakemirrorv1alpha1 "example.io/inputmirror/pkg/client/clientset/versioned/typed/mirror/v1alpha1/fake"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -78,6 +80,11 @@ var (
 	_ clientset.Interface = &Clientset{}
 	_ testing.FakeClient  = &Clientset{}
 )
+
+// ConfigV1alpha1 retrieves the ConfigV1alpha1Client
+func (c *Clientset) ConfigV1alpha1() configv1alpha1.ConfigV1alpha1Interface {
+	return &fakeconfigv1alpha1.FakeConfigV1alpha1{Fake: &c.Fake}
+}
 
 // MirrorV1alpha1 retrieves the MirrorV1alpha1Client
 func (c *Clientset) MirrorV1alpha1() mirrorv1alpha1.MirrorV1alpha1Interface {

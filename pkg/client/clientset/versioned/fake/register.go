@@ -3,6 +3,7 @@
 package fake
 
 import (
+	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
 	mirrorv1alpha1 "example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtime "k8s.io/apimachinery/pkg/runtime"
@@ -15,6 +16,7 @@ var scheme = runtime.NewScheme()
 var codecs = serializer.NewCodecFactory(scheme)
 
 var localSchemeBuilder = runtime.SchemeBuilder{
+	configv1alpha1.AddToScheme,
 	mirrorv1alpha1.AddToScheme,
 }
 

@@ -3,6 +3,7 @@
 package scheme
 
 import (
+	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
 	mirrorv1alpha1 "example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtime "k8s.io/apimachinery/pkg/runtime"
@@ -15,6 +16,7 @@ var Scheme = runtime.NewScheme()
 var Codecs = serializer.NewCodecFactory(Scheme)
 var ParameterCodec = runtime.NewParameterCodec(Scheme)
 var localSchemeBuilder = runtime.SchemeBuilder{
+	configv1alpha1.AddToScheme,
 	mirrorv1alpha1.AddToScheme,
 }
 

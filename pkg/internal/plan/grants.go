@@ -1,0 +1,93 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/definition"
+	"example.io/inputmirror/pkg/internal/source"
+)
+
+// grant is a definition.Grant, and the unit that declares it.
+type grant struct {
+	*definition.Grant
+	unit string
+}
+
+// grants are those of one namespace.
+type grants []grant
+
+func (in *Input) allGrants() (all grants) {
+	for _, unit := range in.Units {
+		for i := 0; unit.Accepted != nil && i < len(unit.Accepted.Grants); i++ {
+			all = append(all, grant{unit.Accepted.Grants[i], unit.Name})
+		}
+	}
+	return all
+}
+
+func (p *Plan) grantsOf(namespace string) grants {
+	return slices.DeleteFunc(slices.Clone(p.grants), func(g grant) bool {
+		return !g.IsFor(namespace, p.NamespaceLabels[namespace])
+	})
+}
+
+// quota has the highest of each limit.
+func (all grants) quota() (quota source.Quota) {
+	for _, g := range all {
+		quota = source.Quota{Mirrors: max(quota.Mirrors, g.Quota.Mirrors), Bytes: max(quota.Bytes, g.Quota.Bytes)}
+	}
+	return quota
+}
+
+// allowing returns the grant that covers both the cluster and the query, or nil. Two that cover one each do not count.
+func (p *Plan) allowing(all grants, cluster string, query source.Query) *grant {
+	var clusterLabels map[string]string
+	if c := p.Clusters[cluster]; c != nil && c.DeclaredBy != "" {
+		clusterLabels = definition.Known(c.Labels)
+	}
+	for i := range all {
+		if all[i].CoversCluster(cluster, clusterLabels) && all[i].CoversQuery(query) {
+			return &all[i]
+		}
+	}
+	return nil
+}
+
+// grantedClusters returns the clusters that a tenant's definition reads, and the units whose grants let it.
+// The refusal is the same for a cluster that does not exist as for one that is not granted.
+func (p *Plan) grantedClusters(
+	d *definition.Definition, all grants, clusters []*Cluster,
+) (refs []config.ClusterRef, units []string, refusal string) {
+	if len(all) == 0 {
+		return nil, nil, "namespace " + d.Namespace + " has no grant; ask whoever runs the mirror server for one"
+	}
+	if query := d.QueryOn(config.ClusterRef{}); d.ClusterSelector != nil &&
+		!slices.ContainsFunc(all, func(g grant) bool { return g.CoversQuery(query) }) {
+		return nil, nil, notGranted(query)
+	}
+	for _, ref := range clustersOf(d, clusters) {
+		query := d.QueryOn(ref)
+		switch g := p.allowing(all, ref.Name, query); {
+		case g != nil && !slices.Contains(units, g.unit):
+			refs, units = append(refs, ref), append(units, g.unit)
+		case g != nil:
+			refs = append(refs, ref)
+		case d.ClusterSelector == nil:
+			return nil, nil, notGranted(query) + " on cluster " + ref.Name
+		}
+	}
+	return refs, units, ""
+}
+
+func notGranted(query source.Query) string {
+	scope := "in namespace " + query.Namespace
+	switch query.Namespace {
+	case "":
+		scope = "at cluster scope"
+	case source.AllNamespaces:
+		scope = "in all namespaces"
+	}
+	return fmt.Sprintf("no grant of namespace %s covers %s %s", query.Tenant, query.Kind.GroupKind, scope)
+}
