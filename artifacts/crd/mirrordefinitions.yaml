@@ -151,6 +151,12 @@ spec:
                 items:
                   type: string
                 type: array
+              copyClusterLabels:
+                description: Keys of the cluster's labels to show on the InputMirror
+                  itself.
+                items:
+                  type: string
+                type: array
               copyLabels:
                 description: Keys of the source's labels to show on the InputMirror
                   itself.
@@ -168,11 +174,32 @@ spec:
                 - IfNotFound
                 - IfUnavailable
                 type: string
+              fields:
+                additionalProperties:
+                  type: string
+                description: CEL expressions by name, whose results are status.fields.
+                  They see object and cluster, or with merge items.
+                type: object
+              healthCheck:
+                description: Adds the condition Healthy. {} applies the rules of kstatus.
+                properties:
+                  expression:
+                    description: A CEL test of object and cluster, in place of the
+                      rules of kstatus.
+                    type: string
+                type: object
               labels:
                 additionalProperties:
                   type: string
                 description: Labels for the InputMirror.
                 type: object
+              merge:
+                description: Keeps all sources that render to one name, as a list
+                  of items. AllClusters has no data until each has answered.
+                enum:
+                - AllClusters
+                - AvailableClusters
+                type: string
               name:
                 description: |-
                   The name of the InputMirror. It may use $(cluster), $(clusterNamespace), $(namespace) and $(name).
@@ -223,6 +250,10 @@ spec:
                   apiVersion:
                     description: The group and version to read, such as "v1" or "apps/v1".
                     pattern: ^(v1|[a-z0-9.-]+/[a-z][a-z0-9-]*)$
+                    type: string
+                  filter:
+                    description: A CEL test of object and cluster. A source that fails
+                      it counts as absent.
                     type: string
                   kind:
                     description: The kind, such as "ConfigMap".

@@ -67,7 +67,7 @@ func (s *subject) addedDelays(ctx context.Context, set sources, edits int) []flo
 		}
 	}
 	namespace := set.namespace(0)
-	direct := arrivals(newClient(s.remote.Admin), "/api/v1/namespaces/"+namespace+"/configmaps")
+	direct := arrivals(newClient(s.remote.Admin), set.kind.path(namespace))
 	mirrored := arrivals(s.user, mirrorsIn(namespace))
 	delays, first := make([]float64, 1+edits), s.reserveEdits(1+edits)
 	for i := range delays {

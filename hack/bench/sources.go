@@ -14,24 +14,27 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// sources is a set of ConfigMaps on the remote, each with random content that depends on its number.
+// sources is a set of objects on the remote, each with content that depends on its number.
 type sources struct {
 	name                string
 	objects, namespaces int
-	bytes               int
+	// bytes is the size of a ConfigMap.
+	bytes int
+	kind  kind
 }
 
 var (
-	standard = sources{"standard", 10000, 1, 2 << 10}
+	standard = sources{"standard", 10000, 1, 2 << 10, configMaps}
 	// The copies differ from standard only in their name, which is as long.
-	secondCopy = sources{"replica2", 10000, 1, 2 << 10}
-	thirdCopy  = sources{"replica3", 10000, 1, 2 << 10}
-	fourthCopy = sources{"replica4", 10000, 1, 2 << 10}
+	secondCopy = sources{"replica2", 10000, 1, 2 << 10, configMaps}
+	thirdCopy  = sources{"replica3", 10000, 1, 2 << 10, configMaps}
+	fourthCopy = sources{"replica4", 10000, 1, 2 << 10, configMaps}
 
-	spread = sources{"spread", 10000, 1000, 2 << 10}
-	bulk   = sources{"bulk", 80000, 8, 2 << 10}
-	tiny   = sources{"tiny", 10000, 1, 200}
-	huge   = sources{"huge", 100, 1, 1<<20 - 100}
+	spread = sources{"spread", 10000, 1000, 2 << 10, configMaps}
+	bulk   = sources{"bulk", 80000, 8, 2 << 10, configMaps}
+	modest = sources{"modest", 200, 1, 2 << 10, configMaps}
+	tiny   = sources{"tiny", 10000, 1, 200, configMaps}
+	huge   = sources{"huge", 100, 1, 1<<20 - 100, configMaps}
 )
 
 func (s sources) namespace(object int) string {
@@ -59,8 +62,13 @@ func (b *bench) create(ctx context.Context, sets ...sources) {
 			continue
 		}
 		b.created[s.name] = true
-		log.Printf("creating %d ConfigMaps of %d bytes", s.objects, s.bytes)
+		log.Printf("creating %d %ss", s.objects, s.kind.name)
 		inParallel(s.namespaces, 16, func(i int) error { return b.remote.EnsureNamespace(ctx, s.namespace(i)) })
+		if s.kind != configMaps {
+			must(b.remote.ServiceAccountConfig(ctx, s.name, "default"))
+			inParallel(s.objects, 16, func(i int) error { return b.createWorkload(ctx, s, i) })
+			continue
+		}
 		inParallel(s.objects, 32, func(i int) error {
 			random := make([]byte, s.bytes/2)
 			_, _ = rand.NewChaCha8([32]byte{byte(i), byte(i >> 8), byte(i >> 16)}).Read(random) // It cannot fail.
@@ -86,15 +94,15 @@ func (b *bench) reserveEdits(count int) int {
 }
 
 func (b *bench) edit(ctx context.Context, s sources, object, number int) error {
-	return b.remote.Client.CoreV1().
-		RESTClient().
-		Patch(types.MergePatchType).
-		Namespace(s.namespace(object)).
-		Resource("configmaps").
-		Name(objectName(object)).
-		Body(fmt.Appendf(nil, `{"data":{%s%d"}}`, editMark, number)).
-		Do(ctx).
-		Error()
+	patch := fmt.Appendf(nil, `{"data":{%s%d"}}`, editMark, number)
+	if s.kind != configMaps {
+		patch = fmt.Appendf(nil, `{"metadata":{"annotations":{%s%d"}}}`, editMark, number)
+	}
+	path := []string{s.kind.path(s.namespace(object)), objectName(object)}
+	if s.kind == deployments {
+		path = append(path, "status") // Otherwise the generation would rise, and no controller observes it.
+	}
+	return b.remote.Client.CoreV1().RESTClient().Patch(types.MergePatchType).AbsPath(path...).Body(patch).Do(ctx).Error()
 }
 
 // selectorEntry mirrors whole sets under their own names. more is further fields of the entry.
@@ -107,9 +115,9 @@ func selectorEntry(more string, sets ...sources) string {
 		names += ", " + s.name
 	}
 	return fmt.Sprintf("- {name: $(name), namespace: %s, clusters: [remote], copyLabels: [shard], %s sourceResource: "+
-		"{apiVersion: v1, kind: ConfigMap, namespace: %s, "+
+		"{apiVersion: %s, kind: %s, namespace: %s, "+
 		"selector: {matchExpressions: [{key: set, operator: In, values: [%s]}]}}}\n",
-		namespace, more, source, names)
+		namespace, more, sets[0].kind.apiVersion, sets[0].kind.name, source, names)
 }
 
 func namedEntries(s sources) string {

@@ -17,10 +17,10 @@ const fewOthers, manyOthers = "No others", "10,000 others in 1,000 namespaces"
 
 // tenants times new MirrorDefinitions, on a host that has no others and on one that has many.
 func (b *bench) tenants(ctx context.Context) {
-	b.create(ctx, standard, spread)
+	b.create(ctx, modest, spread)
 	var results table
-	b.with(ctx, fewOthers, standard, func(few *subject) {
-		b.with(ctx, manyOthers, standard, func(many *subject) {
+	b.with(ctx, fewOthers, modest, func(few *subject) {
+		b.with(ctx, manyOthers, modest, func(many *subject) {
 			few.serveTenants(ctx)
 			many.serveTenants(ctx)
 			inParallel(spread.namespaces, 8, func(i int) error { return many.host.EnsureNamespace(ctx, spread.namespace(i)) })

@@ -40,7 +40,9 @@ func run(serverBinary string) error {
 
 	d := &demo{dir: dir, binaries: binaries, serverBinary: serverBinary}
 	defer d.stop()
-	steps := []func(context.Context) error{d.startClusters, d.createSources, d.startServer, d.showEdits, d.showOutage}
+	steps := []func(context.Context) error{
+		d.startClusters, d.createSources, d.startServer, d.showEdits, d.showFleet, d.showOutage,
+	}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err

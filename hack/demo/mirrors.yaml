@@ -12,3 +12,11 @@ mirrors:
   namespace: default
   clusters: [east, west]
   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: default, name: flags}
+- name: colors
+  namespace: default
+  clusterSelector: {}
+  sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: default, name: settings}
+  merge: AllClusters
+  healthCheck: {expression: object.data.color == 'green'}
+  fields:
+    colors: items.map(i, i.object.data.color).distinct().sort()

@@ -51,6 +51,18 @@ func (d *demo) showEdits(ctx context.Context) error {
 		waitFor("flags", "jsonpath={.status.origin.cluster}=east"), showMirrors)
 }
 
+func (d *demo) showFleet(ctx context.Context) error {
+	if err := d.play(ctx, "Search: which cluster is still red?",
+		on("host", "get", "inputmirrors", "--field-selector", "status.data.data.color=red")); err != nil {
+		return err
+	}
+	return d.play(ctx, "Wait for the whole fleet: colors is healthy once every cluster is green",
+		on("host", "get", "inputmirror", "colors"),
+		on("west", "patch", "configmap", "settings", "-p", `{"data":{"color":"green"}}`),
+		waitFor("colors", "condition=Healthy"),
+		on("host", "get", "inputmirror", "colors", "-o", "jsonpath={.status.fields}"))
+}
+
 func (d *demo) showOutage(ctx context.Context) error {
 	d.west.KillAPIServer()
 	if err := d.play(

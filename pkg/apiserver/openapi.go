@@ -19,14 +19,17 @@ func openAPIConfigs(scheme *runtime.Scheme) (*common.Config, *common.OpenAPIV3Co
 	return v2, v3
 }
 
-// definitions are the generated ones, with status.data declared as any object, which the generator cannot say.
+// definitions are the generated ones, with status.data and status.fields declared as any object,
+// which the generator cannot say.
 func definitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	all := openapi.GetOpenAPIDefinitions(ref)
 	properties := all[v1alpha1.InputMirrorStatus{}.OpenAPIModelName()].Schema.Properties
-	data := spec.Schema{
-		SchemaProps: spec.SchemaProps{Type: []string{"object"}, Description: properties["data"].Description},
+	for _, name := range []string{"data", "fields"} {
+		object := spec.Schema{
+			SchemaProps: spec.SchemaProps{Type: []string{"object"}, Description: properties[name].Description},
+		}
+		object.AddExtension("x-kubernetes-preserve-unknown-fields", true)
+		properties[name] = object
 	}
-	data.AddExtension("x-kubernetes-preserve-unknown-fields", true)
-	properties["data"] = data
 	return all
 }

@@ -59,7 +59,9 @@ func newRootCommand() *cobra.Command {
 			return apiserver.Run(genericserver.SetupSignalContext(), options)
 		},
 	}
-	command.AddCommand(newValidateCommand(), newRBACCommand(), newJoinCommand(), newLeaveCommand(), newAgentCommand())
+	command.AddCommand(
+		newValidateCommand(), newPreviewCommand(), newRBACCommand(), newJoinCommand(), newLeaveCommand(), newAgentCommand(),
+	)
 	for _, subcommand := range command.Commands() {
 		// They would inherit the root's help, which lists the server's flags.
 		subcommand.SetUsageFunc(subcommand.UsageFunc())

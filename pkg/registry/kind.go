@@ -3,6 +3,7 @@ package registry
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -30,6 +31,8 @@ type Kind struct {
 	newList    func() runtime.Object
 	// selectableFields are those beside metadata.name and metadata.namespace.
 	selectableFields []string
+	// selectablePrefixes are followed by a path of the reader's choice.
+	selectablePrefixes []string
 
 	columns []metav1.TableColumnDefinition
 	cells   func(*store.Object) []string
@@ -39,8 +42,10 @@ type Kind struct {
 func (k *Kind) AddFieldSelectors(scheme *runtime.Scheme) error {
 	supported := append([]string{"metadata.name", "metadata.namespace"}, k.selectableFields...)
 	return scheme.AddFieldLabelConversionFunc(k.gvk, func(field, value string) (string, string, error) {
-		if !slices.Contains(supported, field) {
-			return "", "", fmt.Errorf("field label not supported: %s (use one of %v)", field, supported)
+		hasPath := func(prefix string) bool { return len(field) > len(prefix) && strings.HasPrefix(field, prefix) }
+		if !slices.Contains(supported, field) && !slices.ContainsFunc(k.selectablePrefixes, hasPath) {
+			return "", "", fmt.Errorf("field label not supported: %s (use one of %v)", field,
+				slices.Concat(supported, k.selectablePrefixes))
 		}
 		return field, value, nil
 	})

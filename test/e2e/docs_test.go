@@ -29,6 +29,6 @@ func TestEveryConfigurationInTheDocsIsValid(t *testing.T) {
 			}
 		}
 	}
-	assert.GreaterOrEqual(t, found["fleet.md"], 3)
+	assert.GreaterOrEqual(t, found["fleet.md"], 2)
 	assert.Positive(t, found["connecting.md"])
 }

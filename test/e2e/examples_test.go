@@ -17,12 +17,12 @@ import (
 	"example.io/inputmirror/test/testbed"
 )
 
-// buildExample comes before newEnv, so that no host is held while it compiles.
-func buildExample(t *testing.T, name string) string {
+// buildProgram comes before newEnv, so that no host is held while it compiles.
+func buildProgram(t *testing.T, directory string) string {
 	t.Helper()
-	binary := filepath.Join(t.TempDir(), name)
+	binary := filepath.Join(t.TempDir(), filepath.Base(directory))
 	cmd := exec.CommandContext(t.Context(), "go", "build", "-o", binary, ".")
-	cmd.Dir, cmd.Env = filepath.Join("../../examples", name), append(os.Environ(), "CGO_ENABLED=0")
+	cmd.Dir, cmd.Env = filepath.Join("../..", directory), append(os.Environ(), "CGO_ENABLED=0")
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return binary
@@ -55,7 +55,7 @@ func awaitOutput(t *testing.T, program *testbed.Process, pattern string) {
 }
 
 func TestTheInformerExamplePrintsEachState(t *testing.T) {
-	binary := buildExample(t, "informer")
+	binary := buildProgram(t, "examples/informer")
 	e := newEnv(t)
 	east := e.startSynced("settings")
 	program := e.startExample(binary)
@@ -75,7 +75,7 @@ func TestTheInformerExamplePrintsEachState(t *testing.T) {
 }
 
 func TestTheControllerExampleKeepsAConfigMap(t *testing.T) {
-	binary := buildExample(t, "configmap-controller")
+	binary := buildProgram(t, "examples/configmap-controller")
 	e := newEnv(t)
 	east := e.remote("east")
 	for _, name := range []string{"settings", "taken", "unlabelled"} {

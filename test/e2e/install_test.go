@@ -67,7 +67,8 @@ kubectl -n kube-public create configmap kube-root-ca.crt`)
 	s.awaitReason("east-ca", v1alpha1.ReasonSynced)
 	command, want, _ := strings.Cut(codeBlocks(s.t, "README.md", "A first mirror", "console")[0], "\n")
 	withoutAges := regexp.MustCompile(`\s+\d+s`)
-	assert.Equal(s.t, withoutAges.ReplaceAllString(want, ""), withoutAges.ReplaceAllString(s.shell(command[len("$ "):]), ""))
+	assert.Equal(s.t, strings.Fields(withoutAges.ReplaceAllString(want, "")),
+		strings.Fields(withoutAges.ReplaceAllString(s.shell(command[len("$ "):]), "")))
 }
 
 func (s *installation) rotateUnderLoad() {

@@ -31,7 +31,7 @@ func TestKubectlReadsMirrors(t *testing.T) {
 	t.Run("table", func(t *testing.T) {
 		rows := lines(e.in(t).kubectl("get", "inputmirrors"))
 		require.Len(t, rows, 4)
-		assert.Regexp(t, `^NAME +SOURCE +CLUSTER +SYNCED +REASON +SINCE +AGE$`, rows[0])
+		assert.Regexp(t, `^NAME +SOURCE +CLUSTER +SYNCED +REASON +SINCE +HEALTHY +AGE$`, rows[0])
 		assert.Regexp(t, `^a +.*ConfigMap.* east +True +Synced +\d\w+ +\d\w+$`, rows[1])
 		assert.Regexp(t, `^c +.*Service.* False +SourceNotFound `, rows[3])
 	})

@@ -135,7 +135,7 @@ func TestSelectorsFilterLists(t *testing.T) {
 		"app=web":                       {"a"},
 		"!app":                          {"b"},
 		v1alpha1.LabelSynced + "=false": {"b"},
-		v1alpha1.LabelCluster + "=east": {"a"},
+		v1alpha1.LabelCluster + "=east": {"a", "b"},
 		v1alpha1.LabelRevision + "!=" + a.Status.Revision: {"b"},
 	} {
 		assert.Equal(t, want, namesOf(e.list(metav1.ListOptions{LabelSelector: selector})), selector)

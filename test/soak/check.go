@@ -14,6 +14,7 @@ const (
 	OneContent    Property = "a version names one content"
 	Rising        Property = "versions never fall"
 	NoFalseDelete Property = "no mirror that exists is reported deleted"
+	WholeMerge    Property = "a merged mirror is never shortened"
 	Convergence   Property = "every consumer converges"
 )
 
@@ -30,7 +31,9 @@ func (v Violation) String() string {
 
 // Check returns every violation in a history whose consumers have had time to catch up.
 func Check(h History) []Violation {
-	return slices.Concat(checkObjects(h), checkCollections(h), checkOrder(h), checkDeletions(h), checkConvergence(h))
+	return slices.Concat(
+		checkObjects(h), checkCollections(h), checkOrder(h), checkDeletions(h), checkMerges(h), checkConvergence(h),
+	)
 }
 
 func (h History) consumers() []string { return slices.Sorted(maps.Keys(h.Streams)) }
@@ -116,6 +119,19 @@ func checkOrder(h History) (found []Violation) {
 						violation(Rising, consumer, o, "%s at %d follows %d", object.Name, object.Version, objects[object.Name]))
 				}
 				objects[object.Name] = object.Version
+			}
+		}
+	}
+	return found
+}
+
+func checkMerges(h History) (found []Violation) {
+	for _, consumer := range h.consumers() {
+		for _, o := range h.Streams[consumer] {
+			for _, object := range o.present() {
+				if object.Items != 0 && object.Items != h.Items {
+					found = append(found, violation(WholeMerge, consumer, o, "%s has %d items", object.Name, object.Items))
+				}
 			}
 		}
 	}

@@ -64,11 +64,16 @@ func (c consumer) object(u *unstructured.Unstructured) Object {
 	text, err := u.MarshalJSON()
 	assert.NoError(c.t, err)
 	data, _, _ := unstructured.NestedString(u.Object, "status", "data", "data", serialKey)
+	items, isMerged, _ := unstructured.NestedSlice(u.Object, "status", "data", "items")
+	if isMerged {
+		data, _, _ = unstructured.NestedString(u.Object, "status", "fields", serialKey)
+	}
 	serial, _ := strconv.Atoi(data) // 0 without data
 	digest := sha256.Sum256(text)
 	return Object{
 		u.GetName(), c.version(u.GetResourceVersion()), fmt.Sprintf("%x", digest[:8]), serial,
 		u.GetLabels()[v1alpha1.LabelSynced] != "false", // A dataOnly mirror with data has no such label.
+		len(items),
 	}
 }
 

@@ -10,6 +10,8 @@ import "time"
 type History struct {
 	// Named lists the mirrors that exist whether or not their source does.
 	Named []string
+	// Items is how many a merged mirror has.
+	Items int
 	// Edits are in the order in which they were made.
 	Edits []Edit
 	// Streams holds what each consumer saw, in the order in which it saw it.
@@ -58,6 +60,8 @@ type Object struct {
 	// Serial is that of the edit whose data it shows, or 0 if it has no data.
 	Serial int
 	Synced bool
+	// Items is 0 unless it is merged, and has data.
+	Items int
 }
 
 // view is what a consumer believes, by name.

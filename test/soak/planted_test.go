@@ -34,6 +34,11 @@ var plantedBugs = map[string]struct {
 		[]fault{lossInOutage},
 		[]Property{NoFalseDelete},
 	},
+	"a merge does not wait for every cluster": {
+		mutation{"pkg/internal/mirror/merge.go", "if m.isPartial && (", "if false && ("},
+		[]fault{lossInOutage},
+		[]Property{WholeMerge},
+	},
 	"watches skip deletions": {
 		mutation{"pkg/internal/store/cursor.go", "case was:", "case was && false:"},
 		nil,

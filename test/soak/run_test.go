@@ -41,7 +41,7 @@ type run struct {
 func startRun(t *testing.T, server string) *run {
 	r := &run{
 		t: t, random: rand.New(rand.NewPCG(*seed, 0)),
-		recorder: &recorder{history: History{Named: namedMirrors, Streams: map[string][]Observation{}}},
+		recorder: &recorder{history: History{Named: namedMirrors, Items: 2, Streams: map[string][]Observation{}}},
 	}
 	dir := t.ArtifactDir() // -artifacts keeps the logs.
 	r.startClusters(dir)
@@ -95,7 +95,7 @@ func (r *run) startReplicas(server, dir string) {
 	require.NoError(r.t, testbed.WriteKubeconfig(kubeconfig, viaRelay))
 	require.NoError(r.t, r.host.EnsureNamespace(r.t.Context(), namespace))
 	require.NoError(r.t, r.host.Grant(r.t.Context(), testbed.ServerUser, namespace, testbed.ReadRule("", "configmaps")))
-	r.applyUnit("main", fmt.Sprintf(mainUnit, kubeconfig))
+	r.applyUnit("main", fmt.Sprintf(mainUnit, kubeconfig, r.remote.Kubeconfig))
 	r.applyUnit("team", teamUnit)
 
 	var err error

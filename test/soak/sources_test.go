@@ -13,15 +13,20 @@ import (
 )
 
 const (
-	namespace    = "soak"
-	serialKey    = "serial"
+	namespace = "soak"
+	serialKey = "serial"
+	// mergedName is never deleted, so its mirror has an item for each cluster, or no data.
+	mergedName   = "merged"
 	editInterval = 50 * time.Millisecond
 
 	unitHeader = "apiVersion: config.mirror.example.io/v1alpha1\nkind: MirrorConfiguration\n"
-	// mainUnit needs the path of a kubeconfig.
+	// mainUnit needs the paths of two kubeconfigs. Both are for one remote, and only the first has outages.
 	mainUnit = `
-clusters: [{name: east, kubeconfig: %q}]
+clusters: [{name: east, kubeconfig: %q}, {name: west, kubeconfig: %q}]
 mirrors:
+- {name: merged, namespace: soak, clusters: [east, west], merge: AllClusters,
+   fields: {serial: "string(items.map(i, int(i.object.data.serial)).min())"},
+   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, name: merged}}
 - {name: named-0, namespace: soak, clusters: [east],
    sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, name: named-0}}
 - {name: named-1, namespace: soak, clusters: [east],
@@ -43,9 +48,11 @@ mirrors:
 
 // A mirror has its source's name. The still ones are never edited, so no later edit can hide a loss of them.
 var (
-	namedMirrors = []string{"named-0", "named-1", "named-still", "team-still"}
-	editedNames  = []string{"named-0", "named-1", "member-0", "member-1", "member-2", "member-3", "member-4", "member-5"}
-	sourceNames  = slices.Concat(editedNames, []string{"named-still", "member-still", "team-still"})
+	namedMirrors = []string{"named-0", "named-1", "named-still", "team-still", mergedName}
+	editedNames  = []string{
+		mergedName, "named-0", "named-1", "member-0", "member-1", "member-2", "member-3", "member-4", "member-5",
+	}
+	sourceNames = slices.Concat(editedNames, []string{"named-still", "member-still", "team-still"})
 )
 
 // editor is the only writer of the sources. It reaches the remote directly, so it goes on through an outage.
@@ -66,7 +73,7 @@ func (e *editor) run(ctx context.Context, stop <-chan struct{}, random *rand.Ran
 		case <-pace.C:
 		}
 		name, remove := editedNames[random.IntN(len(editedNames))], random.IntN(5) == 0
-		if err := e.edit(ctx, name, remove && e.exists[name]); err != nil {
+		if err := e.edit(ctx, name, remove && e.exists[name] && name != mergedName); err != nil {
 			return err
 		}
 	}

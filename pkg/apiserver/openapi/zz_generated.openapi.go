@@ -17,6 +17,7 @@ import (
 func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	return map[string]common.OpenAPIDefinition{
 		v1alpha1.ClusterReference{}.OpenAPIModelName():    schema_pkg_apis_mirror_v1alpha1_ClusterReference(ref),
+		v1alpha1.HealthCheck{}.OpenAPIModelName():         schema_pkg_apis_mirror_v1alpha1_HealthCheck(ref),
 		v1alpha1.InputMirror{}.OpenAPIModelName():         schema_pkg_apis_mirror_v1alpha1_InputMirror(ref),
 		v1alpha1.InputMirrorList{}.OpenAPIModelName():     schema_pkg_apis_mirror_v1alpha1_InputMirrorList(ref),
 		v1alpha1.InputMirrorSpec{}.OpenAPIModelName():     schema_pkg_apis_mirror_v1alpha1_InputMirrorSpec(ref),
@@ -111,6 +112,26 @@ func schema_pkg_apis_mirror_v1alpha1_ClusterReference(ref common.ReferenceCallba
 					},
 				},
 				Required: []string{"name"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_mirror_v1alpha1_HealthCheck(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "HealthCheck says when a source is healthy.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"expression": {
+						SchemaProps: spec.SchemaProps{
+							Description: "A CEL test of object and cluster, in place of the rules of kstatus.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
 			},
 		},
 	}
@@ -278,12 +299,41 @@ func schema_pkg_apis_mirror_v1alpha1_InputMirrorSpec(ref common.ReferenceCallbac
 							Format:      "",
 						},
 					},
+					"healthCheck": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How the Healthy condition is computed. Absent means that there is none.",
+							Ref:         ref(v1alpha1.HealthCheck{}.OpenAPIModelName()),
+						},
+					},
+					"fields": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The expression of each of status.fields.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"merge": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Set if the data is a list of the sources on all the clusters.\n\nPossible enum values:\n - `\"AllClusters\"` waits until each cluster has answered once.\n - `\"AvailableClusters\"` does not wait.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"AllClusters", "AvailableClusters"},
+						},
+					},
 				},
 				Required: []string{"sourceResource", "clusters", "fallbackPolicy"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.ClusterReference{}.OpenAPIModelName(), v1alpha1.Projection{}.OpenAPIModelName(), v1alpha1.SourceResource{}.OpenAPIModelName()},
+			v1alpha1.ClusterReference{}.OpenAPIModelName(), v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.Projection{}.OpenAPIModelName(), v1alpha1.SourceResource{}.OpenAPIModelName()},
 	}
 }
 
@@ -296,13 +346,19 @@ func schema_pkg_apis_mirror_v1alpha1_InputMirrorStatus(ref common.ReferenceCallb
 				Properties: map[string]spec.Schema{
 					"data": {
 						SchemaProps: spec.SchemaProps{
-							Description: "The source object after projection. It is live only while the Synced condition is True.",
+							Description: "The source object after projection. It is live only while the Synced condition is True. With merge, it is {items: [{cluster, object}]}.",
+							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+					"fields": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The results of spec.fields, by name. They come and go with data.",
 							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
 						},
 					},
 					"revision": {
 						SchemaProps: spec.SchemaProps{
-							Description: "The first 32 hex digits of SHA-256 over data, as compact JSON with sorted keys.",
+							Description: "The first 32 hex digits of SHA-256 over data and then fields, as compact JSON with sorted keys.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -329,7 +385,7 @@ func schema_pkg_apis_mirror_v1alpha1_InputMirrorStatus(ref common.ReferenceCallb
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "Synced says whether data is live, and Ready whether the mirror is usable. A dataOnly mirror has neither.",
+							Description: "Synced says whether data is live, and Ready whether the mirror is usable. A dataOnly mirror has neither. With a health check there is also Healthy.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -662,7 +718,7 @@ func schema_pkg_apis_mirror_v1alpha1_Projection(ref common.ReferenceCallback) co
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "Projection selects parts of an object with JSON Pointers (RFC 6901).",
+				Description: "Projection selects parts of an object with JSON Pointers (RFC 6901). A step \"*\" is every element or key.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"include": {
@@ -798,8 +854,22 @@ func schema_pkg_apis_mirror_v1alpha1_SourceResource(ref common.ReferenceCallback
 					},
 					"name": {
 						SchemaProps: spec.SchemaProps{
-							Description: "The name of the object.",
+							Description: "The name of the object. Empty if a merged mirror has sources of several names.",
 							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"selector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The label selector of a merged mirror's sources.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"filter": {
+						SchemaProps: spec.SchemaProps{
+							Description: "A CEL test. A source that fails it counts as absent.",
 							Type:        []string{"string"},
 							Format:      "",
 						},

@@ -50,6 +50,9 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, path *field.Path) 
 		return
 	}
 	if node.Tag == nullTag {
+		if into.Type() == reflect.TypeFor[*v1alpha1.HealthCheck]() {
+			d.wrongType(node, path, "is empty; write {} for the rules of kstatus") // It would check nothing.
+		}
 		if into.Kind() == reflect.Slice {
 			into.Set(reflect.MakeSlice(into.Type(), 0, 0)) // A list with nothing left in it is still given.
 		}

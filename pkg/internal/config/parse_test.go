@@ -134,7 +134,7 @@ func TestASlipIsNamedWithItsCure(t *testing.T) {
 		{"first declared at mirrors[0] (f0", withEntries(named+source, named+source)},
 		{"first declared at clusters[0] (f0", header + east + "---\n" + header + east},
 		{"there are east", withEntries("name: a, namespace: team, clusters: [eats], " + source)},
-		{"has no wildcard", projected(`{exclude: ["/spec/ports/*/name"]}`)},
+		{"must be a whole step", projected(`{exclude: ["/spec/port*/name"]}`)},
 		{`"/metadata/labels/example.io~1tier"`, projected("{include: [/metadata/labels/example.io/tier]}")},
 		{"must be a JSON Pointer", projected("{exclude: [.spec.size]}")},
 		{"include: Required value", projected("{include: []}")},

@@ -28,6 +28,7 @@ func checkMirror(m *Mirror, path *field.Path) (errs field.ErrorList) {
 		checkKeys(m.Annotations, m.CopyAnnotations, path.Child("annotations"), path.Child("copyAnnotations")),
 		checkSource(&m.SourceResource, path.Child("sourceResource")),
 		checkLookup(m, path),
+		checkComputed(m, path),
 		checkProjection(m, path.Child("projection")),
 	)
 	if m.ReadsSecrets() && !m.AllowSecret {
@@ -155,15 +156,16 @@ func checkNames(m *Mirror, path *field.Path) field.ErrorList {
 	if len(errs) > 0 {
 		return errs
 	}
-	source := m.SourceResource
+	source, isSingle := m.SourceResource, m.Merge == ""
 	for _, problem := range slices.Concat(
-		problemIf(source.Selector != nil && !pattern.Uses(naming.SourceName),
+		problemIf(isSingle && source.Selector != nil && !pattern.Uses(naming.SourceName),
 			"a selector needs $(name) in the name or namespace"),
-		problemIf(source.Namespace == AllNamespaces && !pattern.Uses(naming.SourceNamespace),
+		problemIf(isSingle && source.Namespace == AllNamespaces && !pattern.Uses(naming.SourceNamespace),
 			`a source in "*" needs $(namespace) in the name or namespace`),
 		problemIf(source.Namespace == "" && pattern.Uses(naming.SourceNamespace),
 			"$(namespace) has no value, because sourceResource has no namespace"),
-		problemIf(m.ClusterSelector != nil && !pattern.Uses(naming.Cluster) && !pattern.Uses(naming.ClusterNamespace),
+		problemIf(isSingle && m.ClusterSelector != nil && !pattern.Uses(naming.Cluster) &&
+			!pattern.Uses(naming.ClusterNamespace),
 			"a clusterSelector needs $(cluster) or $(clusterNamespace) in the name or namespace"),
 	) {
 		errs = append(errs, field.Invalid(path.Child("name"), m.Name, problem))

@@ -13,8 +13,9 @@ import (
 )
 
 var (
-	unescapedKey = regexp.MustCompile(`^(.*/(?:metadata/labels|metadata/annotations|matchLabels)/)([^/]+/.+)$`)
-	bracketIndex = regexp.MustCompile(`\[\d*\]`)
+	unescapedKey    = regexp.MustCompile(`^(.*/(?:metadata/labels|metadata/annotations|matchLabels)/)([^/]+/.+)$`)
+	partialWildcard = regexp.MustCompile(`[^/]\*|\*[^/]`)
+	bracketIndex    = regexp.MustCompile(`\[\d*\]`)
 )
 
 func checkProjection(m *Mirror, path *field.Path) field.ErrorList {
@@ -34,7 +35,9 @@ func checkProjection(m *Mirror, path *field.Path) field.ErrorList {
 	return slices.Concat(
 		checkEach(path.Child("include"), m.Projection.Include, shown),
 		checkEach(path.Child("exclude"), m.Projection.Exclude, anywhere),
-		checkEach(path.Child("require"), m.Projection.Require, shown),
+		checkEach(path.Child("require"), m.Projection.Require, func(pointer string) []string {
+			return slices.Concat(shown(pointer), problemIf(strings.Contains(pointer, "*"), `takes no "*"; use a filter`))
+		}),
 	)
 }
 
@@ -44,8 +47,8 @@ func pointerProblems(pointer string) []string {
 		return []string{`must be a JSON Pointer, such as "/spec/size"`}
 	case !jsontext.Pointer(pointer).IsValid():
 		return []string{`must be a JSON Pointer, in which "~" is written "~0"`}
-	case strings.Contains(pointer, "*"):
-		return []string{`a JSON Pointer has no wildcard "*"; point at the parent, or list each key or index`}
+	case partialWildcard.MatchString(pointer):
+		return []string{`a "*" must be a whole step, as in "/spec/ports/*/name"`}
 	case bracketIndex.MatchString(pointer):
 		return []string{`an index is a step of its own, as in "/spec/ports/0"`}
 	case strings.HasSuffix(pointer, "/") || strings.Contains(pointer, "//"):

@@ -46,6 +46,7 @@ type Fleet interface {
 	Release(p *plan.Plan)
 	Observe(step *plan.Step, name types.NamespacedName) source.Observation
 	Names(step *plan.Step) []types.NamespacedName
+	List(step *plan.Step, only ...types.NamespacedName) ([]source.Observation, source.State)
 	Status(cluster string) (source.Health, source.Usage)
 }
 
@@ -66,8 +67,10 @@ type Reporter interface {
 type Options struct {
 	// DenialGrace is how long data is kept once its cluster answers Forbidden or KindNotServed.
 	DenialGrace time.Duration
-	Limits      plan.Limits
-	Start       Start
+	// MaxMergedBytes bounds the data of a merged mirror.
+	MaxMergedBytes int64
+	Limits         plan.Limits
+	Start          Start
 }
 
 // Controller keeps a store of mirrors current for one term. It is the Fleet's listener.
@@ -102,6 +105,9 @@ type Controller struct {
 	records map[string]mirror.Record
 	// beforeOpening is how much of the queue must be done before the store is served, unless it is empty sooner.
 	beforeOpening int
+	// firstMerges counts the groups in their first round. The store is not served before those, until mergesAwaited.
+	firstMerges   int
+	mergesAwaited time.Time
 	// historyOutdated is set if hidesFromHistory may hide more than when it was last applied.
 	historyOutdated bool
 }
@@ -142,7 +148,10 @@ func (c *Controller) Run(ctx context.Context, inputs Inputs, inherited *plan.Pla
 	open := sync.OnceFunc(func() { close(c.opened) })
 	for ctx.Err() == nil {
 		var busy, mayOpen bool
-		c.locked(func() { busy, mayOpen = c.work() })
+		c.locked(func() {
+			busy, mayOpen = c.work()
+			mayOpen = mayOpen && (c.firstMerges == 0 || time.Now().After(c.mergesAwaited))
+		})
 		c.heartbeat()
 		if mayOpen {
 			open()
@@ -163,7 +172,7 @@ func (c *Controller) Run(ctx context.Context, inputs Inputs, inherited *plan.Pla
 func (c *Controller) beginTerm(term uint64, termOver func() bool) {
 	c.term, c.termOver, c.historyOutdated = term, termOver, true
 	c.mirrors.Advance(term)
-	c.beforeOpening = math.MaxInt
+	c.beforeOpening, c.mergesAwaited = math.MaxInt, time.Now().Add(c.options.Start.Merges)
 	if c.options.Start.Exact {
 		c.putUrgentFirst()
 	}

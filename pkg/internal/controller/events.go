@@ -46,6 +46,10 @@ func (c *Controller) QueryChanged(
 
 // reconcileNow leaves a mirror to the queue if the plan that is being applied might give it to another group.
 func (c *Controller) reconcileNow(m *member) {
+	if m.merged != nil {
+		c.mergeSoon(m)
+		return
+	}
 	if c.replanning {
 		stored := c.mirrors.Get(m.key)
 		if stored == nil || stored.Label(v1alpha1.LabelDefinition) != m.group.Digest || c.claims[m.key] != m {
@@ -65,11 +69,13 @@ func (c *Controller) applyEdit(m *member) bool {
 		return false
 	}
 	stored := c.mirrors.Get(m.key)
-	edit, ok := mirror.OnlyDataChanges(c.inputOf(m), m.verdict.Value(), m.copied)
-	if !ok || edit.Data == stored.Data() || stored.Label(v1alpha1.LabelDepth) != "" {
+	edit, ok := mirror.OnlyDataChanges(c.inputOf(m), m.verdict.Value(), m.copied, m.health)
+	if !ok || edit.Data == stored.Data() && edit.Fields == stored.Fields() ||
+		stored.Label(v1alpha1.LabelDepth) != "" {
 		return false
 	}
-	c.mirrors.Set(m.key, store.Revise(stored, v1alpha1.LabelRevision, edit.Status.Revision, &edit.Status, edit.Data))
+	revised := store.Revise(stored, v1alpha1.LabelRevision, edit.Status.Revision, &edit.Status, edit.Data)
+	c.mirrors.Set(m.key, revised.WithFields(edit.Fields))
 	return true
 }
 

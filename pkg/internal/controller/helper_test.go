@@ -79,7 +79,9 @@ func (w *world) start() {
 	}
 	w.status = status.New(w.mirrors, store.New(0), w, func(plan.Unit, string) {})
 	c := New(w.mirrors, w, reporter{w.status},
-		Options{DenialGrace: denialGrace, Limits: plan.Limits{MaxBytes: math.MaxInt64}, Start: w.startAs})
+		Options{
+			DenialGrace: denialGrace, MaxMergedBytes: 1 << 20, Limits: plan.Limits{MaxBytes: math.MaxInt64}, Start: w.startAs,
+		})
 	c.Remember(w.records)
 	ctx, cancel := context.WithCancel(w.t.Context())
 	go c.Run(ctx, w, plan.Inherit(plan.Inheritance{Definitions: digests}), store.NextTerm(w.mirrors.Version(), time.Now()))
@@ -207,6 +209,16 @@ func (w *world) Names(step *plan.Step) (names []types.NamespacedName) {
 		}
 	})
 	return names
+}
+
+func (w *world) List(step *plan.Step, only ...types.NamespacedName) (found []source.Observation, _ source.State) {
+	for _, name := range w.Names(step) {
+		if only == nil || slices.Contains(only, name) {
+			found = append(found, w.Observe(step, name))
+			found[len(found)-1].Name = name
+		}
+	}
+	return found, w.State(step)
 }
 
 func inApps(name string) types.NamespacedName {

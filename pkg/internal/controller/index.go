@@ -22,6 +22,8 @@ type group struct {
 	steps   []step
 	members map[*member]struct{}
 	removed bool
+	// merging is nil without merge.
+	merging *merging
 }
 
 type step struct {
@@ -42,8 +44,11 @@ type member struct {
 	rival *member
 	// verdict is zero until the mirror has been found to exist.
 	verdict unique.Handle[mirror.Verdict]
-	// copied is that of the last Outcome that was served.
+	// copied and health are those of the last Outcome that was served.
 	copied payload.Payload
+	health string
+	// merged is nil without merge. With it, source is what the sources have in common.
+	merged *merged
 	// sourceSeen is set once a cluster has shown the source to this Controller.
 	sourceSeen bool
 }
@@ -128,23 +133,37 @@ func (x *index) claim(g *group, object types.NamespacedName) *member {
 	var before *member
 	for other := x.claims[key]; other != nil; other = other.rival {
 		if other.group == g {
-			return other
+			return g.touch(other)
 		}
 		if other.group.rank() <= g.rank() {
 			before = other
 		}
 	}
 	m := &member{group: g, key: key, source: object}
+	if g.merging != nil {
+		m.source, m.merged = g.commonSource(object), &merged{}
+	}
 	if before != nil {
 		m.rival, before.rival = before.rival, m
 	} else {
 		m.rival, x.claims[key] = x.claims[key], m
 	}
 	g.members[m] = struct{}{}
+	return g.touch(m)
+}
+
+// touch keeps a round that began before a new source came from ending the member.
+func (g *group) touch(m *member) *member {
+	if g.merging != nil {
+		g.merging.outdated[m] = struct{}{}
+	}
 	return m
 }
 
 func (x *index) unclaim(m *member) {
+	if m.merged != nil {
+		delete(m.group.merging.outdated, m)
+	}
 	delete(m.group.members, m)
 	switch before := x.claims[m.key]; {
 	case before != m:
@@ -167,7 +186,7 @@ func (x *index) adopt(key string, listed *v1alpha1.InputMirror) {
 	for _, ref := range spec.Clusters {
 		for _, namespace := range []string{object.Namespace, source.AllNamespaces} {
 			for _, s := range x.bySelector[selectorKey{ref.Name, spec.SourceResource.Kind, namespace, tenant}] {
-				if s.Query.Covers(object) && s.group.keyOf(object) == key {
+				if (s.Query.Covers(object) || s.group.Merge != "" && spec.Merge != "") && s.group.keyOf(object) == key {
 					x.claim(s.group, object)
 					return
 				}

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"math"
 	"time"
 	"unique"
 
@@ -14,11 +15,7 @@ import (
 
 // reconcile makes the store's object with this key what it should be.
 func (c *Controller) reconcile(key string) {
-	var previous *mirror.Object
-	stored := c.mirrors.Get(key)
-	if stored != nil {
-		previous = &mirror.Object{InputMirror: store.Decode[v1alpha1.InputMirror](stored), Data: stored.Data()}
-	}
+	previous := c.decode(key)
 	outcome := c.decide(key, previous, c.takeRecord(key, previous))
 
 	// A request looks at the store first, so there must be no moment when neither knows the key.
@@ -35,7 +32,8 @@ func (c *Controller) reconcile(key string) {
 	case nil:
 		c.mirrors.Set(key, nil)
 	default:
-		c.mirrors.Set(key, store.NewObject(key, &object.ObjectMeta, &object.Spec, &object.Status, object.Data))
+		encoded := store.NewObject(key, &object.ObjectMeta, &object.Spec, &object.Status, object.Data)
+		c.mirrors.Set(key, encoded.WithFields(object.Fields))
 	}
 	if !withheld {
 		c.report.Withheld(key, "")
@@ -43,6 +41,15 @@ func (c *Controller) reconcile(key string) {
 	if !sameListing(previous, object) {
 		c.report.Listed(key, outcome.Cluster)
 	}
+}
+
+// decode returns the stored mirror, or nil. It needs no lock.
+func (c *Controller) decode(key string) *mirror.Object {
+	stored := c.mirrors.Get(key)
+	if stored == nil {
+		return nil
+	}
+	return &mirror.Object{InputMirror: store.Decode[v1alpha1.InputMirror](stored), Data: stored.Data(), Fields: stored.Fields()}
 }
 
 func sameListing(a, b *mirror.Object) bool {
@@ -90,7 +97,7 @@ func (c *Controller) decide(key string, previous, recorded *mirror.Object) (outc
 		default:
 			outcome, previous, recorded = next, nil, nil
 			c.count(m, unique.Make(next.Verdict))
-			m.copied = next.Copied
+			m.copied, m.health = next.Copied, next.Health
 		}
 	}
 	return outcome
@@ -116,6 +123,9 @@ func (c *Controller) evaluate(m *member, previous, recorded *mirror.Object) mirr
 	if listed := cmp.Or(previous, recorded); listed != nil && tenantOf(listed.InputMirror) != m.group.Tenant() {
 		previous, recorded = nil, nil
 	}
+	if m.merged != nil {
+		return c.mergedOutcome(m, previous, recorded != nil)
+	}
 	in := c.inputOf(m)
 	in.Previous, in.Recorded = previous, recorded != nil
 	in.Existed = previous != nil || in.Recorded || m.verdict != noVerdict
@@ -124,17 +134,26 @@ func (c *Controller) evaluate(m *member, previous, recorded *mirror.Object) mirr
 
 // inputOf returns all that the member's mirror depends on, but for its past.
 func (c *Controller) inputOf(m *member) *mirror.Input {
-	g := m.group
-	in := &mirror.Input{
-		Entry: g.Definition, Source: m.source, Steps: make([]mirror.Step, len(g.steps)),
-		Now: time.Now(), DenialGrace: c.options.DenialGrace,
-	}
-	in.Name.Namespace, in.Name.Name = store.SplitKey(m.key)
-	for i := range g.steps {
-		in.Steps[i] = mirror.Step{Cluster: g.steps[i].Cluster, Observation: c.fleet.Observe(g.steps[i].Step, m.source)}
+	in := c.unobservedInputOf(m)
+	for i := range in.Steps {
+		in.Steps[i].Observation = c.fleet.Observe(&m.group.Steps[i], m.source)
 		m.sourceSeen = m.sourceSeen || in.Steps[i].Source != nil
 	}
 	in.SourceSeen = m.sourceSeen
+	return in
+}
+
+// unobservedInputOf reads only what never changes, and so needs no lock.
+func (c *Controller) unobservedInputOf(m *member) *mirror.Input {
+	g := m.group
+	in := &mirror.Input{
+		Entry: g.Definition, Source: m.source, Steps: make([]mirror.Step, len(g.Steps)),
+		Now: time.Now(), DenialGrace: c.options.DenialGrace,
+	}
+	in.Name.Namespace, in.Name.Name = store.SplitKey(m.key)
+	for i := range g.Steps {
+		in.Steps[i] = mirror.Step{Cluster: g.Steps[i].Cluster, ClusterLabels: g.Steps[i].ClusterLabels}
+	}
 	return in
 }
 
@@ -174,6 +193,11 @@ func (c *Controller) setOrphan(key string, isOrphan bool) {
 // still applies to its cluster, and this leader, or one that handed over to it, has read there
 // and has not been refused since.
 func (c *Controller) hidesFromHistory(o *store.Object) bool {
+	for m := c.claims[o.Key()]; m != nil; m = m.rival {
+		if m.merged != nil && m.group.Digest == o.Label(v1alpha1.LabelDefinition) {
+			return o.Version() < cmp.Or(m.merged.historyFloor, math.MaxUint64)
+		}
+	}
 	s := c.originOf(o)
 	if s == nil || !s.state.EverListed() && !c.options.Start.Exact || !s.state.DeniedSince.IsZero() {
 		return true

@@ -53,6 +53,9 @@ func (c *Controller) replan(next *plan.Plan) {
 
 func (c *Controller) addGroup(planned *plan.Group) {
 	g := &group{Group: planned, steps: make([]step, len(planned.Steps)), members: map[*member]struct{}{}}
+	if g.Merge != "" {
+		g.merging = &merging{outdated: map[*member]struct{}{}}
+	}
 	c.groups[planned] = g
 	for i := range g.steps {
 		s := &g.steps[i]
@@ -61,7 +64,7 @@ func (c *Controller) addGroup(planned *plan.Group) {
 		c.setState(s, c.fleet.Observe(s.Step, types.NamespacedName{}).State)
 	}
 	enqueue := func(object types.NamespacedName) { c.queue.push(c.claim(g, object).key) }
-	if !g.SelectsMany() {
+	if g.HasFixedName() {
 		enqueue(types.NamespacedName{Namespace: g.SourceResource.Namespace, Name: g.SourceResource.Name})
 		return
 	}

@@ -14,6 +14,8 @@ import (
 type Start struct {
 	// These limit the wait for first answers, which keeps clients from seeing data come and go.
 	WithoutProgress, Total time.Duration
+	// Merges limits the wait for the first computation of merged mirrors.
+	Merges time.Duration
 	// Exact is set if the store is just as the last leader left it. It is then served while it is being recomputed.
 	Exact bool
 	// Partial is set if the store may lack mirrors that the roster knows.
@@ -22,11 +24,13 @@ type Start struct {
 
 var (
 	// ColdStart is for an empty store.
-	ColdStart = Start{WithoutProgress: 5 * time.Second, Total: 30 * time.Second, Partial: true}
+	ColdStart = Start{WithoutProgress: 5 * time.Second, Total: 30 * time.Second, Merges: 5 * time.Second, Partial: true}
 	// Takeover is for a store that holds a copy, which is served for whatever has not answered.
-	Takeover = Start{WithoutProgress: time.Second, Total: 2 * time.Second}
+	Takeover = Start{WithoutProgress: time.Second, Total: 2 * time.Second, Merges: time.Second}
 	// Handover is for a copy that has every change of a leader that has resigned.
-	Handover = Start{WithoutProgress: 250 * time.Millisecond, Total: 250 * time.Millisecond, Exact: true}
+	Handover = Start{
+		WithoutProgress: 250 * time.Millisecond, Total: 250 * time.Millisecond, Merges: 250 * time.Millisecond, Exact: true,
+	}
 )
 
 // putUrgentFirst lets the store open once the mirrors that this plan adds, removes or redefines are done.

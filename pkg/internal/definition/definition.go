@@ -67,15 +67,18 @@ type Definition struct {
 
 	sourceSelector  string
 	clusterSelector labels.Selector
+	// merged has the fields of an entry with merge, if there are any.
+	merged *computer
 }
 
 // New compiles one entry that config.Parse has returned.
 func New(entry *config.Mirror) *Definition { return compile(entry, map[source.ViewID]*Viewer{}) }
 
 func compile(entry *config.Mirror, viewers map[source.ViewID]*Viewer) *Definition {
-	id := viewIDOf(entry)
+	spec := viewSpecOf(entry)
+	id := idOf(spec)
 	if viewers[id] == nil {
-		viewers[id] = newViewer(id, entry)
+		viewers[id] = newViewer(id, spec)
 	}
 	text, _ := json.Marshal(entry) // Its types cannot fail.
 	d := &Definition{
@@ -86,6 +89,9 @@ func compile(entry *config.Mirror, viewers map[source.ViewID]*Viewer) *Definitio
 	if entry.ClusterSelector != nil {
 		d.clusterSelector = config.Selector(entry.ClusterSelector)
 	}
+	if entry.Merge != "" && len(entry.Fields) > 0 {
+		d.merged = newComputer(&computedSpec{Fields: entry.Fields, IsTenant: entry.Tenant() != ""}, entry.FieldUse())
+	}
 	return d
 }
 
@@ -93,6 +99,9 @@ func compile(entry *config.Mirror, viewers map[source.ViewID]*Viewer) *Definitio
 func (d *Definition) SelectsCluster(clusterLabels map[string]string) bool {
 	return d.clusterSelector != nil && d.clusterSelector.Matches(labels.Set(clusterLabels))
 }
+
+// SourceSelector returns the label selector of the sources, or "".
+func (d *Definition) SourceSelector() string { return d.sourceSelector }
 
 // QueryOn returns what the definition needs from a cluster.
 func (d *Definition) QueryOn(cluster config.ClusterRef) source.Query {
@@ -103,5 +112,6 @@ func (d *Definition) QueryOn(cluster config.ClusterRef) source.Query {
 		Name:          wanted.Name,
 		LabelSelector: d.sourceSelector,
 		Tenant:        d.Tenant(),
+		Expressions:   d.Viewer.expressions,
 	}
 }

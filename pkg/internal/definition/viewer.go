@@ -5,6 +5,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/expression"
 	"example.io/inputmirror/pkg/internal/payload"
 	"example.io/inputmirror/pkg/internal/source"
 )
@@ -16,19 +17,39 @@ type viewSpec struct {
 	IsSecret                    bool
 	CopyLabels, CopyAnnotations []string
 	// Entry keeps copied annotations from being shared. They can be large, and each mirror holds them again.
-	Entry string
+	Entry    string
+	IsItem   bool
+	Computed *computedSpec
+}
+
+// computedSpec is the part of a viewSpec that runs on each source.
+type computedSpec struct {
+	Filter      string
+	HealthCheck *v1alpha1.HealthCheck
+	Fields      map[string]string
+	IsTenant    bool
 }
 
 func viewSpecOf(entry *config.Mirror) viewSpec {
-	spec := viewSpec{entry.Projection, entry.ReadsSecrets(), entry.CopyLabels, entry.CopyAnnotations, ""}
+	spec := viewSpec{
+		Projection: entry.Projection, IsSecret: entry.ReadsSecrets(), IsItem: entry.Merge != "",
+		CopyLabels: entry.CopyLabels, CopyAnnotations: entry.CopyAnnotations,
+	}
 	if len(entry.CopyAnnotations) > 0 {
 		spec.Entry = entry.ID()
+	}
+	computed := computedSpec{entry.SourceResource.Filter, entry.HealthCheck, entry.Fields, entry.Tenant() != ""}
+	if spec.IsItem {
+		computed.Fields = nil
+	}
+	if computed.Filter != "" || computed.HealthCheck != nil || len(computed.Fields) > 0 {
+		spec.Computed = new(computed)
 	}
 	return spec
 }
 
-func viewIDOf(entry *config.Mirror) source.ViewID {
-	text, _ := json.Marshal(viewSpecOf(entry)) // Its types cannot fail.
+func idOf[T any](spec T) source.ViewID {
+	text, _ := json.Marshal(spec) // Its types cannot fail.
 	return source.ViewID(payload.New(text))
 }
 
@@ -37,14 +58,40 @@ type Viewer struct {
 	*payload.Projection
 	id   source.ViewID
 	spec viewSpec
+	// computer is nil if nothing runs on each source, and expressions is zero unless some CEL does.
+	computer    *computer
+	expressions source.ViewID
+	// cluster is that variable, if an expression uses it.
+	cluster payload.Value
 }
 
-func newViewer(id source.ViewID, entry *config.Mirror) *Viewer {
-	spec := viewSpecOf(entry)
+func newViewer(id source.ViewID, spec viewSpec) *Viewer {
+	compile := payload.Compile
 	if spec.IsSecret {
-		return &Viewer{payload.CompileForSecret(spec.Projection), id, spec}
+		compile = payload.CompileForSecret
 	}
-	return &Viewer{payload.Compile(spec.Projection), id, spec}
+	v := &Viewer{Projection: compile(spec.Projection), id: id, spec: spec}
+	if computed := spec.Computed; computed != nil {
+		v.computer = newComputer(computed, expression.Field)
+		if v.computer.filter != nil || v.computer.health != nil || v.computer.fields != nil {
+			v.expressions = idOf(computed)
+		}
+	}
+	return v
+}
+
+// On returns the Viewer for one cluster. It is the same one unless an expression uses the cluster.
+func (v *Viewer) On(cluster string, labels map[string]string) *Viewer {
+	if v.computer == nil || !v.computer.usesCluster {
+		return v
+	}
+	bound := *v
+	bound.cluster, _ = json.Marshal(struct {
+		Labels map[string]string `json:"labels"`
+		Name   string            `json:"name"`
+	}{Known(labels), cluster})
+	bound.id = source.ViewID(payload.New(append([]byte(payload.Payload(v.id).Text()), bound.cluster...)))
+	return &bound
 }
 
 // ViewID implements source.Viewer.
@@ -54,9 +101,21 @@ func (v *Viewer) ViewID() source.ViewID { return v.id }
 func (v *Viewer) View(object *payload.Object) source.View {
 	var view source.View
 	view.Data, view.Missing = v.Apply(object)
-	if view.Missing != "" {
+	var remarks source.Remarks
+	if v.computer != nil {
+		view.Fields, remarks = v.computer.compute(object.Value(), v.cluster, view.Missing != "")
+	}
+	switch {
+	case remarks.IsFiltered || remarks.Failure != "":
+		return source.View{}.With(remarks)
+	case view.Missing != "":
 		return view
 	}
+	if at := v.Unmatched(object); at >= 0 {
+		remarks.Unmatched = v.spec.Projection.Include[at]
+	}
+	remarks.IsItem = v.spec.IsItem
+	view = view.With(remarks)
 	const nothingCopied = `{"l":{},"a":{}}`
 	text := object.AppendLabels(append(make([]byte, 0, 128), `{"l":`...), v.spec.CopyLabels)
 	text = append(object.AppendAnnotations(append(text, `,"a":`...), v.spec.CopyAnnotations), '}')

@@ -79,10 +79,11 @@ func (f *Fleet) Prepare(ctx context.Context, p *plan.Plan) {
 	f.connections.Store(&connections)
 
 	var awaited []*plan.Step
-	added := stepsByCluster(p.Added)
+	added, removed := stepsByCluster(p.Added), stepsByCluster(p.Removed)
 	for name, changed := range stepsByCluster(slices.Concat(p.Added, p.Removed)) {
+		wasLive := f.liveSources(removed[name])
 		relisted := sets.New(connections[name].ChangeQueries(subscribers(changed, p.Steps[name]))...)
-		isQuick := func(s *plan.Step) bool { return !relisted.Has(s.Query) }
+		isQuick := func(s *plan.Step) bool { return !relisted.Has(s.Query) && !wasLive.Has(sourcesOf(s)) }
 		awaited = append(awaited, slices.DeleteFunc(added[name], isQuick)...)
 	}
 	for _, c := range connections {
@@ -100,6 +101,23 @@ func (f *Fleet) Prepare(ctx context.Context, p *plan.Plan) {
 		awaited = slices.DeleteFunc(awaited, func(s *plan.Step) bool { return f.State(s).Fault != source.NoAnswerYet })
 		return len(awaited) == 0, nil
 	})
+}
+
+// sourcesOf returns the step's Query without what only sets it apart. A changed expression reads the same objects.
+func sourcesOf(step *plan.Step) source.Query {
+	query := step.Query
+	query.Expressions = source.ViewID{}
+	return query
+}
+
+func (f *Fleet) liveSources(steps []*plan.Step) sets.Set[source.Query] {
+	live := sets.New[source.Query]()
+	for _, step := range steps {
+		if f.State(step).Live() {
+			live.Insert(sourcesOf(step))
+		}
+	}
+	return live
 }
 
 // Release disconnects the clusters that the plan does not have.
@@ -146,7 +164,7 @@ func subscribers(changed, all []*plan.Step) map[source.Query][]source.Subscriber
 		if _, isChanged := queries[step.Query]; !isChanged {
 			continue
 		}
-		who := source.Subscriber{ID: step.Group.Digest, Viewer: step.Group.Viewer}
+		who := source.Subscriber{ID: step.Group.Digest, Viewer: step.Viewer}
 		if step.Group.SelectsMany() {
 			who.MirrorBytes = step.Group.MirrorBytes
 		}
@@ -173,6 +191,14 @@ func (f *Fleet) State(step *plan.Step) source.State {
 // Names returns a step's objects as they were last seen.
 func (f *Fleet) Names(step *plan.Step) []types.NamespacedName {
 	return f.cluster(step.Cluster.Name).Names(step.Query, step.Group.Digest)
+}
+
+// List returns a step's objects, or only the named ones, and its state at that moment.
+func (f *Fleet) List(step *plan.Step, only ...types.NamespacedName) ([]source.Observation, source.State) {
+	if c := f.cluster(step.Cluster.Name); c != nil {
+		return c.List(step.Query, step.Group.Digest, only...)
+	}
+	return nil, source.State{Fault: source.NoAnswerYet}
 }
 
 // Status returns a cluster's health and usage.

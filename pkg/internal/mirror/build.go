@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -9,10 +10,12 @@ import (
 	"github.com/google/uuid"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/naming"
 	"example.io/inputmirror/pkg/internal/payload"
 )
@@ -26,7 +29,7 @@ func UID(resource, namespace, name string) types.UID {
 }
 
 func (in *Input) build(spec v1alpha1.InputMirrorSpec, verdict Verdict, shown content) *Object {
-	next := &Object{Data: shown.data, InputMirror: &v1alpha1.InputMirror{Spec: spec, ObjectMeta: metav1.ObjectMeta{
+	next := &Object{Data: shown.data, Fields: shown.fields, InputMirror: &v1alpha1.InputMirror{Spec: spec, ObjectMeta: metav1.ObjectMeta{
 		Namespace: in.Name.Namespace, Name: in.Name.Name,
 		CreationTimestamp: metav1.NewTime(in.Now), Generation: 1,
 	}}}
@@ -44,7 +47,7 @@ func (in *Input) build(spec v1alpha1.InputMirrorSpec, verdict Verdict, shown con
 	next.Labels = in.labels(next, previous, shown)
 	if !in.Entry.DataOnly || shown.data.IsZero() {
 		next.Status.Conditions = slices.Clone(previous.Status.Conditions)
-		next.setVerdict(verdict, in.Now)
+		next.setVerdict(verdict, shown.health, in.Now)
 	}
 	if len(in.Entry.Annotations)+len(shown.copied.Annotations) > 0 {
 		next.Annotations = map[string]string{}
@@ -58,8 +61,8 @@ func (in *Input) build(spec v1alpha1.InputMirrorSpec, verdict Verdict, shown con
 // so that an edit outside the projection changes nothing.
 func (in *Input) describeData(next, previous *Object, shown content) {
 	status := &next.Status
-	if shown.data != previous.Data {
-		*status = in.describeNew(shown.data, shown.origin)
+	if shown.data != previous.Data || shown.fields != previous.Fields {
+		*status = in.describeNew(shown.data, shown.fields, shown.origin)
 		return
 	}
 	status.Revision, status.Origin = previous.Status.Revision, previous.Status.Origin
@@ -71,16 +74,19 @@ func (in *Input) describeData(next, previous *Object, shown content) {
 }
 
 // describeNew describes data that has just come, or gone.
-func (in *Input) describeNew(data payload.Payload, origin v1alpha1.Origin) v1alpha1.InputMirrorStatus {
+func (in *Input) describeNew(data, fields payload.Payload, origin v1alpha1.Origin) v1alpha1.InputMirrorStatus {
 	status := v1alpha1.InputMirrorStatus{LastChangeTime: new(metav1.NewTime(in.Now))}
 	if !data.IsZero() {
-		status.Revision, status.Origin = data.Revision(), &origin
+		status.Revision = revisionOf(data, fields)
+	}
+	if origin.Cluster != "" {
+		status.Origin = &origin
 	}
 	return status
 }
 
-// setVerdict sets the conditions and the synced label.
-func (o *Object) setVerdict(verdict Verdict, now time.Time) {
+// setVerdict sets the conditions, and the labels that repeat them.
+func (o *Object) setVerdict(verdict, health Verdict, now time.Time) {
 	synced := metav1.Condition{
 		Type: v1alpha1.ConditionSynced, Status: StatusOf(verdict.Reason), Reason: verdict.Reason, Message: verdict.Message,
 		ObservedGeneration: o.Generation, LastTransitionTime: metav1.NewTime(now),
@@ -98,12 +104,27 @@ func (o *Object) setVerdict(verdict Verdict, now time.Time) {
 	meta.SetStatusCondition(&o.Status.Conditions, synced)
 	meta.SetStatusCondition(&o.Status.Conditions, ready)
 	o.Labels[v1alpha1.LabelSynced] = strconv.FormatBool(verdict.Reason == v1alpha1.ReasonSynced)
+
+	if o.Spec.HealthCheck == nil {
+		meta.RemoveStatusCondition(&o.Status.Conditions, v1alpha1.ConditionHealthy)
+		return
+	}
+	healthy := synced
+	healthy.Type = v1alpha1.ConditionHealthy
+	switch {
+	case verdict.Reason == v1alpha1.ReasonSynced:
+		healthy.Status, healthy.Reason, healthy.Message = StatusOf(health.Reason), health.Reason, health.Message
+	case keepsLastKnown(verdict.Reason):
+		healthy.Status = metav1.ConditionUnknown
+	}
+	meta.SetStatusCondition(&o.Status.Conditions, healthy)
+	o.Labels[v1alpha1.LabelHealthy] = strconv.FormatBool(healthy.Status == metav1.ConditionTrue)
 }
 
-// StatusOf returns the status of a Synced or Connected condition with this reason.
+// StatusOf returns the status of a Synced, Healthy or Connected condition with this reason.
 func StatusOf(reason string) metav1.ConditionStatus {
 	switch reason {
-	case v1alpha1.ReasonSynced, v1alpha1.ReasonConnected:
+	case v1alpha1.ReasonSynced, v1alpha1.ReasonHealthy, v1alpha1.ReasonConnected:
 		return metav1.ConditionTrue
 	case v1alpha1.ReasonPending:
 		return metav1.ConditionUnknown
@@ -123,17 +144,36 @@ func (in *Input) labels(next, previous *Object, shown content) map[string]string
 	}
 	if !shown.data.IsZero() {
 		labels[v1alpha1.LabelRevision] = next.Status.Revision
-		labels[v1alpha1.LabelCluster] = naming.LabelValue(shown.origin.Cluster)
 	}
-	if depth := in.depth(previous); depth != "" {
+	if step := in.clusterOf(shown); step != nil {
+		maps.Copy(labels, step.ClusterLabels)
+		labels[v1alpha1.LabelCluster] = naming.LabelValue(step.Cluster.Name)
+	}
+	if depth := in.depth(previous, shown.depth); depth != "" {
 		labels[v1alpha1.LabelDepth] = depth
 	}
 	return labels
 }
 
+// clusterOf returns the step that the data came from, or else the only one that there can be. It may be nil.
+func (in *Input) clusterOf(shown content) *Step {
+	// A selector may match a second cluster tomorrow.
+	spansClusters := in.Entry.Merge != "" && in.Entry.ClusterSelector != nil && !in.Entry.Names.Uses(naming.Cluster)
+	for i := range in.Steps {
+		if len(in.Steps) == 1 && !spansClusters || in.Steps[i].Cluster.Name == shown.origin.Cluster {
+			return &in.Steps[i]
+		}
+	}
+	return nil
+}
+
+func (in *Input) showsClusterLabels(previous *Object, shown content) bool {
+	step := cmp.Or(in.clusterOf(shown), &Step{})
+	return maps.Equal(step.ClusterLabels, definition.Pick(in.Entry.CopyClusterLabels, labels.Set(previous.Labels).Lookup))
+}
+
 // depth is set on a mirror without data too, since that can be a source as well.
-func (in *Input) depth(previous *Object) string {
-	var deepest uint8
+func (in *Input) depth(previous *Object, deepest uint8) string {
 	for i := range in.Steps {
 		step := &in.Steps[i]
 		if step.Source != nil {

@@ -132,6 +132,9 @@ func (c combination) check(t *testing.T, steps []Step, previous *Object) {
 		require.Nil(t, got.Object)
 		return
 	}
+	if len(c.states) == 1 {
+		wantCluster = clusterNames[0]
+	}
 	require.Equal(t, wantData, got.Object.Data.Text())
 	require.Equal(t, wantCluster, got.Object.Labels[v1alpha1.LabelCluster])
 	require.Equal(t, got.Object.Status.Revision, got.Object.Labels[v1alpha1.LabelRevision])

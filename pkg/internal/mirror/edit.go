@@ -7,14 +7,14 @@ import (
 
 // Edit is new data for a mirror, with the status that describes it. That status has no conditions.
 type Edit struct {
-	Data   payload.Payload
-	Status v1alpha1.InputMirrorStatus
+	Data, Fields payload.Payload
+	Status       v1alpha1.InputMirrorStatus
 }
 
-// OnlyDataChanges returns an Edit if Next would change at most the data, its description and the revision label
-// of a mirror whose last Outcome had this Verdict and Copied.
+// OnlyDataChanges returns an Edit if Next would change at most the data and fields, their description and the revision label
+// of a mirror whose last Outcome had this Verdict, Copied and Health.
 // It does not need in.Previous, and decoding that adds a fifth to the delay of an edit.
-func OnlyDataChanges(in *Input, before Verdict, copied payload.Payload) (Edit, bool) {
+func OnlyDataChanges(in *Input, before Verdict, copied payload.Payload, health string) (Edit, bool) {
 	var found *Step
 	for i := range in.Steps {
 		step := &in.Steps[i]
@@ -25,9 +25,10 @@ func OnlyDataChanges(in *Input, before Verdict, copied payload.Payload) (Edit, b
 			found = step
 		}
 	}
-	if found == nil || before.Reason != v1alpha1.ReasonSynced || found.Cluster.Name != before.Cluster ||
-		found.View.Data.IsZero() || found.View.Copied != copied {
+	if found == nil || before != syncedAt(found) ||
+		found.View.Data.IsZero() || found.View.Copied != copied || found.View.Remarks().Health != health {
 		return Edit{}, false
 	}
-	return Edit{found.View.Data, in.describeNew(found.View.Data, originAt(found))}, true
+	data, fields := found.View.Data, found.View.Fields
+	return Edit{data, fields, in.describeNew(data, fields, originAt(found))}, true
 }

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -75,7 +76,8 @@ func (in *Input) hasSource() bool {
 			return true
 		case cannotAnswer:
 			mayBeFromHere := !step.EverListed() && (in.isOrigin(step) || in.origin() == nil && !in.SourceSeen)
-			if step.limit() != source.WithinLimits || in.Existed && (step.Source != nil || mayBeFromHere) {
+			isUnviewable := step.limit() != source.WithinLimits || step.View.Remarks().Failure != ""
+			if isUnviewable || in.Existed && (step.Source != nil || mayBeFromHere) {
 				return true
 			}
 		default:
@@ -86,7 +88,11 @@ func (in *Input) hasSource() bool {
 
 // content is the data of a mirror, and all that comes and goes with it.
 type content struct {
-	data   payload.Payload
+	data, fields payload.Payload
+	// health has a reason and a message. They count only while the mirror is synced.
+	health Verdict
+	// depth is that of a merged mirror.
+	depth  uint8
 	origin v1alpha1.Origin
 	copied definition.Copied
 	// copiedText is set if the content is live.
@@ -96,6 +102,7 @@ type content struct {
 func (in *Input) lookUp() (Verdict, content) {
 	var blocked *Step
 	var lacking []string
+	absence := "the source does not exist"
 	for i := range in.Steps {
 		switch step := &in.Steps[i]; in.answerOf(step) {
 		case hasObject:
@@ -104,6 +111,9 @@ func (in *Input) lookUp() (Verdict, content) {
 			return faultOf(step), content{}
 		case lacksObject:
 			lacking = append(lacking, step.Cluster.Name)
+			if step.View.Remarks().IsFiltered {
+				absence = "the source does not pass the filter"
+			}
 		case lacksKind:
 		case cannotAnswer:
 			aboutToAnswer := step.Fault.Reason == v1alpha1.ReasonPending && !step.Overdue && in.isOrigin(step)
@@ -120,8 +130,7 @@ func (in *Input) lookUp() (Verdict, content) {
 		return faultOf(blocked), content{}
 	case len(lacking) > 0:
 		return Verdict{
-			lacking[0], v1alpha1.ReasonSourceNotFound, Message(strings.Join(lacking, ", "), "the source does not exist"),
-			true,
+			lacking[0], v1alpha1.ReasonSourceNotFound, Message(strings.Join(lacking, ", "), absence), true,
 		}, content{}
 	default:
 		verdict := faultOf(&in.Steps[0])
@@ -136,8 +145,22 @@ func read(step *Step) (Verdict, content) {
 		message := Message(cluster, "the source has no "+view.Missing)
 		return Verdict{Cluster: cluster, Reason: v1alpha1.ReasonFieldMissing, Message: message}, content{}
 	}
-	verdict := Verdict{Cluster: cluster, Reason: v1alpha1.ReasonSynced, Message: Message(cluster, "watched")}
-	return verdict, content{view.Data, originAt(step), definition.CopiedOf(view), view.Copied}
+	return syncedAt(step), content{
+		data: view.Data, fields: view.Fields, health: Verdict{Reason: view.Remarks().Health}, origin: originAt(step),
+		copied: definition.CopiedOf(view), copiedText: view.Copied,
+	}
+}
+
+func syncedAt(step *Step) Verdict {
+	message := Message(step.Cluster.Name, "watched"+unmatchedNote(step.View.Remarks().Unmatched))
+	return Verdict{Cluster: step.Cluster.Name, Reason: v1alpha1.ReasonSynced, Message: message}
+}
+
+func unmatchedNote(pointer string) string {
+	if pointer == "" {
+		return ""
+	}
+	return "; the included path " + pointer + " matches nothing"
 }
 
 func originAt(step *Step) v1alpha1.Origin {
@@ -171,7 +194,9 @@ func (in *Input) lastKnown(spec *v1alpha1.InputMirrorSpec) content {
 	if origin == nil || in.denialHasLasted(origin) || origin.limit() == source.OverBudget {
 		return content{}
 	}
+	filter := spec.SourceResource.Filter
 	if !sameObject(&spec.SourceResource, &previous.Spec.SourceResource) ||
+		filter != "" && filter != previous.Spec.SourceResource.Filter ||
 		!slices.Contains(in.Entry.QueryOn(origin.Cluster).Kind.APIVersions(), previous.Status.Origin.APIVersion) {
 		return content{}
 	}
@@ -194,8 +219,17 @@ func (in *Input) lastKnown(spec *v1alpha1.InputMirrorSpec) content {
 	if data.IsZero() {
 		return content{}
 	}
-	return content{data: data, origin: *previous.Status.Origin, copied: definition.Copied{
+	return content{data: data, fields: in.lastKnownFields(), origin: *previous.Status.Origin, copied: definition.Copied{
 		Labels:      definition.Pick(in.Entry.CopyLabels, labels.Set(previous.Labels).Lookup),
 		Annotations: definition.Pick(in.Entry.CopyAnnotations, labels.Set(previous.Annotations).Lookup),
 	}}
+}
+
+// lastKnownFields returns those of the previous fields whose expressions have not changed.
+func (in *Input) lastKnownFields() payload.Payload {
+	before, now := in.Previous.Spec.Fields, in.Entry.Fields
+	if maps.Equal(before, now) {
+		return in.Previous.Fields
+	}
+	return in.Previous.Fields.Keep(func(name string) bool { return before[name] == now[name] })
 }

@@ -6,6 +6,7 @@ package mirror
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -21,15 +22,21 @@ import (
 	"example.io/inputmirror/pkg/internal/source"
 )
 
-// Object is an InputMirror with its status.data held apart, to be shared.
+// Object is an InputMirror with its status.data and status.fields held apart, to be shared.
 type Object struct {
 	*v1alpha1.InputMirror
-	Data payload.Payload
+	Data, Fields payload.Payload
+}
+
+func revisionOf(data, fields payload.Payload) string {
+	return payload.Digest(payload.Bytes(data.Text()), payload.Bytes(fields.Text()))
 }
 
 // Step is one cluster of a lookup, and what is known of the source object there.
 type Step struct {
 	Cluster config.ClusterRef
+	// ClusterLabels are those to copy.
+	ClusterLabels map[string]string
 	source.Observation
 }
 
@@ -67,6 +74,10 @@ type Outcome struct {
 	Verdict
 	// Copied stands for the labels and annotations that a Synced mirror has from its source.
 	Copied payload.Payload
+	// Health is the reason that its source has, whatever the Verdict.
+	Health string
+	// Withdraws is set if the history must no longer show a merged mirror's earlier versions.
+	Withdraws bool
 }
 
 // Verdict is the Synced condition, which a dataOnly mirror has without showing it.
@@ -87,7 +98,7 @@ func Next(in *Input) Outcome {
 	if shown.data.IsZero() && keepsLastKnown(verdict.Reason) {
 		shown = in.lastKnown(&spec)
 	}
-	outcome := Outcome{Exists: true, Verdict: verdict, Copied: shown.copiedText}
+	outcome := Outcome{Exists: true, Verdict: verdict, Copied: shown.copiedText, Health: shown.health.Reason}
 	switch {
 	case verdict.Reason == v1alpha1.ReasonPending && in.previousStands(&spec, shown):
 		outcome.Object = in.Previous
@@ -127,12 +138,19 @@ func (in *Input) spec() v1alpha1.InputMirrorSpec {
 		SourceResource: v1alpha1.SourceResource{
 			APIVersion: e.SourceResource.APIVersion, Kind: e.SourceResource.Kind,
 			Namespace: in.Source.Namespace, Name: in.Source.Name, AlternateVersions: e.SourceResource.AlternateVersions,
+			Filter: e.SourceResource.Filter,
 		},
 		Clusters:       make([]v1alpha1.ClusterReference, len(in.Steps)),
 		FallbackPolicy: cmp.Or(e.FallbackPolicy, v1alpha1.FallbackIfNotFound),
 		Optional:       e.Optional,
 		Projection:     e.Projection,
 		DataOnly:       e.DataOnly,
+		HealthCheck:    e.HealthCheck,
+		Fields:         e.Fields,
+		Merge:          e.Merge,
+	}
+	if e.Merge != "" {
+		spec.SourceResource.Selector = e.SourceSelector()
 	}
 	for i := range in.Steps {
 		spec.Clusters[i] = v1alpha1.ClusterReference(in.Steps[i].Cluster)
@@ -146,7 +164,9 @@ func sameSpec(a, b *v1alpha1.InputMirrorSpec) bool {
 		slices.Equal(a.SourceResource.AlternateVersions, b.SourceResource.AlternateVersions) &&
 		slices.Equal(a.Clusters, b.Clusters) && sameProjection(a.Projection, b.Projection) &&
 		a.FallbackPolicy == b.FallbackPolicy && a.Optional == b.Optional &&
-		a.DataOnly == b.DataOnly
+		a.DataOnly == b.DataOnly && a.Merge == b.Merge && ptr.Equal(a.HealthCheck, b.HealthCheck) &&
+		maps.Equal(a.Fields, b.Fields) &&
+		a.SourceResource.Filter == b.SourceResource.Filter && a.SourceResource.Selector == b.SourceResource.Selector
 }
 
 func sameObject(a, b *v1alpha1.SourceResource) bool {
@@ -163,7 +183,7 @@ func sameProjection(a, b *v1alpha1.Projection) bool {
 func (in *Input) previousStands(spec *v1alpha1.InputMirrorSpec, shown content) bool {
 	previous := in.Previous
 	if previous == nil || shown.data != previous.Data || !sameSpec(spec, &previous.Spec) ||
-		previous.Labels[v1alpha1.LabelDefinition] != in.Entry.Digest {
+		previous.Labels[v1alpha1.LabelDefinition] != in.Entry.Digest || !in.showsClusterLabels(previous, shown) {
 		return false
 	}
 	synced := meta.FindStatusCondition(previous.Status.Conditions, v1alpha1.ConditionSynced)

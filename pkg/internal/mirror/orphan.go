@@ -16,12 +16,13 @@ func Orphan(previous *Object, now time.Time) *Object {
 		compile = payload.CompileForSecret
 	}
 	next := &Object{InputMirror: previous.DeepCopy(), Data: compile(previous.Spec.Projection).Redact(previous.Data)}
+	next.Fields = previous.Fields
 	if next.Data != previous.Data {
-		next.Status.Revision, next.Status.LastChangeTime = next.Data.Revision(), new(metav1.NewTime(now))
+		next.Status.Revision, next.Status.LastChangeTime = revisionOf(next.Data, next.Fields), new(metav1.NewTime(now))
 		next.Labels[v1alpha1.LabelRevision] = next.Status.Revision
 	}
 	if !next.Spec.DataOnly || next.Data.IsZero() {
-		next.setVerdict(Verdict{Reason: v1alpha1.ReasonDefinitionInvalid, Message: OrphanMessage}, now)
+		next.setVerdict(Verdict{Reason: v1alpha1.ReasonDefinitionInvalid, Message: OrphanMessage}, Verdict{}, now)
 	}
 	return next
 }

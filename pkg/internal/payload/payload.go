@@ -45,10 +45,14 @@ func (p Payload) Revision() string {
 	return Digest(Bytes(p.Text()))
 }
 
-// Digest returns the first 32 hex digits of the SHA-256 of text.
-func Digest(text []byte) string {
-	sum := sha256.Sum256(text)
-	return hex.EncodeToString(sum[:16])
+// Digest returns the first 32 hex digits of the SHA-256 of the texts, one after the other.
+func Digest(texts ...[]byte) string {
+	var sum [sha256.Size]byte
+	hash := sha256.New()
+	for _, text := range texts {
+		hash.Write(text)
+	}
+	return hex.EncodeToString(hash.Sum(sum[:0])[:16])
 }
 
 // Bytes returns the bytes of text without copying them. They must not be written to.

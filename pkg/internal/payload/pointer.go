@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -13,7 +14,12 @@ type pathSet struct {
 	children map[string]*pathSet
 	// others stands for each token that is not among the children.
 	others *pathSet
+	// union is set, and nothing else but whole, on a node that stands for several at once.
+	union []*pathSet
 }
+
+// wildcard is the token that stands for every other.
+const wildcard = "*"
 
 func newPathSet(pointers ...string) *pathSet {
 	root := &pathSet{}
@@ -41,10 +47,22 @@ func (s *pathSet) below(token []byte) *pathSet {
 	if s == nil {
 		return nil
 	}
-	if child := s.children[string(token)]; child != nil {
-		return child
+	if s.union == nil {
+		return unite(cmp.Or(s.children[string(token)], s.others), s.children[wildcard])
 	}
-	return s.others
+	var all *pathSet
+	for _, each := range s.union {
+		all = unite(all, each.below(token))
+	}
+	return all
+}
+
+// unite is done while an object is read, since doing it beforehand could take exponential room.
+func unite(a, b *pathSet) *pathSet {
+	if a == nil || b == nil || a == b {
+		return cmp.Or(a, b)
+	}
+	return &pathSet{whole: a.whole || b.whole, union: []*pathSet{a, b}}
 }
 
 // within reports whether pointer is parent or lies below it.

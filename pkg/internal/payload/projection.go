@@ -24,6 +24,9 @@ var (
 type Projection struct {
 	include, exclude *pathSet
 	require          []string
+	// included has the tokens of each pointer of include. hasIndex is set if a pointer could name an element.
+	included [][]string
+	hasIndex bool
 	// hiddenByDefault is what is hidden without exclude naming it.
 	hiddenByDefault *pathSet
 }
@@ -36,7 +39,7 @@ func CompileForSecret(spec *v1alpha1.Projection) *Projection {
 	p.hiddenByDefault = newPathSet(neverHeld...)
 	for _, hidden := range []*pathSet{p.exclude, p.hiddenByDefault} {
 		switch {
-		case slices.Contains(spec.Include, annotationsPath):
+		case slices.Contains(spec.Include, annotationsPath), slices.Contains(spec.Include, annotationsPath+"/"+wildcard):
 		case anyWithin(spec.Include, annotationsPath):
 			hidden.at(annotationsPath).others = &pathSet{whole: true}
 			for _, pointer := range spec.Include {
@@ -64,6 +67,10 @@ func compile(spec *v1alpha1.Projection) *Projection {
 	if len(spec.Include) > 0 {
 		p.include = newPathSet(slices.Concat(alwaysIncluded, spec.Include)...)
 	}
+	for _, pointer := range spec.Include {
+		p.included = append(p.included, slices.Collect(jsontext.Pointer(pointer).Tokens()))
+	}
+	p.hasIndex = slices.ContainsFunc(slices.Concat(spec.Include, spec.Exclude), mayIndexArray)
 	exclude := slices.Clone(spec.Exclude)
 	for _, path := range identityPaths {
 		if !anyWithin(spec.Include, path) {
@@ -80,11 +87,23 @@ func (p *Projection) Apply(object *Object) (shown Payload, missing string) { ret
 // Narrow applies the projection to what an earlier one left, for when the source cannot be read.
 // It returns nothing where it cannot be sure to hide all that Apply would.
 func (p *Projection) Narrow(shown Payload, earlier *v1alpha1.Projection) Payload {
-	if earlier != nil && slices.ContainsFunc(slices.Concat(earlier.Include, earlier.Exclude), mayIndexArray) {
-		return Payload{} // The elements may have moved, so an index no longer names the same one.
+	if !p.CanNarrow(earlier) {
+		return Payload{}
 	}
 	narrowed, _ := p.cut(Bytes(shown.Text()))
 	return narrowed
+}
+
+// CanNarrow is false if elements may have moved, so that an index no longer names the same one.
+func (p *Projection) CanNarrow(earlier *v1alpha1.Projection) bool {
+	return earlier == nil || !slices.ContainsFunc(slices.Concat(earlier.Include, earlier.Exclude), func(pointer string) bool {
+		return mayIndexArray(pointer) || p.hasIndex && strings.Contains(pointer, wildcard)
+	})
+}
+
+// Unmatched returns the number of the first pointer of include that names nothing in the object, or -1.
+func (p *Projection) Unmatched(object *Object) int {
+	return slices.IndexFunc(p.included, func(tokens []string) bool { return !object.text.hasAny(tokens) })
 }
 
 // Redact removes the annotations that Apply hides by default. It is for data that another process has projected,

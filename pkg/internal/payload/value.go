@@ -122,6 +122,22 @@ func (v value) has(pointer string) bool {
 	return len(v) > 0
 }
 
+// hasAny is has, for tokens that may be wildcards.
+func (v value) hasAny(tokens []string) bool {
+	if len(tokens) == 0 || len(v) == 0 {
+		return len(v) > 0
+	}
+	if tokens[0] != wildcard {
+		return v.at(tokens[0]).hasAny(tokens[1:])
+	}
+	for c := range v.children() {
+		if c.value.hasAny(tokens[1:]) {
+			return true
+		}
+	}
+	return false
+}
+
 // text returns the content of a string, and "" for anything else.
 func (v value) text() string {
 	if v.kind() != '"' {

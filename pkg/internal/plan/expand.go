@@ -5,12 +5,14 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/naming"
+	"example.io/inputmirror/pkg/internal/payload"
 	"example.io/inputmirror/pkg/internal/source"
 )
 
@@ -31,7 +33,7 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 		groups := p.expand(c.Definition, clustersOf(c.Definition, clusters), func(cluster, reason, message string) {
 			p.Skipped[cluster] = append(p.Skipped[cluster], v1alpha1.Problem{Entry: c.ID(), Reason: reason, Message: message})
 		})
-		if len(groups) == 0 {
+		if len(groups) == 0 || len(groups[0].Steps) == 0 {
 			p.Unmatched = append(p.Unmatched, c.Definition)
 		}
 		// Mirrors that exist are never dropped to make room.
@@ -71,7 +73,14 @@ func (g *Group) newID() string {
 	namespace, name := g.Pattern.Render(naming.Values{})
 	id := []string{g.Digest, namespace, name}
 	for i := range g.Steps {
-		id = append(id, g.Steps[i].Cluster.Name)
+		step := &g.Steps[i]
+		id = append(id, step.Cluster.Name)
+		if step.Viewer != g.Viewer || step.ClusterLabels != nil {
+			id = append(id, payload.Payload(step.Viewer.ViewID()).Revision(), labels.Set(step.ClusterLabels).String())
+		}
+	}
+	if g.ClustersUnknown {
+		id = append(id, "?")
 	}
 	return strings.Join(id, "/")
 }
@@ -82,7 +91,8 @@ func (p *Plan) expand(
 ) (groups []*Group) {
 	byValues := map[naming.Values]*Group{}
 	for _, ref := range refs {
-		values, complete := usedValues(d.Names, p.clusterNamed(ref.Name).Values)
+		c := p.clusterNamed(ref.Name)
+		values, complete := usedValues(d.Names, c.Values)
 		g := byValues[values]
 		switch {
 		case !complete:
@@ -97,9 +107,17 @@ func (p *Plan) expand(
 				"cluster "+g.Steps[0].Cluster.Name+" has the same short name, and precedence")
 			continue
 		}
-		g.Steps = append(g.Steps, Step{Group: g, Cluster: ref, Query: d.QueryOn(ref)})
+		g.Steps = append(g.Steps, Step{
+			Group: g, Cluster: ref, Query: d.QueryOn(ref), Viewer: d.Viewer.On(ref.Name, c.Labels),
+			ClusterLabels: definition.Pick(d.CopyClusterLabels, labels.Set(c.Labels).Lookup),
+		})
+	}
+	spansClusters := d.Merge != "" && !d.Names.Uses(naming.Cluster)
+	if len(refs) == 0 && spansClusters && !d.Names.Uses(naming.ClusterNamespace) {
+		groups = []*Group{{Definition: d, Pattern: d.Names}} // Its list is empty.
 	}
 	for _, g := range groups {
+		g.ClustersUnknown = spansClusters && d.ClusterSelector != nil && len(p.DiscoveryGaps) > 0
 		g.id = g.newID()
 	}
 	return groups

@@ -74,6 +74,8 @@ type Group struct {
 	// Pattern is Names, with the cluster variables bound.
 	Pattern naming.Pattern
 	Steps   []Step
+	// ClustersUnknown is set for a merge if discovery may have missed some of its clusters.
+	ClustersUnknown bool
 
 	id string
 }
@@ -83,6 +85,14 @@ type Step struct {
 	Group   *Group
 	Cluster config.ClusterRef
 	Query   source.Query
+	Viewer  *definition.Viewer
+	// ClusterLabels are those to copy.
+	ClusterLabels map[string]string
+}
+
+// HasFixedName reports whether the group has one mirror, whichever sources there are.
+func (g *Group) HasFixedName() bool {
+	return !g.Pattern.Uses(naming.SourceName) && !g.Pattern.Uses(naming.SourceNamespace)
 }
 
 // Inheritance is what a new leader knows of the last one's plan, from its copy or from the roster.

@@ -114,11 +114,10 @@ func (c *Cluster) observe(sub *subscription, id string, name types.NamespacedNam
 	if held == nil || !observation.EverListed() {
 		return observation
 	}
-	observation.Source, observation.View = &held.Object, held.view(who.Viewer.ViewID())
 	if observation.Live() {
 		observation.Fault = c.faultOf(held.Limit)
 	}
-	return observation
+	return source.Observed(observation.State, name, &held.Object, held.view(who.Viewer.ViewID()))
 }
 
 // Names returns the objects that a subscriber has seen, in no order.
@@ -133,7 +132,10 @@ func (c *Cluster) Names(query source.Query, subscriber string) []types.Namespace
 }
 
 // List returns a subscriber's objects as they were last seen, and its State, as of one moment.
-func (c *Cluster) List(query source.Query, subscriber string) ([]source.Observation, source.State) {
+// Given names, it returns only those.
+func (c *Cluster) List(
+	query source.Query, subscriber string, only ...types.NamespacedName,
+) ([]source.Observation, source.State) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	sub := c.subscriptions[query]
@@ -141,9 +143,15 @@ func (c *Cluster) List(query source.Query, subscriber string) ([]source.Observat
 	if !state.EverListed() {
 		return nil, state
 	}
-	objects := make([]source.Observation, 0, len(sub.objects))
-	for name := range sub.objects {
-		objects = append(objects, c.observe(sub, subscriber, name))
+	names, count := maps.Keys(sub.objects), len(sub.objects)
+	if only != nil {
+		names, count = slices.Values(only), len(only)
+	}
+	objects := make([]source.Observation, 0, count)
+	for name := range names {
+		if sub.objects[name] != nil {
+			objects = append(objects, c.observe(sub, subscriber, name))
+		}
 	}
 	return objects, state
 }

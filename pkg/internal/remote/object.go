@@ -38,7 +38,10 @@ func newObject(kind source.Kind, read *payload.Object, viewers []source.Viewer) 
 	for i, viewer := range viewers {
 		view := viewer.View(read)
 		// What is copied is also encoded into the mirror, and into its last version in the history.
-		text := int64(len(view.Data.Text()) + 3*len(view.Copied.Text()))
+		text := int64(len(view.Data.Text()) + len(view.Fields.Text()) + 3*len(view.Copied.Text()))
+		if view.Remarks().IsItem {
+			text *= 2
+		}
 		// The allocator rounds sizes up by as much as an eighth.
 		o.views[i] = heldView{viewer.ViewID(), view, viewOverhead + text + text/8}
 		o.dataBytes += o.views[i].bytes

@@ -83,7 +83,7 @@ func (c *Cluster) setSubscribers(sub *subscription, wanted []source.Subscriber) 
 func (sub *subscription) hasSubscribers(wanted []source.Subscriber) bool {
 	return len(wanted) == len(sub.subscribers) && !slices.ContainsFunc(wanted, func(who source.Subscriber) bool {
 		current := sub.subscribers[who.ID]
-		return current == nil || current.MirrorBytes != who.MirrorBytes
+		return current == nil || current.MirrorBytes != who.MirrorBytes || current.Viewer.ViewID() != who.Viewer.ViewID()
 	})
 }
 

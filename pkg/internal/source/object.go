@@ -2,6 +2,7 @@ package source
 
 import (
 	"strconv"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -60,6 +61,40 @@ type View struct {
 	Missing string
 	// Copied holds the labels and annotations to copy, in the Viewer's own encoding.
 	Copied payload.Payload
+	// Fields is status.fields.
+	Fields payload.Payload
+	// remarks is interned, since most views have none and the rest have one of a few.
+	remarks unique.Handle[Remarks]
+}
+
+// Remarks are what a definition has found out about an object.
+type Remarks struct {
+	// IsFiltered is set if the object counts as absent, and Failure says which expression has failed.
+	// With either, the View has nothing else.
+	IsFiltered bool
+	Failure    string
+	// Health is a reason of the Healthy condition.
+	Health string
+	// Unmatched is the first included path that the object lacks.
+	Unmatched string
+	// IsItem is set if a merged mirror holds the Data once more.
+	IsItem bool
+}
+
+// Remarks returns those of the View.
+func (v View) Remarks() Remarks {
+	if v.remarks == (unique.Handle[Remarks]{}) {
+		return Remarks{}
+	}
+	return v.remarks.Value()
+}
+
+// With returns the View with these Remarks.
+func (v View) With(remarks Remarks) View {
+	if remarks != (Remarks{}) {
+		v.remarks = unique.Make(remarks)
+	}
+	return v
 }
 
 // Viewer takes views of objects. It must be safe for concurrent use.
@@ -75,8 +110,21 @@ type ViewID payload.Payload
 // Observation is what one subscriber knows of one object.
 type Observation struct {
 	State
-	// Source is the object as it was last seen, or nil if it was absent.
+	Name types.NamespacedName
+	// Source is the object as it was last seen, or nil if it was absent or filtered out.
 	Source *Object
 	// View is empty if the Source exceeds a Limit.
 	View View
+}
+
+// Observed returns the Observation of an object with this View, in a Query with this State.
+func Observed(state State, name types.NamespacedName, object *Object, view View) Observation {
+	observation, remarks := Observation{state, name, object, view}, view.Remarks()
+	if remarks.IsFiltered {
+		observation.Source = nil
+	}
+	if remarks.Failure != "" && state.Live() {
+		observation.Fault = Fault{v1alpha1.ReasonExpressionFailed, remarks.Failure}
+	}
+	return observation
 }

@@ -46,6 +46,8 @@ type Query struct {
 	NameSuffix    string
 	// Tenant is the namespace whose definitions ask. It shares no watch with others, so it cannot disturb them.
 	Tenant string
+	// Expressions stands for those that run on each object. They get a watch of their own, since they may be slow.
+	Expressions ViewID
 }
 
 // Covers reports whether an object with this name belongs to the Query, as far as a name can tell.

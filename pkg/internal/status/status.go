@@ -77,7 +77,7 @@ func (s *Status) Planned(next *plan.Plan) {
 		}
 	}
 	for _, g := range next.Added {
-		for i := 0; i < len(g.Steps) && (g.SelectsMany() || g.DataOnly); i++ {
+		for i := 0; i < len(g.Steps) && (!g.HasFixedName() || g.DataOnly); i++ {
 			s.unanswered.Insert(&g.Steps[i])
 		}
 	}

@@ -217,7 +217,7 @@ func (s *Status) causesOfGaps(namespace, name string) (causes []string) {
 
 // isComplete holds for a named entry whose one mirror is in the store, whichever of its clusters have answered.
 func (s *Status) isComplete(g *plan.Group) bool {
-	return !g.SelectsMany() && s.mirrors.Get(store.Key(g.Pattern.Render(naming.Values{}))) != nil
+	return g.HasFixedName() && s.mirrors.Get(store.Key(g.Pattern.Render(naming.Values{}))) != nil
 }
 
 func (s *Status) gapCouldHide(gap plan.DiscoveryGap, namespace, name string) bool {

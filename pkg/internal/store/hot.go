@@ -32,9 +32,12 @@ func (r *replacedVersions) isHot() bool { return r.bytes > hotBytes && len(r.ent
 
 // track notes the data that the last change replaced, and keeps its object within its share of historyBytes.
 func (l *log) track(c change, historyBytes int64) {
-	data, replaced := c.replacedData()
+	data, _ := c.replacedData()
 	size := int64(len(data.Text()))
-	if !replaced || size < minTrackedBytes {
+	if c.previous != nil {
+		size += int64(len(c.previous.fields.Text()))
+	}
+	if size < minTrackedBytes {
 		return
 	}
 	key := c.previous.key
@@ -81,7 +84,7 @@ func (l *log) evict(replacedAt uint64) {
 		return // It has been withdrawn.
 	}
 	without := *original
-	without.data, without.evicted = payload.Payload{}, true
+	without.data, without.fields, without.evicted = payload.Payload{}, payload.Payload{}, true
 	l.edit(at, func(c *change) { c.previous = &without })
 	if at, found := slices.BinarySearchFunc(l.changes, original.version, compareVersion); found {
 		l.edit(at, func(c *change) { c.next = &without })

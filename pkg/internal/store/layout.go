@@ -12,6 +12,7 @@ package store
 //	"key":"value",…                             Object.labels    NewObject, Revise
 //	},"annotations":{…}},"spec":…,"status":{…,  Object.body      NewObject, Revise
 //	"conditions":[…]                            Object.tail      NewObject
+//	,"fields":…                                 Object.fields    definition
 //	,"data":…                                   Object.data      payload
 //	}}                                          Object.tail      NewObject
 //
@@ -26,8 +27,9 @@ package store
 //   - The members are metadata, spec and status, in that order.
 //   - The stored metadata has no resourceVersion. Annotations follow the labels, and are its last member.
 //   - Labels are valid, so they hold no comma, no brace and nothing that JSON escapes.
-//   - Conditions are the last stored member of the status, and data is served after them.
-//   - Data is in the normal form of package payload. It is copied as it is, and never searched.
+//   - Conditions are the last stored member of the status, and fields and data are served after them.
+//     There are no fields without data.
+//   - Both are in the normal form of package payload, and are copied as they are.
 //
 // ParseObject splits the served text again, so the layout is also the format in which replicas copy each other,
 // including replicas of different releases.
@@ -41,6 +43,7 @@ const (
 	specOpening        = `,"spec":`
 	statusOpening      = `,"status":`
 	conditionsOpening  = `"conditions":[`
+	fieldsOpening      = `"fields":`
 	dataOpening        = `"data":`
 	objectClosing      = `}}` // closes the status and the object
 )

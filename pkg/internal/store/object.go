@@ -22,10 +22,10 @@ type Object struct {
 	body    string
 	tail    payload.Payload // from the conditions on, which are the same in many objects
 
-	data        payload.Payload
-	bloom       bloomFilter
-	metadataEnd int32 // in body
-	evicted     bool
+	data, fields payload.Payload
+	bloom        bloomFilter
+	metadataEnd  int32 // in body
+	evicted      bool
 }
 
 // Key returns the key of the object with this namespace, which may be empty, and name.
@@ -66,7 +66,16 @@ func (o *Object) Label(key string) string { return o.labels.Get(key) }
 // Data returns status.data.
 func (o *Object) Data() payload.Payload { return o.data }
 
-// withText calls use with the object's JSON, without its type, resourceVersion and status.data.
+// Fields returns status.fields.
+func (o *Object) Fields() payload.Payload { return o.fields }
+
+// WithFields sets status.fields of an object that has data, and is not stored yet.
+func (o *Object) WithFields(fields payload.Payload) *Object {
+	o.fields = fields
+	return o
+}
+
+// withText calls use with the object's JSON, without its type, resourceVersion, status.data and status.fields.
 // The text is valid only during the call.
 func (o *Object) withText(use func(text []byte)) {
 	text := scratch.Get().(*bytes.Buffer)
@@ -78,7 +87,7 @@ func (o *Object) withText(use func(text []byte)) {
 	use(text.Bytes())
 }
 
-// Decode fills an API object, or any part of one, with everything but its type, resourceVersion and status.data.
+// Decode fills an API object, or any part of one, with all that withText gives.
 func Decode[T any](o *Object) (decoded *T) {
 	o.withText(func(text []byte) { decoded = mustDecode[T](text) })
 	return decoded
@@ -123,12 +132,15 @@ func (o *Object) AppendUpToData(dst []byte, version uint64) (_ []byte, data, res
 	if dst[len(dst)-1] != '{' {
 		dst = append(dst, ',')
 	}
+	if !o.fields.IsZero() {
+		dst = append(append(append(dst, fieldsOpening...), o.fields.Text()...), ',')
+	}
 	return append(dst, dataOpening...), o.data.Text(), objectClosing
 }
 
 func (o *Object) sameContent(other *Object) bool {
-	return o.data == other.data && o.tail == other.tail && o.labels == other.labels && o.body == other.body &&
-		o.opening == other.opening
+	return o.data == other.data && o.fields == other.fields && o.tail == other.tail && o.labels == other.labels &&
+		o.body == other.body && o.opening == other.opening
 }
 
 // MetadataSize is the length of the metadata's JSON.
@@ -147,5 +159,5 @@ func (o *Object) Size() int64 {
 // sizeWithoutData estimates the memory that the object holds beside its data.
 func (o *Object) sizeWithoutData() int64 {
 	const overhead = 200
-	return int64(overhead + len(o.key) + len(o.opening) + len(o.labels) + len(o.body) + len(o.tail.Text()))
+	return int64(overhead + len(o.key) + len(o.opening) + len(o.labels) + len(o.body) + len(o.tail.Text()) + len(o.fields.Text()))
 }

@@ -27,7 +27,8 @@ func ParseObject(text []byte) (*Object, error) {
 		} `json:"metadata"`
 		Spec   jsontext.Value `json:"spec"`
 		Status struct {
-			Data jsontext.Value `json:"data"`
+			Data   jsontext.Value `json:"data"`
+			Fields jsontext.Value `json:"fields"`
 		} `json:"status"`
 	}
 	if err := json.Unmarshal(text, &parts, payload.Lenient); err != nil {
@@ -36,10 +37,14 @@ func ParseObject(text []byte) (*Object, error) {
 	metadata := &parts.Metadata
 	version := strconv.FormatUint(metadata.ResourceVersion, 10)
 	_, rest, laidOut := bytes.Cut(text, []byte(versionOpening+version+versionClosing))
-	var data payload.Payload
+	var data, fields payload.Payload
 	if raw := parts.Status.Data; laidOut && raw != nil {
 		beforeData, isLast := bytes.CutSuffix(rest[:max(0, len(rest)-len(raw)-len(objectClosing))], []byte(dataOpening))
 		data, rest, laidOut = payload.New(raw), bytes.TrimSuffix(beforeData, []byte(",")), isLast
+	}
+	if raw := parts.Status.Fields; laidOut && raw != nil {
+		beforeFields, isLast := bytes.CutSuffix(rest[:max(0, len(rest)-len(raw))], []byte(fieldsOpening))
+		fields, rest, laidOut = payload.New(raw), bytes.TrimSuffix(beforeFields, []byte(",")), isLast && !data.IsZero()
 	}
 	head := append([]byte(metadataOpening), rest...)
 	if !data.IsZero() {
@@ -49,7 +54,7 @@ func ParseObject(text []byte) (*Object, error) {
 	if !laidOut || specAt < 0 {
 		return nil, errors.New("an object is not laid out as a store writes it")
 	}
-	object := assemble(Key(metadata.Namespace, metadata.Name), head, specAt, data)
+	object := assemble(Key(metadata.Namespace, metadata.Name), head, specAt, data).WithFields(fields)
 	object.version = metadata.ResourceVersion
 	return object, nil
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -13,9 +14,11 @@ import (
 
 // Selection is the set of objects that a list or watch asks for.
 type Selection struct {
-	scope     scope
-	labels    labels.Selector
-	fields    fields.Selector
+	scope  scope
+	labels labels.Selector
+	fields fields.Selector
+	// contents are the requirements on status.data and status.fields. fields has the others.
+	contents  []contentRequirement
 	prefilter prefilter
 }
 
@@ -30,8 +33,8 @@ func Select(namespace string, byLabel labels.Selector, byField fields.Selector) 
 		s.prefilter.requireLabels(byLabel)
 	}
 	if byField != nil && !byField.Empty() {
-		s.fields = byField
-		s.prefilter.requireFields(byField)
+		s.fields, s.contents = splitFields(byField)
+		s.prefilter.requireFields(s.fields)
 		s.scope.name, _ = byField.RequiresExactMatch("metadata.name")
 		if namespace == "" {
 			s.scope.namespace, _ = byField.RequiresExactMatch("metadata.namespace")
@@ -56,6 +59,7 @@ func (s Selection) Unfiltered() bool { return s.labels == nil && s.fields == nil
 func (s Selection) matches(o *Object) bool {
 	return o != nil && s.prefilter.mayMatch(o) &&
 		(s.labels == nil || s.labels.Matches(&o.labels)) &&
+		!slices.ContainsFunc(s.contents, func(r contentRequirement) bool { return !r.matches(o) }) &&
 		(s.fields == nil || s.fields.Matches((*objectFields)(o)))
 }
 

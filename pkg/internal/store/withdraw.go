@@ -97,7 +97,7 @@ func (s *Store) withdraw(c *change) {
 }
 
 func (o *Object) showsAllOf(other *Object) bool {
-	if o.data != other.data {
+	if o.data != other.data || o.fields != other.fields && !other.fields.IsZero() {
 		return false
 	}
 	own, others := o.Metadata(), other.Metadata()
@@ -117,7 +117,7 @@ func hasAll(set, subset map[string]string) bool {
 // redacted returns the object without its data and annotations. The labels stay, since selectors need them.
 func (o *Object) redacted() *Object {
 	without := *o
-	without.data = payload.Payload{}
+	without.data, without.fields = payload.Payload{}, payload.Payload{}
 	// Annotations follow the labels, and are the last member of the metadata.
 	if at := strings.Index(o.body[:o.metadataEnd], annotationsOpening); at >= 0 {
 		without.body, without.metadataEnd = o.body[:at]+o.body[o.metadataEnd-1:], int32(at+1)

@@ -43,6 +43,15 @@ type Entry struct {
 	AllowSecret bool `json:"allowSecret,omitempty"`
 	// Whether the mirror exists only while it has data, and has no conditions, so that an outage sends no event.
 	DataOnly bool `json:"dataOnly,omitempty"`
+	// Keys of the cluster's labels to show on the InputMirror itself.
+	CopyClusterLabels []string `json:"copyClusterLabels,omitempty"`
+	// Adds the condition Healthy. {} applies the rules of kstatus.
+	HealthCheck *v1alpha1.HealthCheck `json:"healthCheck,omitempty"`
+	// CEL expressions by name, whose results are status.fields. They see object and cluster, or with merge items.
+	Fields map[string]string `json:"fields,omitempty"`
+	// Keeps all sources that render to one name, as a list of items. AllClusters has no data until each has answered.
+	// +kubebuilder:validation:Enum=AllClusters;AvailableClusters
+	Merge v1alpha1.MergePolicy `json:"merge,omitempty"`
 }
 
 // SourceResource selects objects in a cluster by exactly one of name and selector.
@@ -60,6 +69,8 @@ type SourceResource struct {
 	Name string `json:"name,omitempty"`
 	// A selector on the objects' labels. {} selects all.
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+	// A CEL test of object and cluster. A source that fails it counts as absent.
+	Filter string `json:"filter,omitempty"`
 	// Versions, such as "v1beta1", to try in order on a cluster that does not serve apiVersion.
 	AlternateVersions []string `json:"alternateVersions,omitempty"`
 }

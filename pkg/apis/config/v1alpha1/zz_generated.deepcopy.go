@@ -70,6 +70,23 @@ func (in *Entry) DeepCopyInto(out *Entry) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.CopyClusterLabels != nil {
+		in, out := &in.CopyClusterLabels, &out.CopyClusterLabels
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
+	if in.HealthCheck != nil {
+		in, out := &in.HealthCheck, &out.HealthCheck
+		*out = new(mirrorv1alpha1.HealthCheck)
+		**out = **in
+	}
+	if in.Fields != nil {
+		in, out := &in.Fields, &out.Fields
+		*out = make(map[string]string, len(*in))
+		for key, val := range *in {
+			(*out)[key] = val
+		}
+	}
 	return
 }
 

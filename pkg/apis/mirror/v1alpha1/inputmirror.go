@@ -42,7 +42,34 @@ type InputMirrorSpec struct {
 	// Whether the mirror exists only while it has data, and has no conditions.
 	// +optional
 	DataOnly bool `json:"dataOnly,omitempty"`
+	// How the Healthy condition is computed. Absent means that there is none.
+	// +optional
+	HealthCheck *HealthCheck `json:"healthCheck,omitempty"`
+	// The expression of each of status.fields.
+	// +optional
+	Fields map[string]string `json:"fields,omitempty"`
+	// Set if the data is a list of the sources on all the clusters.
+	// +optional
+	Merge MergePolicy `json:"merge,omitempty"`
 }
+
+// HealthCheck says when a source is healthy.
+type HealthCheck struct {
+	// A CEL test of object and cluster, in place of the rules of kstatus.
+	// +optional
+	Expression string `json:"expression,omitempty"`
+}
+
+// MergePolicy says when a merged mirror first has data.
+// +enum
+type MergePolicy string
+
+const (
+	// MergeAllClusters waits until each cluster has answered once.
+	MergeAllClusters MergePolicy = "AllClusters"
+	// MergeAvailableClusters does not wait.
+	MergeAvailableClusters MergePolicy = "AvailableClusters"
+)
 
 // SourceResource identifies an object in a remote cluster.
 type SourceResource struct {
@@ -53,8 +80,14 @@ type SourceResource struct {
 	// The namespace of the object. Absent for a cluster-scoped kind.
 	// +optional
 	Namespace string `json:"namespace,omitempty"`
-	// The name of the object.
+	// The name of the object. Empty if a merged mirror has sources of several names.
 	Name string `json:"name"`
+	// The label selector of a merged mirror's sources.
+	// +optional
+	Selector string `json:"selector,omitempty"`
+	// A CEL test. A source that fails it counts as absent.
+	// +optional
+	Filter string `json:"filter,omitempty"`
 	// Versions that are tried, in order, on a cluster that does not serve apiVersion.
 	// +optional
 	// +listType=atomic
@@ -81,7 +114,7 @@ const (
 	FallbackIfUnavailable FallbackPolicy = "IfUnavailable"
 )
 
-// Projection selects parts of an object with JSON Pointers (RFC 6901).
+// Projection selects parts of an object with JSON Pointers (RFC 6901). A step "*" is every element or key.
 type Projection struct {
 	// Paths to keep, along with apiVersion, kind, name and namespace. Absent keeps everything.
 	// +optional
@@ -100,9 +133,13 @@ type Projection struct {
 // InputMirrorStatus holds the mirrored data and its state.
 type InputMirrorStatus struct {
 	// The source object after projection. It is live only while the Synced condition is True.
+	// With merge, it is {items: [{cluster, object}]}.
 	// +optional
 	Data *runtime.RawExtension `json:"data,omitempty"`
-	// The first 32 hex digits of SHA-256 over data, as compact JSON with sorted keys.
+	// The results of spec.fields, by name. They come and go with data.
+	// +optional
+	Fields *runtime.RawExtension `json:"fields,omitempty"`
+	// The first 32 hex digits of SHA-256 over data and then fields, as compact JSON with sorted keys.
 	// +optional
 	Revision string `json:"revision,omitempty"`
 	// The source object as it was when data last changed.
@@ -112,6 +149,7 @@ type InputMirrorStatus struct {
 	// +optional
 	LastChangeTime *metav1.Time `json:"lastChangeTime,omitempty"`
 	// Synced says whether data is live, and Ready whether the mirror is usable. A dataOnly mirror has neither.
+	// With a health check there is also Healthy.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

@@ -14,10 +14,12 @@ const (
 	LabelRevision = GroupName + "/revision"
 	// LabelDefinition is a digest of the configuration entry that produced the mirror.
 	LabelDefinition = GroupName + "/definition"
-	// LabelCluster names the cluster that the data came from.
+	// LabelCluster names the cluster that the data came from, or that is the only one of the mirror.
 	LabelCluster = GroupName + "/cluster"
 	// LabelSynced is "true" while the Synced condition is True, and "false" otherwise.
 	LabelSynced = GroupName + "/synced"
+	// LabelHealthy is like LabelSynced for the Healthy condition, if there is one.
+	LabelHealthy = GroupName + "/healthy"
 	// LabelDeclaredBy names the MirrorDefinition that produced the mirror, if one did.
 	LabelDeclaredBy = GroupName + "/declared-by"
 	// LabelDepth is set if the source is itself an InputMirror. It counts the mirrors between this one and the original.
@@ -36,6 +38,8 @@ const (
 	ConditionSynced = "Synced"
 	// ConditionReady is True while a consumer can use the mirror, even if its data is stale.
 	ConditionReady = "Ready"
+	// ConditionHealthy is True while the mirror is synced, and its sources pass the health check.
+	ConditionHealthy = "Healthy"
 	// ConditionConnected is True while a MirrorCluster answers the server's requests.
 	ConditionConnected = "Connected"
 )
@@ -54,6 +58,17 @@ const (
 	ReasonClusterMisconfigured = "ClusterMisconfigured"
 	ReasonLimitExceeded        = "LimitExceeded"
 	ReasonDefinitionInvalid    = "DefinitionInvalid"
+	ReasonExpressionFailed     = "ExpressionFailed"
+)
+
+// Reasons of the Healthy condition. While the mirror is not synced, it repeats that reason.
+const (
+	ReasonHealthy               = "Healthy"
+	ReasonUnhealthy             = "Unhealthy"
+	ReasonInProgress            = "InProgress"
+	ReasonFailed                = "Failed"
+	ReasonTerminating           = "Terminating"
+	ReasonGenerationNotObserved = "GenerationNotObserved"
 )
 
 // Reasons of a True Ready condition.

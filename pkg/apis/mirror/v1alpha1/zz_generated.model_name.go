@@ -11,6 +11,11 @@ func (in ClusterReference) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in HealthCheck) OpenAPIModelName() string {
+	return "io.example.mirror.v1alpha1.HealthCheck"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in InputMirror) OpenAPIModelName() string {
 	return "io.example.mirror.v1alpha1.InputMirror"
 }

@@ -60,6 +60,8 @@ func enumOf(t reflect.Type) *jsonschema.Schema {
 	switch t {
 	case reflect.TypeFor[config.Format]():
 		return enum(config.Formats...)
+	case reflect.TypeFor[v1alpha1.MergePolicy]():
+		return enum(config.MergePolicies...)
 	case reflect.TypeFor[config.Provider]():
 		return enum(config.Providers...)
 	case reflect.TypeFor[v1alpha1.FallbackPolicy]():

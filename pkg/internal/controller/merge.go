@@ -1,0 +1,169 @@
+package controller
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/mirror"
+	"example.io/inputmirror/pkg/internal/naming"
+	"example.io/inputmirror/pkg/internal/source"
+)
+
+// A merged mirror can take long to compute. So each group computes its own on a goroutine, without the lock, and
+// reconcile takes the last result. Changes that come meanwhile are gathered into the next.
+
+// mergePause is the least time between two rounds of one group. It also pauses for as long as a round took.
+const mergePause = 20 * time.Millisecond
+
+// merging is the state of a group with merge.
+type merging struct {
+	outdated  map[*member]struct{}
+	isRunning bool
+}
+
+// merged is the state of one of its members.
+type merged struct {
+	// outcome is nil until the first round has ended. isFresh is set until reconcile has taken it.
+	outcome *mirror.Outcome
+	isFresh bool
+	// historyFloor is the first version that the history may show. It is 0 until then too.
+	historyFloor uint64
+}
+
+// mergedOutcome returns the last result, and has the member computed again unless that has just been done.
+func (c *Controller) mergedOutcome(m *member, previous *mirror.Object, recorded bool) mirror.Outcome {
+	_, isOutdated := m.group.merging.outdated[m]
+	if !m.merged.isFresh || isOutdated {
+		c.mergeSoon(m)
+	}
+	m.merged.isFresh = false
+	pending := mirror.Verdict{Reason: v1alpha1.ReasonPending, Message: "it is being computed"}
+	switch outcome := m.merged.outcome; {
+	case outcome != nil && (outcome.Exists || !isOutdated):
+		return *outcome
+	case recorded:
+		in := c.mergeInputOf(m, nil)
+		in.Recorded, in.Existed = true, true
+		return mirror.Merge(in) // With no answers there is nothing to compute.
+	default:
+		return mirror.Outcome{Exists: true, Object: previous, Verdict: pending}
+	}
+}
+
+func (c *Controller) mergeSoon(m *member) {
+	g := m.group
+	g.merging.outdated[m] = struct{}{}
+	if !g.merging.isRunning {
+		g.merging.isRunning = true
+		c.firstMerges++
+		go c.merge(g)
+	}
+}
+
+func (c *Controller) merge(g *group) {
+	for isFirst, more := true, true; more; isFirst = false {
+		began := time.Now()
+		c.mergeRound(g)
+		c.locked(func() {
+			if isFirst {
+				c.firstMerges--
+			}
+		})
+		c.signal()
+		time.Sleep(max(mergePause, time.Since(began)))
+		c.locked(func() {
+			more = len(g.merging.outdated) > 0 && !g.removed && c.term != 0
+			g.merging.isRunning = more
+		})
+	}
+}
+
+func (c *Controller) mergeRound(g *group) {
+	var members []*member
+	c.locked(func() {
+		members = slices.Collect(maps.Keys(g.merging.outdated))
+		clear(g.merging.outdated)
+	})
+	read := c.sourceReader(g)
+	for _, m := range members {
+		in := c.mergeInputOf(m, read)
+		if previous := c.decode(m.key); previous != nil && tenantOf(previous.InputMirror) == g.Tenant() {
+			in.Previous, in.Existed = previous, true
+		}
+		outcome := mirror.Merge(in)
+		c.locked(func() { c.deliver(m, &outcome) })
+	}
+}
+
+func (c *Controller) deliver(m *member, outcome *mirror.Outcome) {
+	if _, isClaimed := m.group.members[m]; !isClaimed || c.term == 0 || c.termOver() {
+		return
+	}
+	if outcome.Withdraws || m.merged.historyFloor == 0 {
+		m.merged.historyFloor = c.mirrors.Version() + 1
+		c.historyOutdated = c.historyOutdated || outcome.Withdraws
+	}
+	m.merged.outcome, m.merged.isFresh = outcome, true
+	if c.replanning {
+		c.queue.push(m.key)
+	} else {
+		c.reconcile(m.key)
+	}
+}
+
+// sourceReader returns a member's sources on one step, and the step's state at that moment.
+type sourceReader func(step int, m *member) ([]source.Observation, source.State)
+
+// sourceReader lists each step once for all members, unless each has one source there. It reads only what never changes.
+func (c *Controller) sourceReader(g *group) sourceReader {
+	isOnePerCluster := (g.SourceResource.Name != "" || g.Pattern.Uses(naming.SourceName)) &&
+		(g.SourceResource.Namespace != source.AllNamespaces || g.Pattern.Uses(naming.SourceNamespace))
+	if isOnePerCluster {
+		return func(step int, m *member) ([]source.Observation, source.State) {
+			return c.fleet.List(&g.Steps[step], m.source)
+		}
+	}
+	states, sources := make([]source.State, len(g.Steps)), make([]map[types.NamespacedName][]source.Observation, len(g.Steps))
+	for i := range g.Steps {
+		var all []source.Observation
+		all, states[i] = c.fleet.List(&g.Steps[i])
+		sources[i] = map[types.NamespacedName][]source.Observation{}
+		for _, s := range all {
+			common := g.commonSource(s.Name)
+			sources[i][common] = append(sources[i][common], s)
+		}
+	}
+	return func(step int, m *member) ([]source.Observation, source.State) {
+		return sources[step][m.source], states[step]
+	}
+}
+
+// commonSource returns what all sources of a merged mirror share with this one.
+func (g *group) commonSource(object types.NamespacedName) types.NamespacedName {
+	if !g.Pattern.Uses(naming.SourceName) {
+		object.Name = g.SourceResource.Name
+	}
+	if !g.Pattern.Uses(naming.SourceNamespace) {
+		object.Namespace = g.SourceResource.Namespace
+	}
+	return object
+}
+
+// mergeInputOf has no answers if read is nil.
+func (c *Controller) mergeInputOf(m *member, read sourceReader) *mirror.MergeInput {
+	g := m.group
+	in := &mirror.MergeInput{
+		Input: *c.unobservedInputOf(m), Sources: make([][]source.Observation, len(g.Steps)),
+		HasFixedName: g.HasFixedName(), ClustersUnknown: g.ClustersUnknown, MaxBytes: c.options.MaxMergedBytes,
+	}
+	for i := range in.Steps {
+		if in.Steps[i].Fault = source.NoAnswerYet; read != nil {
+			in.Sources[i], in.Steps[i].State = read(i, m)
+		}
+	}
+	return in
+}

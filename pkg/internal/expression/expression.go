@@ -1,0 +1,161 @@
+// Package expression compiles and runs the CEL of an entry.
+//
+// It reads sources as text, without decoding what an expression does not touch. It has a cost limit of its own, since
+// the stock one charges a call only after it has returned.
+package expression
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/ext"
+	"k8s.io/apiserver/pkg/cel/library"
+	"k8s.io/utils/lru"
+)
+
+const (
+	// MaxLength is that of an expression's text.
+	MaxLength = 4096
+	// maxOptionalMacros is low, since each one doubles the work of checking those before it.
+	maxOptionalMacros = 6
+	// rangeFunction is put around whatever a macro iterates over. See meter.go.
+	rangeFunction = "@range"
+)
+
+// Use is where an expression stands, which decides what it sees and must return.
+type Use int
+
+// The uses.
+const (
+	// Test is a filter or a health check, and Field a field of one source. They see object and cluster.
+	Test Use = iota
+	Field
+	// MergedField sees items.
+	MergedField
+)
+
+// Program is a compiled expression. It is safe for concurrent use.
+type Program struct {
+	text    string
+	program cel.Program
+	source  *ast.SourceInfo
+	// UsesCluster is set if the result may depend on the variable cluster.
+	UsesCluster bool
+}
+
+// The environments are built only once an entry has an expression.
+var (
+	baseEnvironment = sync.OnceValue(func() *cel.Env {
+		return must(cel.NewEnv(
+			cel.DefaultUTCTimeZone(true), cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(),
+			cel.ASTValidators(cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
+			ext.Strings(ext.StringsVersion(2)), ext.Sets(), ext.TwoVarComprehensions(), ext.Lists(ext.ListsVersion(3)),
+			ext.Encoders(ext.EncodersVersion(0)),
+			library.URLs(), library.Regex(), library.Lists(library.ListsVersion(1)), library.Quantity(), library.IP(),
+			library.CIDR(), library.Format(), library.SemverLib(library.SemverVersion(1)),
+			// The result is dyn, or nested macros could build types that take the checker exponential time.
+			cel.Function(rangeFunction, cel.Overload("range", []*cel.Type{cel.DynType, cel.IntType}, cel.DynType,
+				cel.BinaryBinding(func(iterable, _ ref.Val) ref.Val { return iterable }))),
+		))
+	})
+	sourceEnvironment = sync.OnceValue(func() *cel.Env {
+		return must(baseEnvironment().Extend(cel.Variable("object", cel.DynType), cel.Variable("cluster", cel.DynType)))
+	})
+	mergedEnvironment = sync.OnceValue(func() *cel.Env {
+		return must(baseEnvironment().Extend(cel.Variable("items", cel.ListType(cel.DynType))))
+	})
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(fmt.Sprintf("setting up CEL: %v", err))
+	}
+	return value
+}
+
+// compiled spares the many entries that repeat an expression, and the second look at each.
+var compiled = lru.New(512)
+
+// Compile returns the program, or an error that begins with the line and column.
+func Compile(text string, use Use) (*Program, error) {
+	type key struct {
+		text string
+		use  Use
+	}
+	if program, found := compiled.Get(key{text, use}); found {
+		return program.(*Program), nil
+	}
+	program, err := compile(text, use)
+	if err == nil {
+		compiled.Add(key{text, use}, program)
+	}
+	return program, err
+}
+
+func compile(text string, use Use) (*Program, error) {
+	switch {
+	case len(text) > MaxLength:
+		return nil, fmt.Errorf("an expression may have at most %d bytes", MaxLength)
+	case strings.Count(text, "optMap")+strings.Count(text, "optFlatMap") > maxOptionalMacros:
+		return nil, fmt.Errorf("an expression may use optMap and optFlatMap at most %d times", maxOptionalMacros)
+	}
+	environment := sourceEnvironment()
+	if use == MergedField {
+		environment = mergedEnvironment()
+	}
+	tree, issues := environment.Parse(text)
+	if issues.Err() == nil {
+		markRanges(tree.NativeRep())
+		tree, issues = environment.Check(tree)
+	}
+	if issues.Err() != nil {
+		return nil, describe(issues.Errors()[0], use)
+	}
+	if result := tree.OutputType(); use == Test && !result.IsAssignableType(cel.BoolType) {
+		return nil, fmt.Errorf("1:1: the result must be true or false, not %s", result)
+	}
+	p := &Program{text: text, source: tree.NativeRep().SourceInfo()}
+	for _, reference := range tree.NativeRep().ReferenceMap() {
+		p.UsesCluster = p.UsesCluster || reference.Name == "cluster"
+	}
+	var err error
+	p.program, err = environment.Program(tree, cel.CustomDecoratorV2(meterCalls))
+	return p, err
+}
+
+func describe(problem *cel.Error, use Use) error {
+	message := strings.TrimSuffix(problem.Message, " (in container '')")
+	switch {
+	case !strings.HasPrefix(message, "undeclared reference"):
+	case use == MergedField:
+		message += "; with merge, a field sees only items"
+	default:
+		message += "; the variables are object and cluster"
+	}
+	if problem.Location.Line() < 1 {
+		return errors.New(message)
+	}
+	return fmt.Errorf("%d:%d: %s", problem.Location.Line(), max(problem.Location.Column(), 0)+1, message)
+}
+
+// markRanges tells rangeFunction how large the body of each loop is.
+func markRanges(tree *ast.AST) {
+	factory, nextID := ast.NewExprFactory(), ast.MaxID(tree)
+	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		if e.Kind() != ast.ComprehensionKind {
+			return
+		}
+		loop, size := e.AsComprehension(), 0
+		ast.PostOrderVisit(loop.LoopStep(), ast.NewExprVisitor(func(ast.Expr) { size++ }))
+		nextID += 2
+		marked := factory.NewCall(nextID, rangeFunction, loop.IterRange(), factory.NewLiteral(nextID+1, types.Int(size)))
+		e.SetKindCase(factory.NewComprehensionTwoVar(e.ID(), marked, loop.IterVar(), loop.IterVar2(), loop.AccuVar(),
+			loop.AccuInit(), loop.LoopCondition(), loop.LoopStep(), loop.Result()))
+	}))
+}

@@ -1,0 +1,285 @@
+package mirror
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/source"
+)
+
+// MergeInput is all that a merged mirror depends on. Of each Step, only the State counts.
+type MergeInput struct {
+	Input
+	// Sources has the objects of each Step, as they were last seen.
+	Sources [][]source.Observation
+	// HasFixedName is set if the mirror exists whichever sources there are.
+	HasFixedName bool
+	// ClustersUnknown is set if discovery may have missed some that match.
+	ClustersUnknown bool
+	// MaxBytes bounds the data.
+	MaxBytes int64
+}
+
+// item is one element of status.data.items.
+type item struct {
+	cluster, namespace, name, object string
+}
+
+// merger computes one version of a merged mirror.
+type merger struct {
+	*MergeInput
+	spec  v1alpha1.InputMirrorSpec
+	items []item
+	// faults has the causes that keep the mirror from being synced, and ailments those that keep it from being healthy.
+	faults, ailments []Verdict
+	// hasSources is set if any source exists, or may. isPartial is set if a cluster's items are not known.
+	hasSources, isPartial bool
+	// previousItems is by cluster. It is nil until it is needed.
+	previousItems map[string][]item
+	depth         uint8
+}
+
+// Merge is Next for an entry with merge. It runs expressions, so it can take long.
+func Merge(in *MergeInput) Outcome {
+	m := &merger{MergeInput: in, spec: in.spec()}
+	for i := range in.Steps {
+		m.addCluster(&in.Steps[i], in.Sources[i])
+	}
+	if !m.hasSources && !in.HasFixedName {
+		return Outcome{}
+	}
+	if in.ClustersUnknown {
+		m.faults = append(m.faults, Verdict{Reason: v1alpha1.ReasonPending, Message: "discovery has not found every cluster"})
+		m.isPartial = m.isPartial || !m.wasComplete()
+	}
+	shown := m.content()
+	verdict := m.verdict()
+	outcome := Outcome{Exists: true, Verdict: verdict, Withdraws: m.withdraws()}
+	switch {
+	case verdict.Reason == v1alpha1.ReasonPending && in.previousStands(&m.spec, shown):
+		outcome.Object = in.Previous
+	case !in.Entry.DataOnly || !shown.data.IsZero() || in.Previous != nil || in.Recorded:
+		outcome.Object = in.build(m.spec, verdict, shown)
+	}
+	return outcome
+}
+
+func (m *merger) addCluster(step *Step, sources []source.Observation) {
+	cluster := step.Cluster.Name
+	if !step.Live() {
+		m.faults = append(m.faults, faultOf(step))
+	}
+	switch {
+	case m.denialHasLasted(step), step.Fault.Reason == v1alpha1.ReasonScopeMismatch:
+		// A cluster that has only ever refused has not said what it holds.
+		m.isPartial = m.isPartial || !step.Complete() && !step.EverListed() && !m.wasComplete()
+	case !step.EverListed():
+		m.items = append(m.items, m.lastKnownOf(cluster)...)
+		m.hasSources = m.hasSources || m.Existed
+		m.isPartial = m.isPartial || !m.wasComplete()
+	default:
+		m.addSources(cluster, sources)
+	}
+}
+
+func (m *merger) addSources(cluster string, sources []source.Observation) {
+	if len(sources) == 0 && !m.Entry.SelectsMany() && !m.Entry.Optional {
+		m.ail(cluster, v1alpha1.ReasonSourceNotFound, "the source does not exist")
+	}
+	for i := range sources {
+		s := &sources[i]
+		if s.Source == nil { // It is filtered out.
+			continue
+		}
+		m.hasSources, m.depth = true, max(m.depth, s.Source.Depth)
+		switch health := s.View.Remarks().Health; {
+		case s.View.Missing != "":
+			m.ail(cluster, v1alpha1.ReasonFieldMissing, "a source has no "+s.View.Missing)
+		case s.View.Data.IsZero():
+			m.addFailed(cluster, s)
+		default:
+			m.items = append(m.items, item{cluster, s.Name.Namespace, s.Name.Name, s.View.Data.Text()})
+			if health != v1alpha1.ReasonHealthy && m.Entry.HealthCheck != nil {
+				m.ail(cluster, health, strings.TrimPrefix(s.Name.String(), "/")+" is not healthy")
+			}
+		}
+	}
+}
+
+// addFailed keeps the last item of a source that is over a limit, or whose expression has failed.
+func (m *merger) addFailed(cluster string, s *source.Observation) {
+	if !s.Live() {
+		m.faults = append(m.faults, Verdict{Cluster: cluster, Reason: s.Fault.Reason, Message: Message(cluster, s.Fault.Cause)})
+	}
+	known := m.lastKnownOf(cluster)
+	at, found := slices.BinarySearchFunc(known, item{cluster: cluster, namespace: s.Name.Namespace, name: s.Name.Name}, inOrder)
+	if found && s.Source.Limit != source.OverBudget {
+		m.items = append(m.items, known[at])
+	} else {
+		m.isPartial = m.isPartial || found || !m.wasComplete()
+	}
+}
+
+func (m *merger) ail(cluster, reason, cause string) {
+	m.ailments = append(m.ailments, Verdict{Cluster: cluster, Reason: reason, Message: Message(cluster, cause)})
+}
+
+func inOrder(a, b item) int {
+	return cmp.Or(strings.Compare(a.cluster, b.cluster), strings.Compare(a.namespace, b.namespace), strings.Compare(a.name, b.name))
+}
+
+// canKeepItems reports whether the previous items are still ones that the entry would show.
+func (m *merger) canKeepItems() bool {
+	previous := m.Previous
+	if previous == nil || previous.Data.IsZero() || previous.Spec.Merge == "" {
+		return false
+	}
+	before, now := &previous.Spec.SourceResource, &m.spec.SourceResource
+	return sameObject(before, now) && before.APIVersion == now.APIVersion && before.Selector == now.Selector &&
+		(now.Filter == "" || now.Filter == before.Filter) && m.Entry.Viewer.CanNarrow(previous.Spec.Projection)
+}
+
+// wasComplete reports whether each cluster has answered once, so that a cluster without an answer has joined since.
+func (m *merger) wasComplete() bool {
+	return m.canKeepItems() && m.Previous.Spec.Merge == v1alpha1.MergeAllClusters
+}
+
+// lastKnownOf returns a cluster's previous items, in order, with only what the entry shows now.
+func (m *merger) lastKnownOf(cluster string) []item {
+	if m.previousItems == nil && m.canKeepItems() {
+		m.previousItems = map[string][]item{}
+		for _, element := range m.Previous.Data.Value().At("items").Children() {
+			object := element.At("object")
+			kept := item{
+				element.At("cluster").Text(), object.At("metadata", "namespace").Text(), object.At("metadata", "name").Text(),
+				string(object),
+			}
+			if !sameProjection(m.spec.Projection, m.Previous.Spec.Projection) {
+				kept.object = m.Entry.Viewer.Narrow(payload.New(object), m.Previous.Spec.Projection).Text()
+			}
+			if kept.object != "" {
+				m.previousItems[kept.cluster] = append(m.previousItems[kept.cluster], kept)
+			}
+		}
+	}
+	return m.previousItems[cluster]
+}
+
+// withdraws reports whether the previous data has items of a cluster that now refuses.
+func (m *merger) withdraws() bool {
+	return m.Previous != nil && slices.ContainsFunc(m.Steps, func(s Step) bool {
+		return !s.DeniedSince.IsZero() && strings.Contains(m.Previous.Data.Text(), `{"cluster":"`+s.Cluster.Name+`","object":`)
+	})
+}
+
+func (m *merger) content() (shown content) {
+	shown.depth = m.depth
+	isUnasked := !slices.ContainsFunc(m.Steps, func(s Step) bool { return s.Fault != source.NoAnswerYet })
+	if m.isPartial && (m.Entry.Merge == v1alpha1.MergeAllClusters || isUnasked && len(m.items) == 0) {
+		return shown
+	}
+	var fault Verdict
+	if shown.data, shown.fields, fault = m.compute(); fault.Reason != "" {
+		m.faults = slices.Insert(m.faults, 0, fault)
+		shown.data, shown.fields = m.lastKnown()
+	}
+	shown.health = m.health()
+	return shown
+}
+
+func (m *merger) compute() (data, fields payload.Payload, fault Verdict) {
+	if size(m.items) > m.MaxBytes {
+		return data, fields, Verdict{
+			Reason:  v1alpha1.ReasonLimitExceeded,
+			Message: fmt.Sprintf("the items are larger than %d bytes (--max-object-bytes); project more narrowly", m.MaxBytes),
+		}
+	}
+	data = encode(m.items)
+	if previous := m.Previous; previous != nil && previous.Data == data && !previous.Fields.IsZero() &&
+		previous.Labels[v1alpha1.LabelDefinition] == m.Entry.Digest && previous.Labels[v1alpha1.LabelSynced] == "true" {
+		return data, previous.Fields, fault
+	}
+	fields, err := m.Entry.MergedFields(data)
+	if err != nil {
+		fault = Verdict{Reason: v1alpha1.ReasonExpressionFailed, Message: err.Error()}
+	}
+	return data, fields, fault
+}
+
+// lastKnown keeps the fields only with all the items that they were computed from.
+func (m *merger) lastKnown() (data, fields payload.Payload) {
+	if !m.canKeepItems() {
+		return data, fields
+	}
+	var items []item
+	for i := range m.Steps {
+		if !m.denialHasLasted(&m.Steps[i]) {
+			items = append(items, m.lastKnownOf(m.Steps[i].Cluster.Name)...)
+		}
+	}
+	if data = encode(items); data == m.Previous.Data {
+		fields = m.lastKnownFields()
+	}
+	return data, fields
+}
+
+const itemSyntax = `{"cluster":"","object":},`
+
+func size(items []item) (bytes int64) {
+	for i := range items {
+		bytes += int64(len(itemSyntax) + len(items[i].cluster) + len(items[i].object))
+	}
+	return bytes
+}
+
+func encode(items []item) payload.Payload {
+	slices.SortStableFunc(items, inOrder)
+	text := append(make([]byte, 0, size(items)+int64(len(`{"items":[]}`))), `{"items":[`...)
+	for i := range items {
+		text = append(append(text, ","[:min(i, 1)]...), `{"cluster":"`...)
+		text = append(append(text, items[i].cluster...), `","object":`...) // A cluster's name needs no escaping.
+		text = append(append(text, items[i].object...), '}')
+	}
+	return payload.New(append(text, "]}"...))
+}
+
+// verdict names the first fault that is more than a wait, since the clusters are in a fixed order.
+func (m *merger) verdict() Verdict {
+	if len(m.faults) == 0 {
+		return Verdict{Reason: v1alpha1.ReasonSynced, Message: "every cluster is watched" + m.unmatchedNote()}
+	}
+	at := slices.IndexFunc(m.faults, func(v Verdict) bool { return v.Reason != v1alpha1.ReasonPending })
+	return m.faults[max(at, 0)]
+}
+
+// unmatchedNote names an include that no source has.
+func (m *merger) unmatchedNote() string {
+	common := ""
+	for _, sources := range m.Sources {
+		for i := range sources {
+			switch unmatched := sources[i].View.Remarks().Unmatched; {
+			case sources[i].View.Data.IsZero():
+			case unmatched == "":
+				return ""
+			default:
+				common = max(common, unmatched)
+			}
+		}
+	}
+	return unmatchedNote(common)
+}
+
+func (m *merger) health() Verdict {
+	switch {
+	case len(m.ailments) > 0:
+		return slices.MinFunc(m.ailments, func(a, b Verdict) int { return strings.Compare(a.Message, b.Message) })
+	case len(m.items) == 0:
+		return Verdict{Reason: v1alpha1.ReasonSourceNotFound, Message: "there is no item"}
+	default:
+		return Verdict{Reason: v1alpha1.ReasonHealthy}
+	}
+}

@@ -1,0 +1,57 @@
+package store
+
+import (
+	"encoding/json"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/selection"
+)
+
+// The beginnings of the field selectors that search by content.
+const (
+	FieldsPrefix = "status.fields."
+	DataPrefix   = "status.data."
+)
+
+// contentRequirement is one such selector. No index is kept, since the paths are the reader's to choose.
+type contentRequirement struct {
+	inFields, isNegated bool
+	path, value         string
+	// encoded is the value as JSON spells it. Text without it cannot match, which is much quicker to see.
+	encoded string
+}
+
+func splitFields(selector fields.Selector) (others fields.Selector, contents []contentRequirement) {
+	others, _ = selector.Transform(func(field, value string) (string, string, error) {
+		if strings.HasPrefix(field, FieldsPrefix) || strings.HasPrefix(field, DataPrefix) {
+			return "", "", nil // This drops the term.
+		}
+		return field, value, nil
+	})
+	for _, r := range selector.Requirements() {
+		path, inFields := strings.CutPrefix(r.Field, FieldsPrefix)
+		if inData := strings.HasPrefix(path, DataPrefix); !inFields && !inData {
+			continue
+		} else if !inFields {
+			path = path[len(DataPrefix):]
+		}
+		quoted, _ := json.Marshal(r.Value) // A string cannot fail.
+		contents = append(contents,
+			contentRequirement{inFields, r.Operator == selection.NotEquals, path, r.Value, string(quoted[1 : len(quoted)-1])})
+	}
+	return others, contents
+}
+
+// matches takes what is missing for empty, as selectors on built-in fields do.
+func (r *contentRequirement) matches(o *Object) bool {
+	document := o.data
+	if r.inFields {
+		document = o.fields
+	}
+	if !strings.Contains(document.Text(), r.encoded) {
+		return r.isNegated
+	}
+	equal, found := document.Value().Equals(r.path, r.value)
+	return (equal || !found && r.value == "") != r.isNegated
+}
