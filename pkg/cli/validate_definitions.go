@@ -17,14 +17,14 @@ import (
 	"example.io/inputmirror/pkg/internal/plan"
 )
 
-// checkDefinitions has the server's own planner judge the MirrorDefinitions, if there are grants to judge them by.
+// checkDefinitions has the server's own planner judge the MirrorDefinitions.
 func checkDefinitions(configuration *config.Configuration, warn func(string, ...any)) error {
 	if len(configuration.Definitions) == 0 {
 		return nil
 	}
 	if len(configuration.Grants) == 0 {
 		warn("no grant is given, so the definitions are not checked against any")
-		return nil
+		configuration.Grants, warn = grantsFor(configuration.Definitions), func(string, ...any) {}
 	}
 	assumeUnknownLabels(configuration, warn)
 	in := inputOf(configuration)
@@ -38,6 +38,27 @@ func checkDefinitions(configuration *config.Configuration, warn func(string, ...
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// grantsFor returns grants that refuse none of the definitions, so that only their clashes are left to find.
+func grantsFor(definitions []config.Definition) (grants []config.Grant) {
+	for i := range definitions {
+		entry := &definitions[i].Entry
+		grant := config.Grant{
+			Namespaces: []string{entry.Namespace}, ClusterSelector: &metav1.LabelSelector{},
+			MaxMirrors: new(int64(math.MaxInt64)), Targets: []string{"ConfigMap", "Secret"},
+		}
+		for _, ref := range append(slices.Clip(entry.Clusters), config.ClusterRef{}) {
+			query := definition.New(entry).QueryOn(ref)
+			resource := config.GrantedResource{Group: query.Kind.Group, Kinds: []string{query.Kind.Kind}}
+			if query.Namespace != "" {
+				resource.Namespaces = []string{query.Namespace}
+			}
+			grant.Resources = append(grant.Resources, resource)
+		}
+		grants = append(grants, grant)
+	}
+	return grants
 }
 
 // assumeUnknownLabels takes namespaces, and clusters that are not declared here, to match each grant's selector.

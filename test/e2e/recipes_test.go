@@ -112,11 +112,11 @@ mirrors:
 	assert.Regexp(t, `^NAME.*HEALTHY.*\nweb .*<merged>.*\nwest\.web-\w+\.web .* False .*\n$`, run(searchRecipe, 0))
 	assert.Regexp(t, `\nwest\.web-`, run(searchRecipe, 1))
 	assert.NotContains(t, run(searchRecipe, 1), "east")
-	assert.Contains(t, e.kubectl("get", "im/web", "-o", "wide"), `images=["web:1","web:2"]`)
+	assert.Contains(t, e.kubectl("get", "im/web", "-o", "wide"), "images=web:1,web:2")
 	east.deploy(web, "web:2")
 	east.reportReady(web, 2)
 	west.reportReady(web, 2)
-	e.kubectl("wait", "im/web", `--for=jsonpath={.status.fields.images}=["web:2"]`)
+	e.kubectl("wait", "im/web", "--for=jsonpath={.status.fields.images}=web:2")
 	run(rolloutRecipe, 0)
 	assert.Equal(t, "east\nwest\n", run(bundleRecipe, 0))
 

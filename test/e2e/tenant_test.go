@@ -278,3 +278,43 @@ func TestATenantOverItsQuotaHarmsOnlyItself(t *testing.T) {
 	e.writeEntries(grant("maxMirrors: 3"))
 	other.awaitVerdict("selector", quotaExceeded)
 }
+
+func TestANewLeaderGivesTheQuotaToThoseThatHadIt(t *testing.T) {
+	e := newEnv(t)
+	east, s := e.remote("east"), e.newTenant()
+	e.remotes = nil
+	east.share("a", "initial")
+	east.share("b", "initial")
+	fleetOf := func(clusters ...string) (text string) {
+		for _, name := range clusters {
+			text += "- {name: " + name + ", kubeconfig: east.kubeconfig}\n"
+		}
+		return "clusters:\n" + text + "grants: [{name: g, namespaces: [NAMESPACE], clusterSelector: {}, maxMirrors: 4, " +
+			"resources: [{kinds: [ConfigMap], namespaces: [NAMESPACE]}]}]"
+	}
+	e.startEntries(fleetOf("east", "west"))
+	s.define("all", "name: all.$(cluster), clusterSelector: {}, "+sourceNamed("a"))
+	s.define("selector", "name: s.$(name), "+fromEast+sharedSources)
+	names := []string{"all.east", "all.west", "s.a", "s.b"}
+	e.awaitNames(names...)
+	s.define("late", fromEast+sourceNamed("a"))
+	s.awaitVerdict("late", quotaExceeded)
+	e.writeEntries(fleetOf("central", "east", "north", "west"))
+	s.awaitVerdict("all", quotaExceeded)
+	e.awaitRoster(names...)
+
+	e.restart()
+	east.share("a", "edited")
+	for _, name := range names[:3] {
+		e.awaitValue(name, "edited")
+	}
+	e.awaitNames(names...)
+}
+
+func TestASelectorWithoutMirrorsShowsItsMistakeOnItsDefinition(t *testing.T) {
+	e := newEnv(t)
+	_, s := e.remote("east"), e.newTenant()
+	e.startEntries("grants: [{name: g, namespaces: [NAMESPACE], clusters: [east], resources: [{kinds: ['*']}]}]")
+	s.define("all", "name: all.$(name), "+fromEast+"sourceResource: {apiVersion: v1, kind: ConfigMap, selector: {}}")
+	eventually(t, func(c *assert.CollectT) { assert.Contains(c, s.awaitVerdict("all", accepted), "namespace") })
+}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"maps"
 	"reflect"
@@ -44,7 +45,10 @@ func (m *manifest) readDefinition(object map[string]*yaml.Node, at *field.Path) 
 	namespace := cmp.Or(textOf(metadata["namespace"]), m.namespace)
 	errs := slices.Concat(
 		checkConstant(at.Child("apiVersion"), textOf(object["apiVersion"]), APIVersion),
-		checkRequired(at.Child("metadata", "name"), d.Name, validation.IsValidLabelValue),
+		checkRequired(at.Child("metadata", "name"), d.Name, func(name string) []string {
+			return append(validation.IsDNS1123Subdomain(name), problemIf(len(name) > validation.LabelValueMaxLength,
+				validation.MaxLenError(validation.LabelValueMaxLength))...)
+		}),
 	)
 	for _, key := range slices.Sorted(maps.Keys(object)) {
 		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "spec", "status"}, key) {
@@ -69,6 +73,9 @@ func (d *Definition) complete(namespace string, path *field.Path) (errs field.Er
 	entry := &d.Entry
 	if entry.Namespace != "" && entry.Namespace != namespace {
 		errs = append(errs, field.Forbidden(path.Child("namespace"), "a definition's mirrors are always in its own namespace"))
+	}
+	if text, _ := json.Marshal(entry); len(text) > MaxDefinitionBytes {
+		errs = append(errs, field.TooLong(path, "", MaxDefinitionBytes))
 	}
 	entry.Name, entry.Namespace = cmp.Or(entry.Name, d.Name), namespace
 	errs = slices.Concat(errs, checkMirror(entry, path), checkNames(entry, path),

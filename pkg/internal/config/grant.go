@@ -39,6 +39,8 @@ type Grant struct {
 	ClusterSelector *metav1.LabelSelector `json:"clusterSelector,omitempty"`
 	// What they may read there.
 	Resources []GrantedResource `json:"resources"`
+	// The kinds that their definitions may write as targets: ConfigMap, Secret or both. The default is none.
+	Targets []string `json:"targets,omitempty"`
 	// The most mirrors for each namespace, which also bounds its watches on each cluster. The default is 1000.
 	MaxMirrors *int64 `json:"maxMirrors,omitempty"`
 	// The most data for each namespace, in bytes or as in 64Mi. The default is 32Mi.

@@ -46,6 +46,9 @@ func (c *Controller) QueryChanged(
 
 // reconcileNow leaves a mirror to the queue if the plan that is being applied might give it to another group.
 func (c *Controller) reconcileNow(m *member) {
+	if m.group.isLeaving {
+		return
+	}
 	if m.merged != nil {
 		c.mergeSoon(m)
 		return
@@ -81,6 +84,9 @@ func (c *Controller) applyEdit(m *member) bool {
 
 func (c *Controller) enqueue(s *step, objects []types.NamespacedName, stateChanged bool) {
 	g := s.group
+	if g.isLeaving {
+		return
+	}
 	// The group may be removed between two slices.
 	inSlices(c, slices.Values(objects), func(object types.NamespacedName) {
 		if !g.removed {

@@ -21,7 +21,8 @@ type group struct {
 	*plan.Group
 	steps   []step
 	members map[*member]struct{}
-	removed bool
+	// isLeaving is set a little before removed, once the Fleet may answer for the next plan.
+	isLeaving, removed bool
 	// merging is nil without merge.
 	merging *merging
 }

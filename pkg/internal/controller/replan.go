@@ -21,6 +21,11 @@ func (c *Controller) followInputs(ctx context.Context, inputs Inputs, current *p
 		latest, superseded := inputs.Latest()
 		if latest != nil {
 			current = plan.Build(latest, current, c.options.Limits)
+			c.locked(func() {
+				for _, g := range current.Removed {
+					c.groups[g].isLeaving = true
+				}
+			})
 			c.fleet.Prepare(ctx, current)
 			c.report.Planned(current)
 			c.locked(func() { c.replan(current) })

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/source"
@@ -17,6 +19,19 @@ type Provenance struct {
 	Unit string
 	// GrantedBy has the units whose grants a tenant's definition used.
 	GrantedBy []string
+	// Mirrors counts a tenant's mirrors, and Clusters has those that they read.
+	Mirrors  int64
+	Clusters sets.Set[string]
+}
+
+// Count adds a mirror of a tenant.
+func (p *Provenance) Count(spec *v1alpha1.InputMirrorSpec) {
+	if p.Mirrors++; p.Clusters == nil {
+		p.Clusters = sets.New[string]()
+	}
+	for _, ref := range spec.Clusters {
+		p.Clusters.Insert(ref.Name)
+	}
 }
 
 // tenantOf returns the namespace and name of a MirrorDefinition's unit.

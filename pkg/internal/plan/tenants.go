@@ -63,6 +63,9 @@ type Outcome struct {
 	GrantedBy []string
 	// IsUnmatched is set if it is accepted, and matches no cluster.
 	IsUnmatched bool
+
+	// unlisted is how many mirrors the last leader had for it, until each of its clusters has been listed.
+	unlisted int64
 }
 
 // OutcomeOf returns that of a MirrorDefinition, or nil.
@@ -82,6 +85,8 @@ type Limits struct {
 	MaxBytes int64
 	// Selected returns how much of a namespace's quota of mirrors its selectors' objects take now. It may be nil.
 	Selected func(namespace string) int64
+	// IsListed reports whether Selected has the objects of a step. It may be nil.
+	IsListed func(step *Step) bool
 }
 
 // planTenants comes after the platform's entries, which have first claim to names and memory.
@@ -98,9 +103,13 @@ func (p *Plan) planTenants(previous *Plan, clusters []*Cluster, limits Limits) {
 	}
 	// The smallest go first, so that one namespace does not take the last memory from all others.
 	slices.SortStableFunc(changed, func(a, b *Tenant) int { return cmp.Compare(len(a.Declarations), len(b.Declarations)) })
+	orphaned := map[string]int64{}
+	for digest := range previous.Orphans {
+		orphaned[previous.provenance[digest].Unit] += previous.provenance[digest].Mirrors
+	}
 	for _, tenant := range changed {
 		before := cmp.Or(previous.Tenants[tenant.Namespace], &TenantPlan{})
-		t := &tenantPlanner{Plan: p, limits: limits, before: before, inherited: previous.Orphans.Has}
+		t := &tenantPlanner{Plan: p, limits: limits, previous: previous, before: before, orphaned: orphaned}
 		t.plan(tenant, clusters)
 		p.addTenant(t.next, before)
 	}
@@ -139,9 +148,11 @@ func appendMissing(to []*Group, some, others map[string]*Group) []*Group {
 type tenantPlanner struct {
 	*Plan
 	limits       Limits
+	previous     *Plan
 	before, next *TenantPlan
-	inherited    func(digest string) bool
-	cost         costs
+	// orphaned counts the inherited mirrors that have no group, by unit.
+	orphaned map[string]int64
+	cost     costs
 }
 
 // tenantClaim is an Outcome that is being decided.
@@ -149,6 +160,8 @@ type tenantClaim struct {
 	*Outcome
 	seniority seniority
 	wanted    []*Group
+	// last is its Outcome in the previous Plan.
+	last Outcome
 }
 
 func (c *tenantClaim) refuse(reason, format string, args ...any) {
@@ -161,11 +174,11 @@ func (c *tenantClaim) refuse(reason, format string, args ...any) {
 	}
 }
 
-// plan tries the latest good generations, and then once more with the one that was in use for each that is refused.
+// plan tries the latest good generations, and then again with the one that was in use for each that is refused.
 func (t *tenantPlanner) plan(tenant *Tenant, clusters []*Cluster) {
-	inUse := map[types.UID]*definition.Definition{}
+	last := map[types.UID]Outcome{}
 	for _, outcome := range t.before.Outcomes {
-		inUse[outcome.UID] = outcome.InUse
+		last[outcome.UID] = outcome
 	}
 	outcomes := make([]Outcome, len(tenant.Declarations))
 	for i, declared := range tenant.Declarations {
@@ -174,31 +187,30 @@ func (t *tenantPlanner) plan(tenant *Tenant, clusters []*Cluster) {
 			outcomes[i].Verdict = Verdict{configv1alpha1.ReasonInvalid, declared.Invalid}
 		}
 	}
-	t.try(tenant, slices.Clone(outcomes), inUse, clusters)
-	fallsBack := false
-	for i, tried := range t.next.Outcomes {
-		if earlier := inUse[tried.UID]; tried.InUse == nil && earlier != nil && earlier != tried.Accepted {
-			outcomes[i].InUse, outcomes[i].Verdict, fallsBack = earlier, tried.Verdict, true
+	for fallsBack := true; fallsBack; {
+		t.try(tenant, slices.Clone(outcomes), last, clusters)
+		fallsBack = false
+		for i, tried := range t.next.Outcomes {
+			if earlier := last[tried.UID].InUse; tried.InUse == nil && earlier != nil && earlier != outcomes[i].InUse {
+				outcomes[i].InUse, outcomes[i].Verdict, fallsBack = earlier, tried.Verdict, true
+			}
 		}
-	}
-	if fallsBack {
-		t.try(tenant, outcomes, inUse, clusters)
 	}
 }
 
 func (t *tenantPlanner) try(
-	tenant *Tenant, outcomes []Outcome, inUse map[types.UID]*definition.Definition, clusters []*Cluster,
+	tenant *Tenant, outcomes []Outcome, last map[types.UID]Outcome, clusters []*Cluster,
 ) {
 	t.cost, t.next = newCosts(), &TenantPlan{
 		Tenant: tenant, Outcomes: outcomes, grants: t.grantsOf(tenant.Namespace), groups: map[string]*Group{},
 	}
 	var claims []*tenantClaim
 	for i := range outcomes {
-		c := &tenantClaim{Outcome: &outcomes[i], seniority: added}
-		switch before := inUse[c.UID]; {
+		c := &tenantClaim{Outcome: &outcomes[i], seniority: added, last: last[outcomes[i].UID]}
+		switch before := c.last.InUse; {
 		case c.InUse == nil:
 			continue
-		case t.inherited(c.InUse.Digest):
+		case t.previous.Orphans.Has(c.InUse.Digest):
 			c.seniority = inherited
 		case before != nil && before.Name == c.InUse.Name:
 			c.seniority = unchanged
@@ -254,56 +266,3 @@ func (t *tenantPlanner) resolveNames(claims []*tenantClaim) {
 
 // tenantComparisons is some milliseconds of work.
 const tenantComparisons = 1 << 21
-
-// admit takes the groups that are in use first, and then each definition's new ones if they all fit.
-func (t *tenantPlanner) admit(claims []*tenantClaim) {
-	t.next.Quota = t.next.grants.quota()
-	limit, selected := t.next.Quota.Mirrors, int64(0)
-	if t.limits.Selected != nil {
-		selected = t.limits.Selected(t.next.Namespace)
-	}
-	for _, isNew := range []bool{false, true} {
-		for _, c := range claims {
-			groups, mirrors := t.groupsOf(c, isNew)
-			switch exists := !isNew || c.seniority != added; {
-			case mirrors > t.next.Quota.Mirrors, !exists && mirrors > 0 && mirrors+selected > t.next.Quota.Mirrors:
-				c.refuse(configv1alpha1.ReasonQuotaExceeded, "the namespace may have %d mirrors (maxMirrors)", limit)
-				t.next.isShort = t.next.isShort || selected > 0
-			case !exists && mirrors > 0 && !t.hasRoom():
-				c.refuse(configv1alpha1.ReasonQuotaExceeded, "the server has no memory for more mirrors")
-				t.next.isShort = true
-			default:
-				t.next.Quota.Mirrors -= mirrors
-				t.add(c, groups)
-			}
-		}
-	}
-}
-
-// hasRoom leaves a quarter to the platform, and another to small namespaces.
-func (t *tenantPlanner) hasRoom() bool {
-	used, limit := t.Bytes+t.next.bytes, t.limits.MaxBytes
-	return used < limit/2 || used < limit/4*3 && t.next.bytes < limit/256
-}
-
-// groupsOf counts a selector as one mirror on each cluster, since it takes a watch there even if it finds nothing.
-func (t *tenantPlanner) groupsOf(c *tenantClaim, isNew bool) (groups []*Group, mirrors int64) {
-	for _, g := range c.wanted {
-		kept := t.before.groups[g.id]
-		if (kept == nil) != isNew {
-			continue
-		}
-		groups = append(groups, cmp.Or(kept, g))
-		if mirrors++; g.SelectsMany() {
-			mirrors += int64(max(len(g.Steps), 1)) - 1
-		}
-	}
-	return groups, mirrors
-}
-
-func (t *tenantPlanner) add(c *tenantClaim, groups []*Group) {
-	for _, g := range groups {
-		c.Groups, t.next.groups[g.id] = append(c.Groups, g), g
-		t.next.bytes += t.cost.of(g)
-	}
-}

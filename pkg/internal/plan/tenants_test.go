@@ -141,3 +141,35 @@ func TestNoDefinitionYieldsAQueryOrAMirrorOutsideItsGrants(t *testing.T) {
 	}
 	assert.Greater(t, checked, 3000)
 }
+
+func TestEditsCannotGrowATenantPastTheMemory(t *testing.T) {
+	compiled, err := definition.Compile([]config.File{{Name: "u", Content: []byte("apiVersion: " + config.APIVersion +
+		"\nkind: " + config.Kind + "\ngrants:\n- {name: g, namespaces: [a], clusterSelector: {}, " +
+		"resources: [{kinds: [ConfigMap], namespaces: [a]}]}")}}, 0)
+	require.NoError(t, err)
+	in := Input{Units: []Unit{{Name: "u", Accepted: compiled}}, NamespaceLabels: map[string]map[string]string{"a": {}}}
+	var clusters []string
+	for i := range 60 {
+		clusters = append(clusters, fmt.Sprint("c", i))
+		in.Clusters = append(in.Clusters, configured(clusters[i], "u"))
+	}
+	limits, p := Limits{MaxBytes: 8 << 20}, coldStart()
+	for _, listed := range [][]string{clusters[:1], clusters} {
+		tenant := &Tenant{Namespace: "a"}
+		for i := range 500 {
+			name := fmt.Sprint("d", i)
+			parsed, err := config.ParseDefinition(fmt.Appendf(nil, `{apiVersion: %s, kind: MirrorDefinition,
+				metadata: {name: %s, namespace: a}, spec: {clusters: [%s],
+				sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: a, name: x}}}`,
+				config.APIVersion, name, strings.Join(listed, ",")))
+			require.NoError(t, err)
+			tenant.Declarations = append(tenant.Declarations,
+				&Declaration{Name: name, UID: types.UID(name), Accepted: definition.New(&parsed.Entry)})
+		}
+		in.Tenants = []*Tenant{tenant}
+		p = Build(new(in), p, limits)
+		assert.Equal(t, 500, len(p.Steps["c0"]), "a refused edit keeps the version before it")
+	}
+	assert.Less(t, p.Bytes, limits.MaxBytes)
+	assert.Less(t, len(p.Steps["c1"]), 500)
+}

@@ -45,9 +45,9 @@ func (c *Cluster) recharge(sub *subscription) {
 	charged := sub.bytesWithoutData(sub.held.objects) + sub.held.data + sub.listingExtra
 	cached := max(sub.held.cached(), sub.listing.cached())
 	c.budget.used.Add(charged - sub.charged)
-	c.cachedBytes += cached - sub.cached
-	if sub.quota != nil {
-		c.tenantsBytes += cached - sub.cached
+	if sub.quota == nil {
+		c.cachedBytes += cached - sub.cached
+	} else {
 		sub.rechargeQuota()
 	}
 	sub.charged, sub.cached = charged, cached
@@ -151,15 +151,16 @@ func (c *Cluster) shedStaged(sub *subscription) {
 	c.recharge(sub)
 }
 
-// checkLimits fails if the subscription may not hold these objects. What tenants hold never counts against the platform.
+// checkLimits fails if the subscription may not hold these objects.
+// A tenant has its quota instead of the cluster's cap, which it could otherwise take from others.
 func (c *Cluster) checkLimits(sub *subscription, next usage) error {
-	cached := c.cachedBytes
-	if sub.quota == nil {
-		cached -= c.tenantsBytes
-	} else if fault := sub.checkQuota(sub.shareOf(next)); fault != (source.Fault{}) {
-		return fault
+	if sub.quota != nil {
+		if fault := sub.checkQuota(sub.shareOf(next)); fault != (source.Fault{}) {
+			return fault
+		}
+		return nil
 	}
-	if growth := next.cached() - sub.cached; growth > 0 && cached+growth > c.options.MaxCacheBytes {
+	if growth := next.cached() - sub.cached; growth > 0 && c.cachedBytes+growth > c.options.MaxCacheBytes {
 		return limitExceeded("the objects that are read from it take more than %d bytes (--max-cluster-cache-bytes)",
 			c.options.MaxCacheBytes)
 	}

@@ -50,8 +50,8 @@ type Cluster struct {
 	subscriptions map[source.Query]*subscription
 	namespaces    map[source.Query]*namedObjects // by the Query for all objects of the kind and namespace
 	nameFeedLimit int                            // for each of the namespaces
-	// cachedBytes includes tenantsBytes.
-	cachedBytes, tenantsBytes int64
+	// cachedBytes leaves out what tenants hold.
+	cachedBytes int64
 }
 
 // NewCluster returns a Cluster that works until ctx ends.

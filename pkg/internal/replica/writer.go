@@ -53,7 +53,10 @@ func (r *Replica) write(
 	start.Total -= time.Since(began)
 	mirrors := controller.New(r.stores.Mirrors, clusters, report, controller.Options{
 		DenialGrace: r.options.DenialGrace, MaxMergedBytes: r.options.Remote.MaxObjectBytes, Start: start,
-		Limits: plan.Limits{MaxBytes: r.options.MemoryBudget / 2, Selected: clusters.Selected},
+		Limits: plan.Limits{
+			MaxBytes: r.options.MemoryBudget / 2, Selected: clusters.Selected,
+			IsListed: func(step *plan.Step) bool { return clusters.State(step).EverListed() },
+		},
 	})
 	remember := func(contents *roster.Contents) {
 		if start.Partial { // A current copy knows better than the roster.

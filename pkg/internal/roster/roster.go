@@ -154,7 +154,12 @@ func (c *Contents) add(decoded *content, end string, recorded map[string]declara
 			var source types.NamespacedName
 			source.Namespace, source.Name = store.SplitKey(keys[1])
 			c.Mirrors[keys[0]] = mirror.Record{Template: template, Source: source}
-			c.Definitions[group.Definition] = plan.Provenance{Unit: group.Unit, GrantedBy: group.GrantedBy}
+			from := c.Definitions[group.Definition]
+			from.Unit, from.GrantedBy = group.Unit, group.GrantedBy
+			if group.Labels[v1alpha1.LabelDeclaredBy] != "" {
+				from.Count(&group.Spec)
+			}
+			c.Definitions[group.Definition] = from
 			recorded[group.Definition] = group.declaration
 		}
 	}

@@ -72,6 +72,8 @@ func (s *Status) conditionsOf(outcome *plan.Outcome) DefinitionConditions {
 			result.IsProvisional = true
 		case verdict.Reason == configv1alpha1.ReasonAccepted && problem.refusal != "":
 			verdict = plan.Verdict{Reason: problem.refusal, Message: problem.Message}
+		case verdict.Message == "" && problem.needsAction:
+			verdict.Message = problem.Message
 		}
 		if synced.Reason == v1alpha1.ReasonSynced {
 			synced = problem.Verdict
@@ -97,7 +99,11 @@ type definitionProblem struct {
 	plan.Verdict
 	// refusal is a reason of the Ready condition, if the definition is the cause.
 	refusal string
+	// needsAction is set for a selector's fault that will not pass, which may have no mirror to show on.
+	needsAction bool
 }
+
+var lastingReasons = []string{v1alpha1.ReasonScopeMismatch, v1alpha1.ReasonKindNotServed, v1alpha1.ReasonForbidden}
 
 func (s *Status) problemsOf(groups []*plan.Group) (problems []definitionProblem) {
 	for _, g := range groups {
@@ -106,7 +112,7 @@ func (s *Status) problemsOf(groups []*plan.Group) (problems []definitionProblem)
 			fault := s.fleet.State(&g.Steps[i]).Fault
 			problem := definitionProblem{Verdict: plan.Verdict{
 				Reason: fault.Reason, Message: mirror.Message(g.Steps[i].Cluster.Name, fault.Cause),
-			}}
+			}, needsAction: slices.Contains(lastingReasons, fault.Reason)}
 			if fault == source.TooManyMirrors || fault == source.TooManyBytes {
 				problem.refusal = configv1alpha1.ReasonQuotaExceeded
 			}
