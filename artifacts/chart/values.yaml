@@ -51,6 +51,10 @@ certManager:
 discovery:
   enabled: false
 
+# Let the server write targets in every namespace. With that it can read and write every ConfigMap and Secret.
+targets:
+  enabled: false
+
 networkPolicy:
   enabled: false
   # Who may connect besides the replicas: name the host's API servers and Prometheus. Empty allows all.

@@ -84,3 +84,11 @@ subjects:
 - kind: ServiceAccount
   name: mirror-apiserver
   namespace: mirror-system
+---
+# For targets. It is not bound: see the component "targets", or bind it in one namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mirror-apiserver-targets
+rules:
+- {apiGroups: [""], resources: [configmaps, secrets], verbs: [get, list, watch, create, update, delete]}

@@ -36,8 +36,8 @@ type bench struct {
 
 func main() {
 	b := &bench{}
-	parts := flag.String("parts", "peers,follower,agent,tenants,computed,width,scale",
-		"what to measure: peers, follower, agent, tenants, computed, width, scale or steady, joined by commas")
+	parts := flag.String("parts", "peers,follower,agent,tenants,computed,targets,width,scale",
+		"what to measure: peers, follower, agent, tenants, computed, targets, width, scale or steady, joined by commas")
 	flag.StringVar(&b.programs, "programs", "bin", "the directory that holds mirror-apiserver, limit and stored")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often to repeat a part's measurements, of which the medians are shown")
 	flag.StringVar(&b.chart, "chart", "", "where to write a chart of the peers part, as SVG")
@@ -80,7 +80,7 @@ func (b *bench) run(parts []string) (err error) {
 	defer stop()
 	known := map[string]func(context.Context){
 		"peers": b.peers, "follower": b.follower, "width": b.width, "scale": b.scale, "steady": b.steady,
-		"agent": b.agent, "tenants": b.tenants, "computed": b.computed,
+		"agent": b.agent, "tenants": b.tenants, "computed": b.computed, "targets": b.targets,
 	}
 	for _, part := range parts {
 		if known[part] == nil {

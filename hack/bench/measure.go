@@ -40,6 +40,13 @@ func (s *subject) getRate(ctx context.Context, names int) float64 {
 // addedDelays makes one edit at a time, and returns how many milliseconds later each reached a watcher
 // of the mirrors than a watcher of the remote.
 func (s *subject) addedDelays(ctx context.Context, set sources, edits int) []float64 {
+	return s.delaysTo(ctx, s.user, mirrorsIn(set.namespace(0)), set, edits, 2*time.Millisecond)
+}
+
+// delaysTo is addedDelays for any collection. The pause lets each edit meet idle servers.
+func (s *subject) delaysTo(
+	ctx context.Context, reader client, collection string, set sources, edits int, pause time.Duration,
+) []float64 {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	type arrival struct {
@@ -50,7 +57,9 @@ func (s *subject) addedDelays(ctx context.Context, set sources, edits int) []flo
 		arrived := make(chan arrival, 1+edits)
 		dropped := c.watch(ctx, path+fromNow, asJSON, func(event []byte) bool {
 			at := time.Now()
-			arrived <- arrival{editNumber(event), at}
+			if number := editNumber(event); number >= 0 { // A load beside the measurement has negative ones.
+				arrived <- arrival{number, at}
+			}
 			return true
 		})
 		return func(number int) time.Time {
@@ -66,14 +75,13 @@ func (s *subject) addedDelays(ctx context.Context, set sources, edits int) []flo
 			}
 		}
 	}
-	namespace := set.namespace(0)
-	direct := arrivals(newClient(s.remote.Admin), set.kind.path(namespace))
-	mirrored := arrivals(s.user, mirrorsIn(namespace))
+	direct := arrivals(newClient(s.remote.Admin), set.kind.path(set.namespace(0)))
+	mirrored := arrivals(reader, collection)
 	delays, first := make([]float64, 1+edits), s.reserveEdits(1+edits)
 	for i := range delays {
 		check(s.edit(ctx, set, (first+i)*set.namespaces%set.objects, first+i))
 		delays[i] = milliseconds(mirrored(first + i).Sub(direct(first + i)))
-		time.Sleep(2 * time.Millisecond) // Each edit meets idle servers.
+		time.Sleep(pause)
 	}
 	return delays[1:] // The first also waits for the watches to start.
 }

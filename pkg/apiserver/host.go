@@ -29,11 +29,23 @@ func newClient(kubeconfig string, timeout time.Duration) (kubernetes.Interface, 
 	return kubernetes.NewForConfig(config)
 }
 
-func (o *Options) newDefinitionsClient() (typedconfig.MirrorDefinitionsGetter, error) {
-	config, err := restConfig(cmp.Or(o.kubeconfig, o.authorization.RemoteKubeConfigFile))
+func (o *Options) hostKubeconfig() string {
+	return cmp.Or(o.kubeconfig, o.authorization.RemoteKubeConfigFile)
+}
+
+func (o *Options) hostConfig() (*rest.Config, error) {
+	config, err := restConfig(o.hostKubeconfig())
 	if err != nil {
 		return nil, err
 	}
 	config.QPS, config.Timeout = -1, o.authorization.ClientTimeout
+	return config, nil
+}
+
+func (o *Options) newDefinitionsClient() (typedconfig.MirrorDefinitionsGetter, error) {
+	config, err := o.hostConfig()
+	if err != nil {
+		return nil, err
+	}
 	return typedconfig.NewForConfig(config)
 }

@@ -1,7 +1,6 @@
 package apiserver
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -36,11 +35,15 @@ func Run(ctx context.Context, o *Options) error {
 	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopBackground()
 
-	host, err := newClient(cmp.Or(o.kubeconfig, o.authorization.RemoteKubeConfigFile), o.authorization.ClientTimeout)
+	host, err := newClient(o.hostKubeconfig(), o.authorization.ClientTimeout)
 	if err != nil {
 		return fmt.Errorf("--kubeconfig: %w", err)
 	}
 	definitions, err := o.newDefinitionsClient()
+	if err != nil {
+		return fmt.Errorf("--kubeconfig: %w", err)
+	}
+	targets, err := o.targetOptions(host)
 	if err != nil {
 		return fmt.Errorf("--kubeconfig: %w", err)
 	}
@@ -60,7 +63,7 @@ func Run(ctx context.Context, o *Options) error {
 	stores := replica.Stores{Mirrors: store.New(historyBytes), Clusters: store.New(historyBytes / 8)}
 	self := replica.New(stores, loader, replica.Options{
 		Remote: o.remote, DenialGrace: o.denialGrace, MemoryBudget: budget, OnProblem: reloads.reportProblems,
-		Roster: o.rosterOptions(host), Definitions: definitions,
+		Roster: o.rosterOptions(host), Definitions: definitions, Targets: targets,
 	})
 	go stores.Mirrors.ExpireHistory(background)
 	go stores.Clusters.ExpireHistory(background)

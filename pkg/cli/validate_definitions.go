@@ -46,7 +46,7 @@ func grantsFor(definitions []config.Definition) (grants []config.Grant) {
 		entry := &definitions[i].Entry
 		grant := config.Grant{
 			Namespaces: []string{entry.Namespace}, ClusterSelector: &metav1.LabelSelector{},
-			MaxMirrors: new(int64(math.MaxInt64)), Targets: []string{"ConfigMap", "Secret"},
+			MaxMirrors: new(int64(math.MaxInt64)), Targets: v1alpha1.TargetKinds,
 		}
 		for _, ref := range append(slices.Clip(entry.Clusters), config.ClusterRef{}) {
 			query := definition.New(entry).QueryOn(ref)

@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -38,7 +39,8 @@ data:
       clusterSelector: {}
       sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: mirror-test, name: settings}
     grants:
-    - {name: own, namespaces: [mirror-test], clusters: [direct], resources: [{kinds: [Secret], namespaces: [mirror-test]}]}`
+    - {name: own, namespaces: [mirror-test], clusters: [direct], targets: [Secret],
+       resources: [{kinds: [Secret], namespaces: [mirror-test]}]}`
 
 const definition = `
 apiVersion: config.mirror.example.io/v1alpha1
@@ -48,13 +50,25 @@ spec:
   clusters: [direct]
   allowSecret: true
   sourceResource: {apiVersion: v1, kind: Secret, namespace: mirror-test, name: tls}
-  projection: {include: [/data/ca.crt]}`
+  projection: {include: [/data/ca.crt]}
+  target: {kind: Secret}`
+
+const reader = `
+apiVersion: v1
+kind: Pod
+metadata: {name: reader}
+spec:
+  terminationGracePeriodSeconds: 1
+  volumes: [{name: ca, secret: {secretName: ca}}]
+  containers:
+  - {name: reader, image: %q, imagePullPolicy: IfNotPresent, command: [sleep, "3600"], volumeMounts: [{name: ca, mountPath: /ca}]}`
 
 // installation is the server on the current context.
 type installation struct {
 	manifests string
 	// address is the cluster's own, for its Pods.
-	address string
+	address   string
+	hasTarget bool
 }
 
 func TestInRealPods(t *testing.T) {
@@ -74,7 +88,7 @@ func TestInRealPods(t *testing.T) {
 		play func(*testing.T)
 	}{
 		{"install", s.install}, {"join", s.join}, {"a rollout under load", s.rollOut}, {"a crash", s.crash},
-		{"a tenant", s.tenant},
+		{"a tenant", s.tenant}, {"a Pod's volume", s.target},
 	} {
 		if !t.Run(step.name, step.play) {
 			t.Log(try("", "logs", "-n", "mirror-system", "-l", "app.kubernetes.io/name", "--tail=50", "--prefix"))
@@ -162,7 +176,7 @@ func (s *installation) crash(t *testing.T) {
 		sameUser := filepath.Join(t.TempDir(), "user.json")
 		require.NoError(t, os.WriteFile(sameUser, []byte(`{"securityContext": {"runAsUser": 65532}}`), 0o600))
 		kubectl(t, "debug", pod, "-n", "mirror-system", "--target=mirror-apiserver", "--profile=restricted",
-			"--custom="+sameUser, "--image="+*killImage, "--image-pull-policy=IfNotPresent", "--", "kill", "-QUIT", "1")
+			"--custom="+sameUser, "--image="+*toolsImage, "--image-pull-policy=IfNotPresent", "--", "kill", "-QUIT", "1")
 		awaitOutput(t, "2", "get", "pod", pod, "-n", "mirror-system", "-o",
 			"jsonpath={.status.containerStatuses[0].lastState.terminated.exitCode}")
 		require.Eventually(t, func() bool { return holder() != dead }, time.Minute, 200*time.Millisecond)
@@ -178,6 +192,19 @@ func (s *installation) tenant(t *testing.T) {
 	awaitOutput(t, `{"ca.crt":"Zmlyc3Q="}`, "get", "im/ca", "-o", "jsonpath={.status.data.data}", "--as=tenant")
 }
 
+func (s *installation) target(t *testing.T) {
+	awaitOutput(t, "Forbidden", "get", "im/ca", "-o", `jsonpath={.status.conditions[?(@.type=="TargetWritten")].reason}`)
+	kubectl(t, "create", "rolebinding", "targets", "--clusterrole=mirror-apiserver-targets",
+		"--serviceaccount=mirror-system:mirror-apiserver")
+	kubectl(t, "wait", "im/ca", "--for=condition=TargetWritten", "--timeout=3m")
+	apply(t, fmt.Sprintf(reader, *toolsImage))
+	awaitOutput(t, "first", "exec", "reader", "--", "cat", "/ca/ca.crt")
+	kubectl(t, "patch", "secret/tls", "--patch", `{"stringData": {"ca.crt": "second"}}`)
+	awaitOutput(t, "second", "exec", "reader", "--", "cat", "/ca/ca.crt")
+	assert.NotContains(t, kubectl(t, "get", "secret/ca", "im/ca", "-o", "json"), "tls.key")
+	s.hasTarget = true
+}
+
 func (s *installation) uninstall(t *testing.T) {
 	for _, name := range []string{"direct", "tunnelled"} {
 		assert.NoError(t, command(t, "leave", name, "--namespace=mirror-system"))
@@ -186,6 +213,9 @@ func (s *installation) uninstall(t *testing.T) {
 	_, err := try(s.manifests, "--namespace=", "delete", "--ignore-not-found", "--timeout=3m", "--filename=-")
 	assert.NoError(t, err)
 	assert.NotEmpty(t, kubectl(t, "get", "crd/"+crd, "--ignore-not-found"), "the definitions outlast the server")
+	if s.hasTarget {
+		assert.NotEmpty(t, kubectl(t, "get", "secret/ca", "--ignore-not-found"), "and so do the targets")
+	}
 	kubectl(t, "delete", "--timeout=3m", "namespace", namespace)
 	kubectl(t, "delete", "--ignore-not-found", "crd/"+crd)
 	assert.NotContains(t, kubectl(t, "get", "-A", "-o", "name",

@@ -18,8 +18,8 @@ import (
 )
 
 var (
-	image     = flag.String("image", "mirror-apiserver:dev", "an image that the nodes have or can pull")
-	killImage = flag.String("kill-image", "busybox", "an image that has the program kill")
+	image      = flag.String("image", "mirror-apiserver:dev", "an image that the nodes have or can pull")
+	toolsImage = flag.String("tools-image", "busybox", "an image that has kill, sleep and cat")
 )
 
 // namespace holds the sources and the mirrors.

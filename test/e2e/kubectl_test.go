@@ -32,13 +32,13 @@ func TestKubectlReadsMirrors(t *testing.T) {
 		rows := lines(e.in(t).kubectl("get", "inputmirrors"))
 		require.Len(t, rows, 4)
 		assert.Regexp(t, `^NAME +SOURCE +CLUSTER +SYNCED +REASON +SINCE +HEALTHY +AGE$`, rows[0])
-		assert.Regexp(t, `^a +.*ConfigMap.* east +True +Synced +\d\w+ +\d\w+$`, rows[1])
+		assert.Regexp(t, `^a +.*ConfigMap.* east +True +Synced +\d\w+ +<none> +\d\w+$`, rows[1])
 		assert.Regexp(t, `^c +.*Service.* False +SourceNotFound `, rows[3])
 	})
 	t.Run("wide", func(t *testing.T) {
 		rows := lines(e.in(t).kubectl("get", "im", "a", "-o", "wide"))
 		require.Len(t, rows, 2)
-		assert.Regexp(t, ` AGE +READY +API VERSION +REVISION +MESSAGE$`, rows[0])
+		assert.Regexp(t, ` AGE +READY +API VERSION +REVISION +FIELDS +MESSAGE$`, rows[0])
 		assert.Regexp(t, ` True +v1 +`+a.Status.Revision[:8], rows[1])
 	})
 	t.Run("yaml", func(t *testing.T) {

@@ -119,7 +119,8 @@ func TestVersion1DefinitionsAreServedOnceTheCRDAppears(t *testing.T) {
 	east := e.remote("east")
 	e.remotes = nil
 	east.share("settings", "initial")
-	e.startEntries("clusters: [{name: east, kubeconfig: east.kubeconfig, labels: {env: prod}}]\n" + grantOf(""))
+	e.startEntries("clusters: [{name: east, kubeconfig: east.kubeconfig, labels: {env: prod}}]\n" +
+		grantOf("targets: [Secret]"))
 	assert.Empty(t, e.listWarnings())
 
 	s := e.newTenant()
@@ -135,7 +136,7 @@ func TestVersion1DefinitionsAreServedOnceTheCRDAppears(t *testing.T) {
 	e.kubectl("wait", "mirrordefinitions", "--all", "--for=condition=Ready")
 	assert.Regexp(t, `least +ConfigMap +settings +True +Accepted`, e.kubectl("get", "mirrordefinitions"))
 	assert.Contains(t, e.kubectl("explain", "mirrordefinition.spec.projection"), "Paths to keep")
-	e.awaitNames("all.east.settings", "least", "renamed")
+	e.awaitNames("all.east.settings", "computed", "least", "renamed")
 	m := e.awaitValue("renamed", "initial")
 	assert.Subset(t, m.Labels, map[string]string{"team": "b", "share": "true", v1alpha1.LabelDeclaredBy: "named"})
 

@@ -34,6 +34,7 @@ type run struct {
 	relay        *testbed.Relay
 	replicas     *testbed.ReplicaSet
 	recorder     *recorder
+	targets      *targetChecker
 	stopEditing  func()
 	inOutage     bool
 }
@@ -46,6 +47,7 @@ func startRun(t *testing.T, server string) *run {
 	dir := t.ArtifactDir() // -artifacts keeps the logs.
 	r.startClusters(dir)
 	r.startEditing()
+	r.startTargetChecker()
 	r.startReplicas(server, dir)
 	r.startConsumers()
 	r.awaitEdits(1)

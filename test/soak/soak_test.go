@@ -57,6 +57,7 @@ func TestSoak(t *testing.T) {
 		}),
 		"waiting for the consumers to converge",
 	)
+	r.checkTargets()
 }
 
 func report(t *testing.T, injected map[string]int, h History) {

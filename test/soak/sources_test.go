@@ -37,11 +37,20 @@ mirrors:
   namespace: soak
   clusters: [east]
   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, selector: {matchLabels: {member: "true"}}}
+- {name: merged, namespace: targets, clusters: [east, west], merge: AvailableClusters, target: {kind: ConfigMap, from: Fields},
+   fields: {serial: "size(items) == 2 ? items.map(i, int(i.object.data.serial)).min() : 0"},
+   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, name: merged}}
+- {name: named-0, namespace: targets, clusters: [east], target: {kind: ConfigMap},
+   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, name: named-0}}
+- {name: $(name), namespace: targets, clusters: [east], target: {kind: ConfigMap},
+   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, selector: {matchLabels: {member: "true"}}}}
 `
 	// teamUnit is the one that gets a typo.
 	teamUnit = `
 mirrors:
 - {name: team-still, namespace: soak, clusters: [east], dataOnly: true,
+   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, name: team-still}}
+- {name: team-still, namespace: targets, clusters: [east], target: {kind: ConfigMap},
    sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, name: team-still}}
 `
 )

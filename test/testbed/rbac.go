@@ -96,12 +96,14 @@ func (c *Cluster) Revoke(ctx context.Context, user string) error {
 	return err
 }
 
-// allowTenants gives the server what it needs for MirrorDefinitions.
+// allowTenants gives the server what it needs for MirrorDefinitions, and to tell whether it is being uninstalled.
 func (c *Cluster) allowTenants(ctx context.Context) error {
 	const group = "config.mirror.example.io"
 	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "testbed-tenants"}, Rules: []rbacv1.PolicyRule{
 		ReadRule(group, "mirrordefinitions"), ReadRule("", "namespaces"),
 		{Verbs: []string{"patch"}, APIGroups: []string{group}, Resources: []string{"mirrordefinitions/status"}},
+		{Verbs: []string{"list"}, APIGroups: []string{"apiextensions.k8s.io"}, Resources: []string{"customresourcedefinitions"}},
+		{Verbs: []string{"get"}, APIGroups: []string{"apiregistration.k8s.io"}, Resources: []string{"apiservices"}},
 	}}
 	_, err := c.Client.RbacV1().ClusterRoles().Create(ctx, role, metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
@@ -121,4 +123,12 @@ func (c *Cluster) InstallDefinitions(ctx context.Context) error {
 		return err
 	}
 	return poll(ctx, getOK(c.Client, "/apis/config.mirror.example.io/v1alpha1/mirrordefinitions"))
+}
+
+// AllowTargets lets the server write targets in a namespace.
+func (c *Cluster) AllowTargets(ctx context.Context, namespace string) error {
+	return c.Grant(ctx, ServerUser, namespace, rbacv1.PolicyRule{
+		Verbs:     []string{"get", "list", "watch", "create", "update", "delete"},
+		APIGroups: []string{""}, Resources: []string{"configmaps", "secrets"},
+	})
 }

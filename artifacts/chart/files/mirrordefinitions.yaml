@@ -319,6 +319,46 @@ spec:
                 x-kubernetes-validations:
                 - message: give exactly one of name and selector
                   rule: has(self.name) != has(self.selector)
+              target:
+                description: Also writes a real ConfigMap or Secret in the mirror's
+                  namespace.
+                properties:
+                  deletionPolicy:
+                    description: Delete, the default, deletes it once its source or
+                      its entry is known to be gone. Retain never does.
+                    enum:
+                    - Delete
+                    - Retain
+                    type: string
+                  from:
+                    description: Data, the default, copies the projected keys of a
+                      ConfigMap or Secret. Fields writes each field as a key.
+                    enum:
+                    - Data
+                    - Fields
+                    type: string
+                  kind:
+                    description: ConfigMap or Secret.
+                    enum:
+                    - ConfigMap
+                    - Secret
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for it.
+                    type: object
+                  name:
+                    description: Its name. The default is the mirror's. In an entry
+                      it may use the variables that the mirror's name or namespace
+                      does.
+                    type: string
+                  type:
+                    description: The type of a Secret. The default is Opaque.
+                    type: string
+                required:
+                - kind
+                type: object
             required:
             - sourceResource
             type: object

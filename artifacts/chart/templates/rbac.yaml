@@ -94,3 +94,11 @@ subjects:
 - kind: ServiceAccount
   name: mirror-apiserver
   namespace: {{ .Values.namespace.name | quote }}
+---
+# For targets. It is not bound: set targets.enabled, or bind it in one namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mirror-apiserver-targets
+rules:
+- {apiGroups: [""], resources: [configmaps, secrets], verbs: [get, list, watch, create, update, delete]}

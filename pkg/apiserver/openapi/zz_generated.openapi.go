@@ -31,6 +31,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Projection{}.OpenAPIModelName():          schema_pkg_apis_mirror_v1alpha1_Projection(ref),
 		v1alpha1.SecretReference{}.OpenAPIModelName():     schema_pkg_apis_mirror_v1alpha1_SecretReference(ref),
 		v1alpha1.SourceResource{}.OpenAPIModelName():      schema_pkg_apis_mirror_v1alpha1_SourceResource(ref),
+		v1alpha1.Target{}.OpenAPIModelName():              schema_pkg_apis_mirror_v1alpha1_Target(ref),
 		v1.APIGroup{}.OpenAPIModelName():                  schema_pkg_apis_meta_v1_APIGroup(ref),
 		v1.APIGroupList{}.OpenAPIModelName():              schema_pkg_apis_meta_v1_APIGroupList(ref),
 		v1.APIResource{}.OpenAPIModelName():               schema_pkg_apis_meta_v1_APIResource(ref),
@@ -328,12 +329,18 @@ func schema_pkg_apis_mirror_v1alpha1_InputMirrorSpec(ref common.ReferenceCallbac
 							Enum:        []interface{}{"AllClusters", "AvailableClusters"},
 						},
 					},
+					"target": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The real ConfigMap or Secret that the server keeps for the mirror.",
+							Ref:         ref(v1alpha1.Target{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"sourceResource", "clusters", "fallbackPolicy"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.ClusterReference{}.OpenAPIModelName(), v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.Projection{}.OpenAPIModelName(), v1alpha1.SourceResource{}.OpenAPIModelName()},
+			v1alpha1.ClusterReference{}.OpenAPIModelName(), v1alpha1.HealthCheck{}.OpenAPIModelName(), v1alpha1.Projection{}.OpenAPIModelName(), v1alpha1.SourceResource{}.OpenAPIModelName(), v1alpha1.Target{}.OpenAPIModelName()},
 	}
 }
 
@@ -385,7 +392,7 @@ func schema_pkg_apis_mirror_v1alpha1_InputMirrorStatus(ref common.ReferenceCallb
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "Synced says whether data is live, and Ready whether the mirror is usable. A dataOnly mirror has neither. With a health check there is also Healthy.",
+							Description: "Synced says whether data is live, and Ready whether the mirror is usable. A dataOnly mirror has neither. With a health check there is also Healthy, and with a target TargetWritten.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -895,6 +902,74 @@ func schema_pkg_apis_mirror_v1alpha1_SourceResource(ref common.ReferenceCallback
 					},
 				},
 				Required: []string{"apiVersion", "kind", "name"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_mirror_v1alpha1_Target(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Target is a real ConfigMap or Secret in the mirror's namespace, for readers that cannot name a mirror.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ConfigMap or Secret.\n\nPossible enum values:\n - `\"ConfigMap\"` is a v1 ConfigMap.\n - `\"Secret\"` is a v1 Secret.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"ConfigMap", "Secret"},
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Its name. The default is the mirror's. In an entry it may use the variables that the mirror's name or namespace does.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"from": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Data, the default, copies the projected keys of a ConfigMap or Secret. Fields writes each field as a key.\n\nPossible enum values:\n - `\"Data\"` is the projected data and binaryData.\n - `\"Fields\"` is each field: a string as it is, and anything else as JSON.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Data", "Fields"},
+						},
+					},
+					"deletionPolicy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Delete, the default, deletes it once its source or its entry is known to be gone. Retain never does.\n\nPossible enum values:\n - `\"Delete\"` deletes it once either is known to be gone.\n - `\"Retain\"` leaves it.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Delete", "Retain"},
+						},
+					},
+					"type": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The type of a Secret. The default is Opaque.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"labels": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Labels for it.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"kind"},
 			},
 		},
 	}

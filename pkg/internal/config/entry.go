@@ -21,9 +21,14 @@ import (
 func (m *Mirror) ID() string { return m.Namespace + "/" + m.Name }
 
 // Pattern returns the templates of the entry's mirrors, with what the entry fixes of the source filled in.
-func (m *Mirror) Pattern() naming.Pattern {
+func (m *Mirror) Pattern() naming.Pattern { return m.patternWith(m.Name) }
+
+// TargetPattern is Pattern for the entry's targets.
+func (m *Mirror) TargetPattern() naming.Pattern { return m.patternWith(cmp.Or(m.Target.Name, m.Name)) }
+
+func (m *Mirror) patternWith(nameTemplate string) naming.Pattern {
 	namespace, _ := naming.ParseNamespace(m.Namespace)
-	name, _ := naming.ParseName(m.Name)
+	name, _ := naming.ParseName(nameTemplate)
 	fixed := naming.Values{SourceName: m.SourceResource.Name}
 	if m.SourceResource.Namespace != AllNamespaces {
 		fixed.SourceNamespace = m.SourceResource.Namespace

@@ -40,7 +40,7 @@ type Grant struct {
 	// What they may read there.
 	Resources []GrantedResource `json:"resources"`
 	// The kinds that their definitions may write as targets: ConfigMap, Secret or both. The default is none.
-	Targets []string `json:"targets,omitempty"`
+	Targets []v1alpha1.TargetKind `json:"targets,omitempty"`
 	// The most mirrors for each namespace, which also bounds its watches on each cluster. The default is 1000.
 	MaxMirrors *int64 `json:"maxMirrors,omitempty"`
 	// The most data for each namespace, in bytes or as in 64Mi. The default is 32Mi.
@@ -99,6 +99,9 @@ func (v *validator) checkGrant(g *Grant, at place) {
 		checkOneOf(path, "clusters", len(g.Clusters) > 0, "clusterSelector", g.ClusterSelector != nil),
 		checkAll(g.Resources, func(i int, r GrantedResource) field.ErrorList {
 			return checkGrantedResource(&r, path.Child("resources").Index(i))
+		}),
+		checkAll(g.Targets, func(i int, kind v1alpha1.TargetKind) field.ErrorList {
+			return checkChoice(path.Child("targets").Index(i), kind, v1alpha1.TargetKinds)
 		}),
 		checkOptional(path.Child("maxBytes"), g.MaxBytes, func(text string) []string {
 			return problemIf(!sizePattern.MatchString(text), "must be a number of bytes, such as 1000000 or 64Mi")

@@ -29,6 +29,7 @@ func checkMirror(m *Mirror, path *field.Path) (errs field.ErrorList) {
 		checkSource(&m.SourceResource, path.Child("sourceResource")),
 		checkLookup(m, path),
 		checkComputed(m, path),
+		checkTarget(m, path.Child("target")),
 		checkProjection(m, path.Child("projection")),
 	)
 	if m.ReadsSecrets() && !m.AllowSecret {
@@ -156,6 +157,7 @@ func checkNames(m *Mirror, path *field.Path) field.ErrorList {
 	if len(errs) > 0 {
 		return errs
 	}
+	errs = checkTargetName(m, pattern, path.Child("target", "name"))
 	source, isSingle := m.SourceResource, m.Merge == ""
 	for _, problem := range slices.Concat(
 		problemIf(isSingle && source.Selector != nil && !pattern.Uses(naming.SourceName),

@@ -71,6 +71,8 @@ type Options struct {
 	MaxMergedBytes int64
 	Limits         plan.Limits
 	Start          Start
+	// Targets is nil if none is to be written.
+	Targets Targets
 }
 
 // Controller keeps a store of mirrors current for one term. It is the Fleet's listener.

@@ -68,7 +68,7 @@ func (c *Controller) reconcileNow(m *member) {
 // applyEdit does what reconcile would for the commonest change, without decoding and encoding the whole mirror.
 // It reports whether that is the change.
 func (c *Controller) applyEdit(m *member) bool {
-	if m.verdict == noVerdict || m.rival != nil || c.claims[m.key] != m {
+	if m.verdict == noVerdict || m.rival != nil || c.claims[m.key] != m || m.group.Target != nil {
 		return false
 	}
 	stored := c.mirrors.Get(m.key)

@@ -16,7 +16,9 @@ import (
 // reconcile makes the store's object with this key what it should be.
 func (c *Controller) reconcile(key string) {
 	previous := c.decode(key)
-	outcome := c.decide(key, previous, c.takeRecord(key, previous))
+	recorded := c.takeRecord(key, previous)
+	outcome := c.decide(key, previous, recorded)
+	c.claimTarget(key, cmp.Or(previous, recorded), &outcome)
 
 	// A request looks at the store first, so there must be no moment when neither knows the key.
 	object := outcome.Object
@@ -147,7 +149,7 @@ func (c *Controller) inputOf(m *member) *mirror.Input {
 func (c *Controller) unobservedInputOf(m *member) *mirror.Input {
 	g := m.group
 	in := &mirror.Input{
-		Entry: g.Definition, Source: m.source, Steps: make([]mirror.Step, len(g.Steps)),
+		Entry: g.Definition, Source: m.source, TargetName: g.TargetName(m.source), Steps: make([]mirror.Step, len(g.Steps)),
 		Now: time.Now(), DenialGrace: c.options.DenialGrace,
 	}
 	in.Name.Namespace, in.Name.Name = store.SplitKey(m.key)

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/source"
 )
@@ -51,6 +52,11 @@ func Known(own map[string]string) map[string]string {
 
 func isChosen(name string, own map[string]string, listed []string, selector labels.Selector) bool {
 	return slices.Contains(listed, name) || selector != nil && own != nil && selector.Matches(labels.Set(own))
+}
+
+// CoversTarget holds for nil too.
+func (g *Grant) CoversTarget(target *v1alpha1.Target) bool {
+	return target == nil || slices.Contains(g.Targets, target.Kind)
 }
 
 // CoversQuery reports whether the grant's resources have all that a tenant's query could return.

@@ -105,6 +105,9 @@ func (r *clusterResolver) fromSecret(declared *config.Cluster, host *hostCache) 
 		text := objects[0].View.Data
 		return r.referenced.get(referenceKey{text, ref.Key, declared.Context}, func() referencedSecret {
 			s := decode[[]byte](text)
+			if s.isTarget() {
+				return referencedSecret{kubeconfig: cluster.Unusable(cluster.Misconfigured("the Secret %s is a target", name))}
+			}
 			return referencedSecret{kubeconfigIn(s, ref.Key, declared.Context), s.Labels[v1alpha1.LabelRenew] == "true"}
 		})
 	}

@@ -136,7 +136,7 @@ func secretsOf(rule *config.Discovery, namespace string) source.Query {
 
 func (d *discoverer) declaredIn(s *secret, rule *config.Discovery) *candidate {
 	givenName, kubeconfig := formats[rule.Format].read(s, rule)
-	if givenName == "" {
+	if givenName == "" || s.isTarget() {
 		return nil
 	}
 	values := naming.Values{Cluster: naming.ShortName(givenName), ClusterNamespace: s.Namespace}

@@ -2,11 +2,11 @@ package inputs
 
 import (
 	"context"
-	"math"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/json"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -38,16 +38,8 @@ var hostReader = []source.Subscriber{{Viewer: definition.New(&config.Mirror{Proj
 
 func newHostCache(ctx context.Context, access cluster.Access, options remote.Options) *hostCache {
 	h := &hostCache{changed: make(chan struct{}, 1)}
-	h.cluster = newHostCluster(ctx, access, options, h)
+	h.cluster = remote.NewHostCluster(ctx, access, options, h)
 	return h
-}
-
-func newHostCluster(
-	ctx context.Context, access cluster.Access, options remote.Options, listener remote.Listener,
-) *remote.Cluster {
-	// The limits are meant for remotes. The host's own are on the size of its objects.
-	options.MaxObjectBytes, options.MaxCacheBytes = remote.ObjectBytesCeiling, math.MaxInt64
-	return remote.NewCluster(ctx, access, options, remote.NewBudget(math.MaxInt64), listener)
 }
 
 func signal(changed chan<- struct{}) {
@@ -71,6 +63,17 @@ func (h *hostCache) list(query source.Query) ([]source.Observation, source.State
 	objects, state := h.cluster.List(query, hostReader[0].ID)
 	h.read[query], h.unanswered = hostReader, h.unanswered || state.Fault == source.NoAnswerYet
 	return objects, state
+}
+
+// secretQueries returns those that were read since begin.
+func (h *hostCache) secretQueries() sets.Set[source.Query] {
+	queries := sets.New[source.Query]()
+	for query := range h.read {
+		if query.Kind == secretKind {
+			queries.Insert(query)
+		}
+	}
+	return queries
 }
 
 // isRefused reports whether changes are being missed. A host that is simply down has none to miss.
@@ -97,6 +100,9 @@ type hostObject[Value string | []byte] struct {
 }
 
 type secret = hostObject[[]byte]
+
+// isTarget is set for what a remote's owner may have written, which is never trusted as a credential.
+func (o *hostObject[Value]) isTarget() bool { return o.Labels[v1alpha1.LabelTarget] != "" }
 
 func decode[Value string | []byte](text payload.Payload) *hostObject[Value] {
 	object := &hostObject[Value]{}

@@ -151,6 +151,7 @@ func (l *Loader) refreshPlatform() {
 	if decided {
 		l.units.describe(next)
 		l.clusters.resolve(next, l.host, hostAccess)
+		next.Credentials = l.host.secretQueries()
 		next.NamespaceLabels = l.namespaceLabels(next.Units)
 	}
 	unansweredFor, waiting := l.host.end()
@@ -204,7 +205,7 @@ func (l *Loader) publish() {
 }
 
 func isSamePlatform(a, b *plan.Input) bool {
-	return slices.Equal(a.Units, b.Units) && a.Unconfigured == b.Unconfigured &&
+	return slices.Equal(a.Units, b.Units) && a.Unconfigured == b.Unconfigured && a.Credentials.Equal(b.Credentials) &&
 		reflect.DeepEqual(a.Clusters, b.Clusters) && slices.Equal(a.DiscoveryGaps, b.DiscoveryGaps) &&
 		(a.NamespaceLabels == nil) == (b.NamespaceLabels == nil) && maps.EqualFunc(a.NamespaceLabels, b.NamespaceLabels, maps.Equal)
 }

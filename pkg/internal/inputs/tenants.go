@@ -80,7 +80,7 @@ func newTenantSource(
 		changed: changed, wake: make(chan struct{}, 1), byNamespace: map[string]*tenant{},
 		arrived: sets.New[types.NamespacedName](),
 	}
-	s.host = newHostCluster(ctx, access, options, s)
+	s.host = remote.NewHostCluster(ctx, access, options, s)
 	s.host.SetQueries(map[source.Query][]source.Subscriber{definitionsQuery: {{Viewer: definitionViewer{}}}})
 	go s.run(ctx)
 	return s

@@ -105,6 +105,9 @@ func (o *Object) setVerdict(verdict, health Verdict, now time.Time) {
 	meta.SetStatusCondition(&o.Status.Conditions, ready)
 	o.Labels[v1alpha1.LabelSynced] = strconv.FormatBool(verdict.Reason == v1alpha1.ReasonSynced)
 
+	if o.Spec.Target == nil {
+		meta.RemoveStatusCondition(&o.Status.Conditions, v1alpha1.ConditionTargetWritten)
+	}
 	if o.Spec.HealthCheck == nil {
 		meta.RemoveStatusCondition(&o.Status.Conditions, v1alpha1.ConditionHealthy)
 		return
@@ -121,10 +124,10 @@ func (o *Object) setVerdict(verdict, health Verdict, now time.Time) {
 	o.Labels[v1alpha1.LabelHealthy] = strconv.FormatBool(healthy.Status == metav1.ConditionTrue)
 }
 
-// StatusOf returns the status of a Synced, Healthy or Connected condition with this reason.
+// StatusOf returns the status of a Synced, Healthy, Connected or TargetWritten condition with this reason.
 func StatusOf(reason string) metav1.ConditionStatus {
 	switch reason {
-	case v1alpha1.ReasonSynced, v1alpha1.ReasonHealthy, v1alpha1.ReasonConnected:
+	case v1alpha1.ReasonSynced, v1alpha1.ReasonHealthy, v1alpha1.ReasonConnected, v1alpha1.ReasonWritten:
 		return metav1.ConditionTrue
 	case v1alpha1.ReasonPending:
 		return metav1.ConditionUnknown

@@ -41,6 +41,9 @@ type merger struct {
 	// previousItems is by cluster. It is nil until it is needed.
 	previousItems map[string][]item
 	depth         uint8
+	// unheard and isComputed are for the Outcome.
+	unheard    []string
+	isComputed bool
 }
 
 // Merge is Next for an entry with merge. It runs expressions, so it can take long.
@@ -58,7 +61,8 @@ func Merge(in *MergeInput) Outcome {
 	}
 	shown := m.content()
 	verdict := m.verdict()
-	outcome := Outcome{Exists: true, Verdict: verdict, Withdraws: m.withdraws()}
+	outcome := Outcome{Exists: true, Verdict: verdict, Withdraws: m.withdraws(), Unheard: m.unheard}
+	outcome.IsCurrent = m.isComputed && verdict.Reason != v1alpha1.ReasonPending
 	switch {
 	case verdict.Reason == v1alpha1.ReasonPending && in.previousStands(&m.spec, shown):
 		outcome.Object = in.Previous
@@ -75,10 +79,14 @@ func (m *merger) addCluster(step *Step, sources []source.Observation) {
 	}
 	switch {
 	case m.denialHasLasted(step), step.Fault.Reason == v1alpha1.ReasonScopeMismatch:
+		m.unheard = append(m.unheard, cluster)
 		// A cluster that has only ever refused has not said what it holds.
 		m.isPartial = m.isPartial || !step.Complete() && !step.EverListed() && !m.wasComplete()
 	case !step.EverListed():
 		m.items = append(m.items, m.lastKnownOf(cluster)...)
+		if len(m.lastKnownOf(cluster)) == 0 {
+			m.unheard = append(m.unheard, cluster)
+		}
 		m.hasSources = m.hasSources || m.Existed
 		m.isPartial = m.isPartial || !m.wasComplete()
 	default:
@@ -120,6 +128,7 @@ func (m *merger) addFailed(cluster string, s *source.Observation) {
 	if found && s.Source.Limit != source.OverBudget {
 		m.items = append(m.items, known[at])
 	} else {
+		m.unheard = append(m.unheard, cluster)
 		m.isPartial = m.isPartial || found || !m.wasComplete()
 	}
 }
@@ -187,7 +196,7 @@ func (m *merger) content() (shown content) {
 		m.faults = slices.Insert(m.faults, 0, fault)
 		shown.data, shown.fields = m.lastKnown()
 	}
-	shown.health = m.health()
+	shown.health, m.isComputed = m.health(), fault.Reason == ""
 	return shown
 }
 

@@ -7,6 +7,7 @@ package mirror
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -51,7 +52,9 @@ func (s *Step) limit() source.Limit {
 type Input struct {
 	Entry        *definition.Definition
 	Name, Source types.NamespacedName
-	Steps        []Step
+	// TargetName is that of the entry's target, if it has one.
+	TargetName string
+	Steps      []Step
 	// Previous is what is being served, if anything is.
 	Previous *Object
 	// Existed is whether the mirror existed, which a dataOnly one can without being served.
@@ -78,6 +81,10 @@ type Outcome struct {
 	Health string
 	// Withdraws is set if the history must no longer show a merged mirror's earlier versions.
 	Withdraws bool
+	// IsCurrent is set if the data is the best that there is, and IsGone if each cluster has surely said that there is none.
+	IsCurrent, IsGone bool
+	// Unheard are the clusters whose items a merged mirror may lack.
+	Unheard []string
 }
 
 // Verdict is the Synced condition, which a dataOnly mirror has without showing it.
@@ -99,6 +106,9 @@ func Next(in *Input) Outcome {
 		shown = in.lastKnown(&spec)
 	}
 	outcome := Outcome{Exists: true, Verdict: verdict, Copied: shown.copiedText, Health: shown.health.Reason}
+	outcome.IsCurrent = verdict.Reason == v1alpha1.ReasonSynced
+	outcome.IsGone = verdict.Absent &&
+		!slices.ContainsFunc(in.Steps, func(s Step) bool { return !s.Live() && !in.denialHasLasted(&s) })
 	switch {
 	case verdict.Reason == v1alpha1.ReasonPending && in.previousStands(&spec, shown):
 		outcome.Object = in.Previous
@@ -149,6 +159,10 @@ func (in *Input) spec() v1alpha1.InputMirrorSpec {
 		Fields:         e.Fields,
 		Merge:          e.Merge,
 	}
+	if e.Target != nil {
+		spec.Target = new(*e.Target)
+		spec.Target.Name = in.TargetName
+	}
 	if e.Merge != "" {
 		spec.SourceResource.Selector = e.SourceSelector()
 	}
@@ -165,7 +179,7 @@ func sameSpec(a, b *v1alpha1.InputMirrorSpec) bool {
 		slices.Equal(a.Clusters, b.Clusters) && sameProjection(a.Projection, b.Projection) &&
 		a.FallbackPolicy == b.FallbackPolicy && a.Optional == b.Optional &&
 		a.DataOnly == b.DataOnly && a.Merge == b.Merge && ptr.Equal(a.HealthCheck, b.HealthCheck) &&
-		maps.Equal(a.Fields, b.Fields) &&
+		maps.Equal(a.Fields, b.Fields) && reflect.DeepEqual(a.Target, b.Target) &&
 		a.SourceResource.Filter == b.SourceResource.Filter && a.SourceResource.Selector == b.SourceResource.Selector
 }
 

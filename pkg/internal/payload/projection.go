@@ -2,6 +2,7 @@ package payload
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strings"
 	"sync"
@@ -99,6 +100,13 @@ func (p *Projection) CanNarrow(earlier *v1alpha1.Projection) bool {
 	return earlier == nil || !slices.ContainsFunc(slices.Concat(earlier.Include, earlier.Exclude), func(pointer string) bool {
 		return mayIndexArray(pointer) || p.hasIndex && strings.Contains(pointer, wildcard)
 	})
+}
+
+// Shows reports whether a string under these two names would be kept.
+func (p *Projection) Shows(outer, inner string) bool {
+	sample, _ := json.Marshal(map[string]map[string]string{outer: {inner: ""}}) // Strings cannot fail.
+	shown, _ := appendFiltered(nil, sample, p.include, p.exclude)
+	return value(shown).At(outer, inner) != nil
 }
 
 // Unmatched returns the number of the first pointer of include that names nothing in the object, or -1.

@@ -99,7 +99,7 @@ func (p *Plan) expand(
 			skip(ref.Name, v1alpha1.ReasonClusterMisconfigured, "the entry uses $(clusterNamespace), and this cluster has no Secret")
 			continue
 		case g == nil:
-			g = &Group{Definition: d, Pattern: d.Names.Bind(values)}
+			g = &Group{Definition: d, Pattern: d.Names.Bind(values), TargetNames: targetNames(d, values)}
 			byValues[values], groups = g, append(groups, g)
 		case d.ClusterSelector != nil && values.Cluster != "":
 			// As a fallback, a cluster of the same short name could supply data that it has nothing to do with.
@@ -114,7 +114,7 @@ func (p *Plan) expand(
 	}
 	spansClusters := d.Merge != "" && !d.Names.Uses(naming.Cluster)
 	if len(refs) == 0 && spansClusters && !d.Names.Uses(naming.ClusterNamespace) {
-		groups = []*Group{{Definition: d, Pattern: d.Names}} // Its list is empty.
+		groups = []*Group{{Definition: d, Pattern: d.Names, TargetNames: targetNames(d, naming.Values{})}} // Its list is empty.
 	}
 	for _, g := range groups {
 		g.ClustersUnknown = spansClusters && d.ClusterSelector != nil && len(p.DiscoveryGaps) > 0

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/source"
@@ -31,6 +32,14 @@ func (p *Plan) grantsOf(namespace string) grants {
 	return slices.DeleteFunc(slices.Clone(p.grants), func(g grant) bool {
 		return !g.IsFor(namespace, p.NamespaceLabels[namespace])
 	})
+}
+
+// writing returns those that allow a target, which may be nil.
+func (all grants) writing(target *v1alpha1.Target) grants {
+	if target == nil {
+		return all
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(g grant) bool { return !g.CoversTarget(target) })
 }
 
 // quota has the highest of each limit.
@@ -63,9 +72,12 @@ func (p *Plan) grantedClusters(
 	if len(all) == 0 {
 		return nil, nil, "namespace " + d.Namespace + " has no grant; ask whoever runs the mirror server for one"
 	}
+	if all = all.writing(d.Target); len(all) == 0 {
+		return nil, nil, fmt.Sprintf("no grant of namespace %s has %s among its targets", d.Namespace, d.Target.Kind)
+	}
 	if query := d.QueryOn(config.ClusterRef{}); d.ClusterSelector != nil &&
 		!slices.ContainsFunc(all, func(g grant) bool { return g.CoversQuery(query) }) {
-		return nil, nil, notGranted(query)
+		return nil, nil, notGranted(query, d.Target)
 	}
 	for _, ref := range clustersOf(d, clusters) {
 		query := d.QueryOn(ref)
@@ -75,19 +87,22 @@ func (p *Plan) grantedClusters(
 		case g != nil:
 			refs = append(refs, ref)
 		case d.ClusterSelector == nil:
-			return nil, nil, notGranted(query) + " on cluster " + ref.Name
+			return nil, nil, notGranted(query, d.Target) + " on cluster " + ref.Name
 		}
 	}
 	return refs, units, ""
 }
 
-func notGranted(query source.Query) string {
+func notGranted(query source.Query, target *v1alpha1.Target) string {
 	scope := "in namespace " + query.Namespace
 	switch query.Namespace {
 	case "":
 		scope = "at cluster scope"
 	case source.AllNamespaces:
 		scope = "in all namespaces"
+	}
+	if target != nil {
+		scope += " with a " + string(target.Kind) + " as target"
 	}
 	return fmt.Sprintf("no grant of namespace %s covers %s %s", query.Tenant, query.Kind.GroupKind, scope)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/cluster"
@@ -23,6 +24,8 @@ type Input struct {
 	// Clusters may have a name twice, if two units declare it.
 	Clusters      []Cluster
 	DiscoveryGaps []DiscoveryGap
+	// Credentials has the queries for the host's Secrets that secretRefs and discovery rules make.
+	Credentials sets.Set[source.Query]
 	// NamespaceLabels has those of the host's namespaces. It is nil if they are not known, or no grant needs them.
 	NamespaceLabels map[string]map[string]string
 	// PlatformVersion rises whenever a field above changes. It is never 0, unless the Input was made by hand.

@@ -83,7 +83,7 @@ func (p *Plan) Keeps(m *v1alpha1.InputMirror) bool {
 	case m.Labels[v1alpha1.LabelDeclaredBy] == "" || p.mayLackGrants(p.provenance[digest]):
 		return true
 	}
-	all, wanted := p.grantsOf(m.Namespace), &m.Spec.SourceResource
+	all, wanted := p.grantsOf(m.Namespace).writing(m.Spec.Target), &m.Spec.SourceResource
 	return !slices.ContainsFunc(m.Spec.Clusters, func(ref v1alpha1.ClusterReference) bool {
 		kind := source.NewKind(cmp.Or(ref.APIVersion, wanted.APIVersion), wanted.Kind)
 		return p.allowing(all, ref.Name, source.Query{Kind: kind, Namespace: wanted.Namespace, Tenant: m.Namespace}) == nil

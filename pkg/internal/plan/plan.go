@@ -73,7 +73,9 @@ type Group struct {
 	*definition.Definition
 	// Pattern is Names, with the cluster variables bound.
 	Pattern naming.Pattern
-	Steps   []Step
+	// TargetNames is the same for the targets. It is nil without any.
+	TargetNames *naming.Pattern
+	Steps       []Step
 	// ClustersUnknown is set for a merge if discovery may have missed some of its clusters.
 	ClustersUnknown bool
 

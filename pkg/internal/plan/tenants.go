@@ -92,7 +92,7 @@ type Limits struct {
 // planTenants comes after the platform's entries, which have first claim to names and memory.
 // It plans only the namespaces that have changed, unless the platform has.
 func (p *Plan) planTenants(previous *Plan, clusters []*Cluster, limits Limits) {
-	isSamePlatform := p.Input.samePlatform(previous.Input)
+	isSamePlatform := p.samePlatform(previous.Input)
 	var changed []*Tenant
 	for _, tenant := range p.Input.Tenants {
 		if kept := previous.Tenants[tenant.Namespace]; isSamePlatform && kept != nil && kept.Tenant == tenant && !kept.isShort {

@@ -168,7 +168,8 @@ func TestEditsCannotGrowATenantPastTheMemory(t *testing.T) {
 		}
 		in.Tenants = []*Tenant{tenant}
 		p = Build(new(in), p, limits)
-		assert.Equal(t, 500, len(p.Steps["c0"]), "a refused edit keeps the version before it")
+		planned := len(p.Steps["c0"])
+		assert.Equal(t, 500, planned, "a refused edit keeps the version before it")
 	}
 	assert.Less(t, p.Bytes, limits.MaxBytes)
 	assert.Less(t, len(p.Steps["c1"]), 500)

@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -178,4 +179,10 @@ func (i *instant) get() time.Time {
 		return processStart.Add(time.Duration(since))
 	}
 	return time.Time{}
+}
+
+// NewHostCluster returns a Cluster without the limits that are meant for remotes. The host's own are on each object.
+func NewHostCluster(ctx context.Context, access cluster.Access, options Options, listener Listener) *Cluster {
+	options.MaxObjectBytes, options.MaxCacheBytes = ObjectBytesCeiling, math.MaxInt64
+	return NewCluster(ctx, access, options, NewBudget(math.MaxInt64), listener)
 }

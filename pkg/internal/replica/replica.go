@@ -25,6 +25,7 @@ import (
 	"example.io/inputmirror/pkg/internal/roster"
 	"example.io/inputmirror/pkg/internal/status"
 	"example.io/inputmirror/pkg/internal/store"
+	"example.io/inputmirror/pkg/internal/target"
 	"example.io/inputmirror/pkg/registry"
 )
 
@@ -50,6 +51,7 @@ type Options struct {
 	// OnProblem is told which declarations of a unit are left out, and why.
 	OnProblem func(unit plan.Unit, problems string)
 	Roster    roster.Options
+	Targets   target.Options
 	// Definitions is for writing their status.
 	Definitions typedconfig.MirrorDefinitionsGetter
 }

@@ -10,6 +10,7 @@ import (
 	"example.io/inputmirror/pkg/internal/roster"
 	"example.io/inputmirror/pkg/internal/source"
 	"example.io/inputmirror/pkg/internal/status"
+	"example.io/inputmirror/pkg/internal/target"
 	"example.io/inputmirror/pkg/internal/verdict"
 )
 
@@ -22,10 +23,11 @@ type writer struct {
 
 func (w *writer) Stopped() <-chan struct{} { return w.stopped }
 
-// reporter tells the status and the roster what the controller has done.
+// reporter tells the status, the roster and the targets what the controller has done.
 type reporter struct {
 	*status.Status
-	roster *roster.Roster
+	roster  *roster.Roster
+	targets *target.Writer
 }
 
 func (r reporter) Listed(key, cluster string) { r.roster.Changed(key, cluster) }
@@ -33,6 +35,7 @@ func (r reporter) Listed(key, cluster string) { r.roster.Changed(key, cluster) }
 func (r reporter) Planned(p *plan.Plan) {
 	r.Status.Planned(p)
 	r.roster.Planned(p)
+	r.targets.Planned(p)
 }
 
 // write puts a term's fleet, controller, status and roster together. It returns after their last change to the
@@ -47,12 +50,15 @@ func (r *Replica) write(
 	report := reporter{
 		status.New(r.stores.Mirrors, r.stores.Clusters, clusters, r.options.OnProblem),
 		roster.New(r.options.Roster, r.stores.Mirrors),
+		target.New(r.options.Targets),
 	}
+	defer report.targets.Stop()
 	began := time.Now()
 	recorded := r.loadRoster(ctx, report.roster, start.Partial)
 	start.Total -= time.Since(began)
 	mirrors := controller.New(r.stores.Mirrors, clusters, report, controller.Options{
 		DenialGrace: r.options.DenialGrace, MaxMergedBytes: r.options.Remote.MaxObjectBytes, Start: start,
+		Targets: report.targets,
 		Limits: plan.Limits{
 			MaxBytes: r.options.MemoryBudget / 2, Selected: clusters.Selected,
 			IsListed: func(step *plan.Step) bool { return clusters.State(step).EverListed() },
@@ -81,6 +87,7 @@ func (r *Replica) write(
 			return health.Fault != source.Fault{}
 		}, remember)
 		go verdict.Write(ctx, report, r.options.Definitions)
+		go report.targets.Run(ctx, mirrors)
 		report.Run(ctx)
 	case <-ctx.Done():
 	}

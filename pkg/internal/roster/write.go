@@ -243,6 +243,9 @@ func (b *builder) newGroup(digest string, first *store.Object) *groupRecord {
 	}
 	group := &groupRecord{Definition: digest, declaration: declared, Spec: sample.Spec}
 	group.Spec.SourceResource.Namespace, group.Spec.SourceResource.Name = "", ""
+	if group.Spec.Target != nil {
+		group.Spec.Target.Name = "" // It differs from one mirror to the next.
+	}
 	return group
 }
 

@@ -31,3 +31,16 @@ spec:
   dataOnly: true
   clusterSelector: {matchExpressions: [{key: env, operator: In, values: [prod]}]}
   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, selector: {matchLabels: {share: "true"}}}
+---
+apiVersion: config.mirror.example.io/v1alpha1
+kind: MirrorDefinition
+metadata: {name: computed}
+spec:
+  clusterSelector: {}
+  sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, name: settings, filter: has(object.data)}
+  projection: {include: [/data/*]}
+  merge: AllClusters
+  copyClusterLabels: [env]
+  healthCheck: {expression: object.data.value != ''}
+  fields: {count: size(items)}
+  target: {kind: Secret, name: counted, from: Fields, deletionPolicy: Retain, type: Opaque, labels: {team: b}}

@@ -52,6 +52,8 @@ type Entry struct {
 	// Keeps all sources that render to one name, as a list of items. AllClusters has no data until each has answered.
 	// +kubebuilder:validation:Enum=AllClusters;AvailableClusters
 	Merge v1alpha1.MergePolicy `json:"merge,omitempty"`
+	// Also writes a real ConfigMap or Secret in the mirror's namespace.
+	Target *v1alpha1.Target `json:"target,omitempty"`
 }
 
 // SourceResource selects objects in a cluster by exactly one of name and selector.

@@ -87,6 +87,11 @@ func (in *Entry) DeepCopyInto(out *Entry) {
 			(*out)[key] = val
 		}
 	}
+	if in.Target != nil {
+		in, out := &in.Target, &out.Target
+		*out = new(mirrorv1alpha1.Target)
+		(*in).DeepCopyInto(*out)
+	}
 	return
 }
 

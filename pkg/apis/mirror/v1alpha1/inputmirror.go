@@ -51,6 +51,9 @@ type InputMirrorSpec struct {
 	// Set if the data is a list of the sources on all the clusters.
 	// +optional
 	Merge MergePolicy `json:"merge,omitempty"`
+	// The real ConfigMap or Secret that the server keeps for the mirror.
+	// +optional
+	Target *Target `json:"target,omitempty"`
 }
 
 // HealthCheck says when a source is healthy.
@@ -149,7 +152,7 @@ type InputMirrorStatus struct {
 	// +optional
 	LastChangeTime *metav1.Time `json:"lastChangeTime,omitempty"`
 	// Synced says whether data is live, and Ready whether the mirror is usable. A dataOnly mirror has neither.
-	// With a health check there is also Healthy.
+	// With a health check there is also Healthy, and with a target TargetWritten.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

@@ -79,3 +79,8 @@ func (in SecretReference) OpenAPIModelName() string {
 func (in SourceResource) OpenAPIModelName() string {
 	return "io.example.mirror.v1alpha1.SourceResource"
 }
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Target) OpenAPIModelName() string {
+	return "io.example.mirror.v1alpha1.Target"
+}

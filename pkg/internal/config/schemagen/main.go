@@ -62,6 +62,12 @@ func enumOf(t reflect.Type) *jsonschema.Schema {
 		return enum(config.Formats...)
 	case reflect.TypeFor[v1alpha1.MergePolicy]():
 		return enum(config.MergePolicies...)
+	case reflect.TypeFor[v1alpha1.TargetKind]():
+		return enum(v1alpha1.TargetKinds...)
+	case reflect.TypeFor[v1alpha1.TargetContent]():
+		return enum(config.TargetContents...)
+	case reflect.TypeFor[v1alpha1.DeletionPolicy]():
+		return enum(config.DeletionPolicies...)
 	case reflect.TypeFor[config.Provider]():
 		return enum(config.Providers...)
 	case reflect.TypeFor[v1alpha1.FallbackPolicy]():

@@ -1,5 +1,5 @@
 // A module of its own keeps controller-runtime out of the requirements of those who import the client.
-module example.io/inputmirror/examples/configmap-controller
+module example.io/inputmirror/examples/controller
 
 go 1.26.0
 

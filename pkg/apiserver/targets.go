@@ -1,0 +1,34 @@
+package apiserver
+
+import (
+	"strconv"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+
+	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/target"
+)
+
+func (o *Options) targetOptions(host kubernetes.Interface) (target.Options, error) {
+	config, err := o.hostConfig()
+	if err != nil {
+		return target.Options{}, err
+	}
+	requests := metrics.NewCounterVec(&metrics.CounterOpts{
+		Name: "mirror_target_writes_total", Help: "Requests to create, update or delete a target.",
+	}, []string{"succeeded"})
+	legacyregistry.MustRegister(requests)
+	options := target.Options{
+		Client: host, Host: cluster.Resolver(o.hostKubeconfig()), Remote: o.remote,
+		OwnNamespaces: []string{o.election.ResourceNamespace},
+		OnRequest:     func(err error) { requests.WithLabelValues(strconv.FormatBool(err == nil)).Inc() },
+	}
+	if o.configNamespace != "" && o.configNamespace != o.election.ResourceNamespace {
+		options.OwnNamespaces = append(options.OwnNamespaces, o.configNamespace)
+	}
+	options.Metadata, err = metadata.NewForConfig(config)
+	return options, err
+}
