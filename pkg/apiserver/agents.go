@@ -60,7 +60,9 @@ func (e agentEndpoint) before(next http.Handler, serializer runtime.NegotiatedSe
 			next.ServeHTTP(w, in)
 			return
 		}
-		err := e.replica.RouteAgent(w, in, func(in *http.Request) *apierrors.StatusError { return e.attach(w, in, info.Name) })
+		err := e.replica.RouteAgent(w, in, func(in *http.Request) *apierrors.StatusError {
+			return e.attach(w, in, info.Name)
+		})
 		if err != nil {
 			responsewriters.ErrorNegotiated(err, serializer, v1alpha1.SchemeGroupVersion, w, in)
 		}

@@ -40,7 +40,8 @@ var (
 // Only the leader has these.
 var (
 	mirrorsGauge     = gauge("mirror_mirrors", "Mirrors, by the reason of their Synced condition.", "reason")
-	definitionsGauge = gauge("mirror_definitions", "MirrorDefinitions, by the reason that they were planned with.", "reason")
+	definitionsGauge = gauge("mirror_definitions", "MirrorDefinitions, by the reason that they were planned with.",
+		"reason")
 	unmatchedGauge   = gauge("mirror_unmatched_entries", "Configuration entries that match no cluster.")
 	usedGauge        = gauge("mirror_memory_used_bytes", "What is counted against the memory budget.")
 	connectedGauge   = gauge("mirror_cluster_connected", "1 if the cluster answers and accepts the credential.", "cluster")

@@ -26,7 +26,8 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// watchReviewer ends the watches and tunnels of callers who have lost their access. The generic server checks only at the start.
+// watchReviewer ends the watches and tunnels of callers who have lost their access.
+// The generic server checks only at the start.
 // A review that fails ends nothing, so watches outlast an outage of the host.
 type watchReviewer struct {
 	// Each watch is checked once in an interval, against answers that are at most half an interval old.

@@ -57,7 +57,9 @@ func checkClusterName(name string) error {
 }
 
 func (a *agentCommand) run(ctx context.Context) error {
-	serving := &agent.Agent{Name: a.name, Host: cluster.Resolver(a.hostKubeconfig), Cluster: cluster.Resolver(a.kubeconfig)}
+	serving := &agent.Agent{
+		Name: a.name, Host: cluster.Resolver(a.hostKubeconfig), Cluster: cluster.Resolver(a.kubeconfig),
+	}
 	err := cmp.Or(checkClusterName(a.name),
 		checkAccess("--host-kubeconfig", serving.Host()), checkAccess("--kubeconfig", serving.Cluster()))
 	if err == nil && a.hostSecret != "" {

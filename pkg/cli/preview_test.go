@@ -52,7 +52,8 @@ func TestHealth(t *testing.T) {
 		{"a.io/v1", "A", "", "expression: object.status.phase == 'Bound'", "ExpressionFailed"},
 	} {
 		kind := "apiVersion: " + c.apiVersion + ", kind: " + c.kind
-		m := previewOf(t, "name: a, clusters: [east], healthCheck: {"+c.check+"}, sourceResource: {"+kind+", namespace: n, name: a}",
+		m := previewOf(t, "name: a, clusters: [east], healthCheck: {"+c.check+"}, sourceResource: {"+kind+
+			", namespace: n, name: a}",
 			"={"+kind+", metadata: {name: a, generation: 2}, spec: {replicas: 2}, status: {"+c.status+"}}")[0]
 		healthy := meta.FindStatusCondition(m.Status.Conditions, v1alpha1.ConditionHealthy)
 		assert.Equal(t, c.want, healthy.Reason, c)
@@ -66,22 +67,29 @@ func TestPreviewFiltersProjectsAndMerges(t *testing.T) {
 		"- {metadata: {name: b, namespace: n}, spec: {containers: [{name: x, image: i2}, {name: y, image: i1}]}}\r\n" +
 		"- {metadata: {name: a, namespace: n}, spec: {containers: [{name: x, image: i1}]}}\r\n" +
 		"- {metadata: {name: c, namespace: n}, spec: {containers: []}}\r\n---\r\n"
-	const pods = "clusterSelector: {matchLabels: {env: prod}}, sourceResource: {apiVersion: v1, kind: Pod, namespace: n, " +
-		"selector: {}, filter: \"size(object.spec.containers) > 0 && (cluster.name == 'east' || object.metadata.name == 'a')\"}, "
-	merged := previewOf(t, pods+"name: all, merge: AllClusters, projection: {include: [/spec/containers/*/image, /spec/typo], "+
-		"exclude: [/*/containers/1, /metadata/namespace, /kind, /apiVersion]}, fields: {n: size(items)}", "west="+list, "east="+list)
+	const pods = "clusterSelector: {matchLabels: {env: prod}}, " +
+		"sourceResource: {apiVersion: v1, kind: Pod, namespace: n, selector: {}, " +
+		"filter: \"size(object.spec.containers) > 0 && (cluster.name == 'east' || object.metadata.name == 'a')\"}, "
+	merged := previewOf(t, pods+"name: all, merge: AllClusters, "+
+		"projection: {include: [/spec/containers/*/image, /spec/typo], "+
+		"exclude: [/*/containers/1, /metadata/namespace, /kind, /apiVersion]}, fields: {n: size(items)}", "west="+list,
+		"east="+list)
 	require.Len(t, merged, 1)
 	item := func(cluster, name, image string) string {
-		return `{"cluster":"` + cluster + `","object":{"metadata":{"name":"` + name + `"},"spec":{"containers":[{"image":"` + image + `"}]}}}`
+		return `{"cluster":"` + cluster + `","object":{"metadata":{"name":"` + name +
+			`"},"spec":{"containers":[{"image":"` + image + `"}]}}}`
 	}
 	assert.JSONEq(t, `{"items":[`+item("east", "a", "i1")+","+item("east", "b", "i2")+","+item("west", "a", "i1")+"]}",
 		string(merged[0].Status.Data.Raw))
 	assert.JSONEq(t, `{"n":3}`, string(merged[0].Status.Fields.Raw))
 	assert.Contains(t, merged[0].Status.Conditions[0].Message, "/spec/typo matches nothing")
 
-	byName := previewOf(t, pods+"name: $(name), merge: AvailableClusters, fields: {n: size(items)}", "west="+list, "east="+list)
+	byName := previewOf(t, pods+"name: $(name), merge: AvailableClusters, fields: {n: size(items)}", "west="+list,
+		"east="+list)
 	require.Len(t, byName, 2)
-	assert.Equal(t, []string{`{"n":2}`, `{"n":1}`}, []string{string(byName[0].Status.Fields.Raw), string(byName[1].Status.Fields.Raw)})
+	assert.Equal(t, []string{`{"n":2}`, `{"n":1}`}, []string{
+		string(byName[0].Status.Fields.Raw), string(byName[1].Status.Fields.Raw),
+	})
 }
 
 func TestValidatePointsAtTheErrorInAnExpression(t *testing.T) {

@@ -80,7 +80,8 @@ func (r *rbacCommand) run(ctx context.Context) error {
 	if r.kubeconfig != "" {
 		access = (&cluster.File{Path: r.kubeconfig}).Resolve()
 	}
-	needs, err := rbac.Lookup{Inspector: remote.NewInspector(ctx, access), Warn: r.warn}.Needs(ctx, configuration, declared)
+	lookup := rbac.Lookup{Inspector: remote.NewInspector(ctx, access), Warn: r.warn}
+	needs, err := lookup.Needs(ctx, configuration, declared)
 	if err != nil {
 		return err
 	}

@@ -41,7 +41,8 @@ func addConfigFlags(command *cobra.Command) *config.Path {
 	command.Flags().StringVar(&path.Name, "config", "",
 		"A file, or a directory of *.yaml, *.yml and *.json files. "+
 			"They may be manifests of ConfigMaps and MirrorDefinitions.")
-	command.Flags().StringVarP(&path.Namespace, "namespace", "n", "default", "That of a MirrorDefinition which names none.")
+	command.Flags().StringVarP(&path.Namespace, "namespace", "n", "default",
+		"That of a MirrorDefinition which names none.")
 	command.Flags().Int64Var(&path.MaxBytes, "max-config-bytes", config.DefaultMaxBytes,
 		"The most that all configuration files may hold.")
 	cobra.CheckErr(command.MarkFlagRequired("config"))

@@ -100,7 +100,8 @@ func inputOf(configuration *config.Configuration) *plan.Input {
 		d := &configuration.Definitions[i]
 		namespace := d.Entry.Namespace
 		declared[namespace] = append(declared[namespace], &plan.Declaration{
-			Unit: config.DefinitionUnit(namespace, d.Name), Name: d.Name, UID: types.UID(d.Name), Accepted: definition.New(&d.Entry),
+			Unit: config.DefinitionUnit(namespace, d.Name), Name: d.Name, UID: types.UID(d.Name),
+			Accepted: definition.New(&d.Entry),
 		})
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(declared)) {

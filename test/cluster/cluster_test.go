@@ -61,7 +61,8 @@ spec:
   terminationGracePeriodSeconds: 1
   volumes: [{name: ca, secret: {secretName: ca}}]
   containers:
-  - {name: reader, image: %q, imagePullPolicy: IfNotPresent, command: [sleep, "3600"], volumeMounts: [{name: ca, mountPath: /ca}]}`
+  - {name: reader, image: %q, imagePullPolicy: IfNotPresent, command: [sleep, "3600"],
+     volumeMounts: [{name: ca, mountPath: /ca}]}`
 
 // installation is the server on the current context.
 type installation struct {
@@ -73,7 +74,8 @@ type installation struct {
 
 func TestInRealPods(t *testing.T) {
 	existing := kubectl(t, "get", "--ignore-not-found", "-o", "name",
-		"apiservice/"+v1alpha1.APIServiceName, "namespace/mirror-system", "namespace/"+namespace, "clusterrole/mirror-apiserver",
+		"apiservice/"+v1alpha1.APIServiceName, "namespace/mirror-system", "namespace/"+namespace,
+		"clusterrole/mirror-apiserver",
 		"crd/"+crd)
 	require.Empty(t, existing, "this test installs and removes these, so it refuses a cluster that has them")
 

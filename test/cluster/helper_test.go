@@ -50,7 +50,8 @@ func kubectl(t *testing.T, args ...string) string {
 
 // command runs join or leave on the current context.
 func command(t *testing.T, args ...string) error {
-	_, err := run(t.Context(), "", "bin/mirror-apiserver", append(args, "--context="+kubectl(t, "config", "current-context"))...)
+	_, err := run(t.Context(), "", "bin/mirror-apiserver",
+		append(args, "--context="+kubectl(t, "config", "current-context"))...)
 	return err
 }
 

@@ -37,9 +37,12 @@ func TestFieldsFollowTheirSourceAndTheirExpressions(t *testing.T) {
 		return `clusters: [{name: east, kubeconfig: east.kubeconfig, labels: {region: ` + region + `}}]
 mirrors:
 - {name: settings, namespace: NAMESPACE, clusters: [east], projection: {include: [/typo]}, copyClusterLabels: [region],
-   fields: {region: cluster.labels.region, status: "{'conditions': [], 'data': 1}", sign: "int(object.data.value) ` + sign + ` 0"},
-   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, name: settings, filter: "object.data.value != 'off'"}}
-- {name: costly, namespace: NAMESPACE, clusters: [east], fields: {a: "lists.range(900000).distinct()"}, ` + settingsOf + `}
+   fields: {region: cluster.labels.region, status: "{'conditions': [], 'data': 1}",
+     sign: "int(object.data.value) ` + sign + ` 0"},
+   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, name: settings,
+     filter: "object.data.value != 'off'"}}
+- {name: costly, namespace: NAMESPACE, clusters: [east], fields: {a: "lists.range(900000).distinct()"},
+   ` + settingsOf + `}
 - {name: plain, namespace: NAMESPACE, clusters: [east], ` + settingsOf + `}`
 	}
 	want := func(region, sign string) string {
@@ -72,7 +75,8 @@ mirrors:
 		e.awaitValue("plain", "1")
 		assert.Equal(t, names, namesOf(e.list(metav1.ListOptions{FieldSelector: selector})), selector)
 	}
-	send(t, e.host.Admin, request{path: e.mirrorsPath() + "?fieldSelector=status.fields.=a"}).require(t, http.StatusBadRequest)
+	send(t, e.host.Admin, request{path: e.mirrorsPath() + "?fieldSelector=status.fields.=a"}).require(t,
+		http.StatusBadRequest)
 
 	t.Log("A relabelled cluster is one event.")
 	e.writeEntries(entries("us", ">"))

@@ -28,7 +28,8 @@ func buildProgram(t *testing.T, directory string) string {
 func (e *env) startExample(binary string) *testbed.Process {
 	e.t.Helper()
 	user, config := e.newUser()
-	require.NoError(e.t, e.host.Grant(e.t.Context(), user, e.namespace, testbed.ReadRule(v1alpha1.GroupName, "inputmirrors")))
+	require.NoError(e.t, e.host.Grant(e.t.Context(), user, e.namespace,
+		testbed.ReadRule(v1alpha1.GroupName, "inputmirrors")))
 	kubeconfig := filepath.Join(e.dir, "example.kubeconfig")
 	require.NoError(e.t, testbed.WriteKubeconfig(kubeconfig, config))
 	program, err := testbed.StartProcess(filepath.Join(e.dir, "example.log"), binary, "--kubeconfig="+kubeconfig,

@@ -90,7 +90,8 @@ func (s *tenant) awaitCondition(name, conditionType, reason string) (d *configv1
 // awaitVerdict returns the message of the Ready condition.
 func (s *tenant) awaitVerdict(name, reason string) string {
 	s.t.Helper()
-	return condition(s.awaitCondition(name, v1alpha1.ConditionReady, reason).Status.Conditions, v1alpha1.ConditionReady).Message
+	d := s.awaitCondition(name, v1alpha1.ConditionReady, reason)
+	return condition(d.Status.Conditions, v1alpha1.ConditionReady).Message
 }
 
 // grantOf lets the tenant read its own namespace's ConfigMaps on east. more is further fields.

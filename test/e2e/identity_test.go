@@ -70,12 +70,14 @@ func TestAServiceAccountTokenIsRenewedWithoutAnEvent(t *testing.T) {
 	east := e.attach("east", clusters.privateCluster(t))
 	e.discoverable(east)
 	east.trustIssuerOf(e.host, "https://"+east.relay.Address())
-	require.NoError(t, east.Grant(t.Context(), "host:"+testbed.ServerUser, e.namespace, testbed.ReadRule("", "configmaps")))
+	require.NoError(t, east.Grant(t.Context(), "host:"+testbed.ServerUser, e.namespace,
+		testbed.ReadRule("", "configmaps")))
 	east.setValue("settings", "initial")
 	e.writeEntries(`clusters:
 - {name: east, kubeconfig: east.kubeconfig, identity: {provider: ServiceAccountToken}}
 - {name: wrong, kubeconfig: east.kubeconfig, identity: {provider: ServiceAccountToken, audience: other}}
-- {name: own, kubeconfig: east.kubeconfig, identity: {provider: ServiceAccountToken, audience: "https://kubernetes.default.svc"}}
+- {name: own, kubeconfig: east.kubeconfig,
+   identity: {provider: ServiceAccountToken, audience: "https://kubernetes.default.svc"}}
 mirrors: [{name: settings, namespace: NAMESPACE, clusters: [east], ` + settingsOf + `}]`)
 	e.prepareServer("--config="+e.configPath(), "--remote-watch-timeout=2s")
 
@@ -109,7 +111,8 @@ mirrors: [{name: settings, namespace: NAMESPACE, clusters: [east], ` + settingsO
 	isRefusedBy := func(cluster *testbed.Cluster) bool {
 		config := cluster.AnonymousConfig()
 		config.BearerToken = first
-		_, err := kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps(e.namespace).List(t.Context(), metav1.ListOptions{})
+		_, err := kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps(e.namespace).List(t.Context(),
+			metav1.ListOptions{})
 		return apierrors.IsUnauthorized(err)
 	}
 	assert.True(t, isRefusedBy(e.host), "it is good nowhere else")
@@ -184,7 +187,8 @@ func TestADiscoveredClusterGetsATokenOnlyWhereTheRuleAllows(t *testing.T) {
 		`", "--cluster-name", "prod"], "env": {"AWS_REGION": "eu-west-1"}}`)
 	host := e.hostAsRemote("host")
 	host.apply(strings.Replace(
-		fmt.Sprintf(schemalessCRD, "multicluster.x-k8s.io", "ClusterProfile", "clusterprofiles"), "name: v1,", "name: v1alpha1,", 1))
+		fmt.Sprintf(schemalessCRD, "multicluster.x-k8s.io", "ClusterProfile", "clusterprofiles"), "name: v1,",
+		"name: v1alpha1,", 1))
 	e.kubectl("wait", "crd/clusterprofiles.multicluster.x-k8s.io", "--for=condition=Established")
 	host.apply(fmt.Sprintf(`
 apiVersion: multicluster.x-k8s.io/v1alpha1
@@ -200,7 +204,8 @@ status:
 - format: ArgoCD
   namespaces: [NAMESPACE]
   identity: {provider: AWS, allowedHosts: [127.0.0.0/8], allowedRoles: ["arn:aws:iam::1:role/mirror-*"]}
-- {format: ClusterProfile, namespaces: [NAMESPACE], identity: {provider: AWS, region: us-west-2, allowedHosts: [127.0.0.1]}}
+- {format: ClusterProfile, namespaces: [NAMESPACE],
+   identity: {provider: AWS, region: us-west-2, allowedHosts: [127.0.0.1]}}
 mirrors: [{name: $(cluster), namespace: NAMESPACE, clusterSelector: {}, ` + settingsOf + `}]`)
 
 	for name, region := range map[string]string{"argo": "ap-south-1", "exec": "eu-west-1", "profile": "us-west-2"} {

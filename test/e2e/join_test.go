@@ -43,7 +43,9 @@ func newJoining(t *testing.T) *joining {
 		"host": e.host.Admin, "east": j.east.Admin, "west": e.remote("west").Admin, "down": down, "reader": reader,
 	} {
 		kubeconfig.Clusters[name] = &clientcmdapi.Cluster{Server: config.Host, CertificateAuthorityData: config.CAData}
-		kubeconfig.AuthInfos[name] = &clientcmdapi.AuthInfo{ClientCertificateData: config.CertData, ClientKeyData: config.KeyData}
+		kubeconfig.AuthInfos[name] = &clientcmdapi.AuthInfo{
+			ClientCertificateData: config.CertData, ClientKeyData: config.KeyData,
+		}
 		kubeconfig.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name}
 	}
 	kubeconfig.CurrentContext = "host"
@@ -61,14 +63,16 @@ func (j *joining) declare(names ...string) {
 	text := "apiVersion: config.mirror.example.io/v1alpha1\nkind: MirrorConfiguration\nmirrors:\n"
 	for _, name := range names {
 		text += strings.NewReplacer("NAMESPACE", j.namespace, "settings", name).Replace(
-			"- {name: settings.$(cluster), namespace: NAMESPACE, clusterSelector: {matchLabels: {env: prod}}, " + settingsOf + "}\n")
+			"- {name: settings.$(cluster), namespace: NAMESPACE, clusterSelector: {matchLabels: {env: prod}}, " + settingsOf +
+				"}\n")
 	}
 	j.applyConfigMap("mirrors", text)
 }
 
 func (j *joining) try(verb string, args ...string) (string, error) {
 	j.t.Helper()
-	args = append([]string{verb, j.name, "--kubeconfig=" + filepath.Join(j.dir, "contexts"), "--namespace=" + j.namespace}, args...)
+	args = append([]string{verb, j.name, "--kubeconfig=" + filepath.Join(j.dir, "contexts"),
+		"--namespace=" + j.namespace}, args...)
 	out, err := exec.CommandContext(j.t.Context(), serverBinary, args...).CombinedOutput()
 	assert.NotRegexp(j.t, `eyJ|ZXlK|PRIVATE KEY|kubeconfig: `, string(out), "a credential is printed")
 	return string(out), err
@@ -140,7 +144,8 @@ func TestJoinAndLeave(t *testing.T) {
 	j.fails(`remote \(context reader\) refused.*forbidden`, "join", "--context=reader", "--labels=env=prod")
 	j.fails(`has no mirror-apiserver`, "join", "--context=host", "--host-context=east", "--namespace=")
 	j.fails(`--labels`, "join", "--context=east", "--labels=a b=c")
-	assert.Regexp(t, `(?s)resourceNames:\s+- settings.*kind: Secret`, j.must("join", "--context=east", "--labels=env=prod", "--dry-run"))
+	assert.Regexp(t, `(?s)resourceNames:\s+- settings.*kind: Secret`,
+		j.must("join", "--context=east", "--labels=env=prod", "--dry-run"))
 	assert.Empty(t, j.leftovers())
 
 	t.Log("An address that the server cannot reach is named, and a second run finishes.")

@@ -66,7 +66,8 @@ func TestTheRecipesOfComputedStatus(t *testing.T) {
 	// The remotes are shared, and a test may run twice.
 	unique := strings.NewReplacer("namespace: web", "namespace: web-"+rand.String(8), "namespace: ingress",
 		"namespace: ingress-"+rand.String(8))
-	web, ingress := unique.Replace("namespace: web")[len("namespace: "):], unique.Replace("namespace: ingress")[len("namespace: "):]
+	web, ingress := unique.Replace("namespace: web")[len("namespace: "):],
+		unique.Replace("namespace: ingress")[len("namespace: "):]
 	for r, address := range map[*remote]string{east: `"ip": "192.0.2.9"`, west: `"hostname": "1.example.com"`} {
 		r.deploy(web, "web:1")
 		r.reportReady(web, 2)

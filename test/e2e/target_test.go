@@ -27,7 +27,8 @@ func TestATargetFollowsItsSource(t *testing.T) {
 		"name: s.$(name), target: {kind: ConfigMap, name: copy-$(name)}, " + fromEast + sharedSources,
 		"name: public, " + fromEast + toConfigMap + public + secretNamed("tls"),
 		"name: private, " + fromEast + toSecret + public + secretNamed("tls"),
-		"name: fields, target: {kind: ConfigMap, from: Fields}, fields: {a: object.data.value, b: '[1, 2]'}, " + fromEast + settingsOf,
+		"name: fields, target: {kind: ConfigMap, from: Fields}, fields: {a: object.data.value, b: '[1, 2]'}, " + fromEast +
+			settingsOf,
 		"name: taken, " + fromEast + toConfigMap + settingsOf,
 	}
 	e.startEntries(entriesOf(entries...))
@@ -81,7 +82,8 @@ func TestATargetKeepsItsDataInEveryFault(t *testing.T) {
 	e := newEnv(t)
 	east, west := e.remote("east"), e.remote("west")
 	e.allowTargets()
-	east.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {a: "1", b: "2"}, binaryData: {c: AA==}}`)
+	east.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: settings},
+  data: {a: "1", b: "2"}, binaryData: {c: AA==}}`)
 	east.share("a", "east")
 	west.share("b", "west")
 	entries := func(projection string) string {
@@ -144,7 +146,8 @@ func TestARefusedTargetSaysWhyAndRecovers(t *testing.T) {
 	entries := func(secretType string) string {
 		return entriesOf(copyOf("frozen", toConfigMap), copyOf("denied", toConfigMap),
 			copyOf("typed", "target: {kind: Secret, type: "+secretType+"}, "),
-			copyOf("large", "target: {kind: ConfigMap, from: Fields}, fields: {value: object.data.value, again: object.data.value}, "),
+			copyOf("large", "target: {kind: ConfigMap, from: Fields}, "+
+				"fields: {value: object.data.value, again: object.data.value}, "),
 			"name: login, "+fromEast+toSecret+sourceNamed("typed"), "name: found, "+fromEast+sourceNamed("typed")+
 				", target: {kind: Secret, labels: {fleet: member}}") +
 			"- {name: own, namespace: " + e.server.Namespace + ", " + fromEast + toConfigMap + settingsOf + "}\n" +
@@ -304,16 +307,19 @@ func TestTheRecipesOfTargets(t *testing.T) {
 	east.kubectl("create", "secret", "generic", "tls", "--from-literal=ca.crt=ca", "--from-literal=tls.key="+confidential)
 	east.kubectl("create", "secret", "docker-registry", "registry", "--docker-username=a", "--docker-password=b",
 		"--docker-server=registry.example.com")
-	east.apply(`{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {type: ExternalName, externalName: db.example.com}}`)
+	east.apply(`{apiVersion: v1, kind: Service, metadata: {name: db},
+  spec: {type: ExternalName, externalName: db.example.com}}`)
 	entries := "mirrors:\n"
 	for _, heading := range []string{"A Pod's volume", "An image pull secret", "Flux substitution"} {
 		entries += codeBlocks(t, "docs/targets.md", heading, "yaml")[0] + "\n"
 	}
-	e.startEntries(strings.NewReplacer("namespace: team-a", "namespace: NAMESPACE", "namespace: apps", "namespace: NAMESPACE").
+	e.startEntries(strings.NewReplacer("namespace: team-a", "namespace: NAMESPACE", "namespace: apps",
+		"namespace: NAMESPACE").
 		Replace(entries))
 	e.awaitKeys("east-ca", `{"ca.crt": "ca"}`)
 	e.awaitKeys("database", `{"DB_HOST": "db.example.com"}`)
 	e.awaitTargetReason("registry", v1alpha1.ReasonWritten)
 	const typeAndData = "jsonpath={.type} {.data}"
-	assert.Equal(t, east.kubectl("get", "secret/registry", "-o", typeAndData), e.kubectl("get", "secret/registry", "-o", typeAndData))
+	assert.Equal(t, east.kubectl("get", "secret/registry", "-o", typeAndData),
+		e.kubectl("get", "secret/registry", "-o", typeAndData))
 }

@@ -43,7 +43,8 @@ grants:
 - name: own
   namespaceSelector: {matchLabels: {team: NAMESPACE}}
   clusterSelector: {matchLabels: {env: prod}}
-  resources: [{group: "", kinds: ["*"], namespaces: [$(mirrorNamespace)]}, {group: "*", kinds: ["*"], namespaces: [open]}]
+  resources: [{group: "", kinds: ["*"], namespaces: [$(mirrorNamespace)]},
+    {group: "*", kinds: ["*"], namespaces: [open]}]
 - {name: other, namespaces: [NAMESPACE], clusters: [west], resources: [{kinds: [Service], namespaces: [NAMESPACE]}]}
 - {name: theirs, namespaces: [theirs], clusterSelector: {}, resources: [{kinds: [Secret], namespaces: ["*"]}]}
 mirrors: [{name: taken, namespace: NAMESPACE, clusters: [east], ` + settingsOf + `}]`)
@@ -56,11 +57,14 @@ mirrors: [{name: taken, namespace: NAMESPACE, clusters: [east], ` + settingsOf +
 		"kind":        {source("apiVersion: apps/v1, kind: Deployment, namespace: NAMESPACE, name: a"), notGranted},
 		"secret":      {source("apiVersion: v1, kind: Secret, namespace: NAMESPACE, name: key"), notGranted},
 		"wild-secret": {source("apiVersion: v1, kind: Secret, namespace: open, name: key"), notGranted},
-		"mirrors":     {source("apiVersion: mirror.example.io/v1alpha1, kind: InputMirror, namespace: open, name: a"), notGranted},
-		"namespace":   {source("apiVersion: v1, kind: ConfigMap, namespace: kube-system, name: a"), notGranted},
-		"no-scope":    {source("apiVersion: v1, kind: Node, name: a"), notGranted},
+		"mirrors": {
+			source("apiVersion: mirror.example.io/v1alpha1, kind: InputMirror, namespace: open, name: a"), notGranted,
+		},
+		"namespace": {source("apiVersion: v1, kind: ConfigMap, namespace: kube-system, name: a"), notGranted},
+		"no-scope":  {source("apiVersion: v1, kind: Node, name: a"), notGranted},
 		"selector": {
-			`name: s.$(namespace).$(name), ` + source(`apiVersion: v1, kind: ConfigMap, namespace: "*", selector: {}`), notGranted,
+			`name: s.$(namespace).$(name), ` + source(`apiVersion: v1, kind: ConfigMap, namespace: "*", selector: {}`),
+			notGranted,
 		},
 		"other-group": {"clusters: [{name: east, apiVersion: apps/v1}], " + settingsOf, notGranted},
 		"secret-by-version": {
@@ -92,14 +96,16 @@ mirrors: [{name: taken, namespace: NAMESPACE, clusters: [east], ` + settingsOf +
 
 	t.Log("The schema refuses what it can, and a write to a mirror says what to do.")
 	for spec, want := range map[string]string{
-		fromEast + "optinal: true, " + settingsOf:                                          "optinal",
-		fromEast + "fallbackPolicy: Never, " + settingsOf:                                  "IfUnavailable",
-		fromEast + "sourceResource: {apiVersion: v1, kind: Pod}":                           "exactly one of name and selector",
+		fromEast + "optinal: true, " + settingsOf:                "optinal",
+		fromEast + "fallbackPolicy: Never, " + settingsOf:        "IfUnavailable",
+		fromEast + "sourceResource: {apiVersion: v1, kind: Pod}": "exactly one of name and selector",
+
 		fromEast + "sourceResource: {apiVersion: v1, kind: Secret, namespace: a, name: a}": "allowSecret",
 	} {
 		assert.ErrorContains(t, s.tryDefine("typo", spec), want)
 	}
-	assert.ErrorContains(t, mirrorClient(s.config).Namespace(e.namespace).Delete(t.Context(), "taken", metav1.DeleteOptions{}),
+	assert.ErrorContains(t, mirrorClient(s.config).Namespace(e.namespace).Delete(t.Context(), "taken",
+		metav1.DeleteOptions{}),
 		"MirrorDefinition")
 
 	t.Log("The grant goes with the namespace's label.")

@@ -37,7 +37,8 @@ mirrors:
   namespace: soak
   clusters: [east]
   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, selector: {matchLabels: {member: "true"}}}
-- {name: merged, namespace: targets, clusters: [east, west], merge: AvailableClusters, target: {kind: ConfigMap, from: Fields},
+- {name: merged, namespace: targets, clusters: [east, west], merge: AvailableClusters,
+   target: {kind: ConfigMap, from: Fields},
    fields: {serial: "size(items) == 2 ? items.map(i, int(i.object.data.serial)).min() : 0"},
    sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: soak, name: merged}}
 - {name: named-0, namespace: targets, clusters: [east], target: {kind: ConfigMap},

@@ -60,7 +60,8 @@ func (c *targetChecker) deleted(name string) {
 	defer c.mu.Unlock()
 	isCause := func(e Edit) bool { return e.Name == name && e.Deleted && e.Serial > c.serials[name] }
 	if !slices.ContainsFunc(c.recorder.snapshot().Edits, isCause) {
-		c.violations = append(c.violations, fmt.Sprintf("%s was deleted at %d, and its source was not", name, c.serials[name]))
+		c.violations = append(c.violations,
+			fmt.Sprintf("%s was deleted at %d, and its source was not", name, c.serials[name]))
 	}
 	delete(c.serials, name)
 	c.deletions++

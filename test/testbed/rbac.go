@@ -102,7 +102,8 @@ func (c *Cluster) allowTenants(ctx context.Context) error {
 	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "testbed-tenants"}, Rules: []rbacv1.PolicyRule{
 		ReadRule(group, "mirrordefinitions"), ReadRule("", "namespaces"),
 		{Verbs: []string{"patch"}, APIGroups: []string{group}, Resources: []string{"mirrordefinitions/status"}},
-		{Verbs: []string{"list"}, APIGroups: []string{"apiextensions.k8s.io"}, Resources: []string{"customresourcedefinitions"}},
+		{Verbs: []string{"list"}, APIGroups: []string{"apiextensions.k8s.io"},
+			Resources: []string{"customresourcedefinitions"}},
 		{Verbs: []string{"get"}, APIGroups: []string{"apiregistration.k8s.io"}, Resources: []string{"apiservices"}},
 	}}
 	_, err := c.Client.RbacV1().ClusterRoles().Create(ctx, role, metav1.CreateOptions{})
@@ -118,7 +119,8 @@ func (c *Cluster) InstallDefinitions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = c.Shell(ctx, root, `kubectl apply -f artifacts/crd/mirrordefinitions.yaml -f artifacts/deploy/reader-roles.yaml`)
+	_, err = c.Shell(ctx, root,
+		`kubectl apply -f artifacts/crd/mirrordefinitions.yaml -f artifacts/deploy/reader-roles.yaml`)
 	if err != nil {
 		return err
 	}

@@ -71,7 +71,9 @@ func ClusterUID(in *http.Request) string { return in.Header.Get(uidHeader) }
 
 // Attach serves an agent's request until its tunnel or its context ends. The caller has authorized it.
 // isPinned says that it has also checked the ClusterUID. Attach returns an error only if it has written nothing.
-func (h *Hub) Attach(w http.ResponseWriter, in *http.Request, name string, isPinned bool) (refusal *apierrors.StatusError) {
+func (h *Hub) Attach(
+	w http.ResponseWriter, in *http.Request, name string, isPinned bool,
+) (refusal *apierrors.StatusError) {
 	if in.Header.Get("Sec-WebSocket-Protocol") != protocol {
 		return apierrors.NewBadRequest("this is for `mirror-apiserver agent`, which speaks " + protocol)
 	}

@@ -54,7 +54,8 @@ func (a *Access) Unauthorized() Fault {
 	case a.tunnel != nil:
 		cause = "the agent's credential was not accepted"
 	case a.identity.issuer != nil:
-		cause = "the token was not accepted; the cluster must trust the host's issuer, for the audience " + a.identity.audience
+		cause = "the token was not accepted; the cluster must trust the host's issuer, for the audience " +
+			a.identity.audience
 	case a.identity.provider != "":
 		cause = fmt.Sprintf("the token from %s was not accepted", a.identity.provider)
 	}

@@ -21,7 +21,8 @@ import (
 func TestWhatAWSToolsWriteIsReadAsData(t *testing.T) {
 	const role = "arn:aws:iam::111122223333:role/mirror-a"
 	id := &config.Identity{
-		Provider: config.ProviderAWS, AllowedHosts: []string{"*.amazonaws.com"}, AllowedRoles: []string{role[:len(role)-1] + "*"},
+		Provider: config.ProviderAWS, AllowedHosts: []string{"*.amazonaws.com"},
+		AllowedRoles: []string{role[:len(role)-1] + "*"},
 	}
 	server := api.Cluster{Server: "https://0A.gr7.eu-west-1.eks.amazonaws.com"}
 	for written, want := range map[string]string{
@@ -48,7 +49,8 @@ type countingIssuer struct {
 }
 
 func (i *countingIssuer) Issue(context.Context, string) (status authentication.ExecCredentialStatus, err error) {
-	status.Token, status.ExpirationTimestamp = fmt.Sprint(i.calls.Add(1)), new(metav1.NewTime(time.Now().Add(9*time.Minute)))
+	status.Token, status.ExpirationTimestamp = fmt.Sprint(i.calls.Add(1)),
+		new(metav1.NewTime(time.Now().Add(9*time.Minute)))
 	if i.down.Load() {
 		return authentication.ExecCredentialStatus{}, Unreachable("down")
 	}

@@ -102,7 +102,8 @@ func (k Kubeconfig) Untrusted() Kubeconfig {
 	} {
 		if field.set {
 			return Unusable(Misconfigured(
-				"a discovered kubeconfig may not use %s: its credentials must be inline, or come from the rule's identity", field.name))
+				"a discovered kubeconfig may not use %s: its credentials must be inline, or come from the rule's identity",
+				field.name))
 		}
 	}
 	return k

@@ -62,13 +62,14 @@ func (p *plugin) obtain(ctx context.Context) (authentication.ExecCredentialStatu
 	command.Stdout = output
 
 	err = command.Run()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ctx.Err() != nil {
+	switch exit, hasExited := errors.AsType[*exec.ExitError](err); {
+	case ctx.Err() != nil:
 		return none, p.fault("did not finish in time")
-	} else if ok && p.access.identity.provider != "" && causeOfExit[exit.ExitCode()] != "" {
+	case hasExited && p.access.identity.provider != "" && causeOfExit[exit.ExitCode()] != "":
 		return none, p.fault("failed: " + causeOfExit[exit.ExitCode()])
-	} else if ok {
+	case hasExited:
 		return none, p.fault("failed with " + exit.String())
-	} else if command.Process == nil {
+	case command.Process == nil:
 		return none, p.fault("cannot be started")
 	}
 	return p.parse(*output)

@@ -72,7 +72,8 @@ func (m *manifest) readDefinition(object map[string]*yaml.Node, at *field.Path) 
 func (d *Definition) complete(namespace string, path *field.Path) (errs field.ErrorList) {
 	entry := &d.Entry
 	if entry.Namespace != "" && entry.Namespace != namespace {
-		errs = append(errs, field.Forbidden(path.Child("namespace"), "a definition's mirrors are always in its own namespace"))
+		errs = append(errs, field.Forbidden(path.Child("namespace"),
+			"a definition's mirrors are always in its own namespace"))
 	}
 	if text, _ := json.Marshal(entry); len(text) > MaxDefinitionBytes {
 		errs = append(errs, field.TooLong(path, "", MaxDefinitionBytes))

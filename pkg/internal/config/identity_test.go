@@ -21,7 +21,8 @@ func TestAllowedHosts(t *testing.T) {
 }
 
 func TestMistakesInAnIdentityAreNamed(t *testing.T) {
-	const rule, gcp = "clusterDiscovery: [{format: ArgoCD, namespaces: [a], identity: ", "{provider: GCP, allowedHosts: [a]}"
+	const rule, gcp = "clusterDiscovery: [{format: ArgoCD, namespaces: [a], identity: ",
+		"{provider: GCP, allowedHosts: [a]}"
 	for text, want := range map[string]string{
 		rule + "{provider: GCP}}]":                                 "allowedHosts: Required",
 		rule + "{provider: aws, allowedHosts: [a]}}]":              `provider: Unsupported value: "aws"`,

@@ -34,7 +34,8 @@ func checkComputed(m *Mirror, path *field.Path) field.ErrorList {
 		errs = append(errs, checkExpression(path.Child("healthCheck", "expression"), check.Expression, expression.Test)...)
 	}
 	if m.HealthCheck != nil && m.DataOnly {
-		errs = append(errs, field.Forbidden(path.Child("healthCheck"), "cannot be given with dataOnly, which has no conditions"))
+		errs = append(errs, field.Forbidden(path.Child("healthCheck"),
+			"cannot be given with dataOnly, which has no conditions"))
 	}
 	return append(errs, checkEach(path.Child("copyClusterLabels"), m.CopyClusterLabels, func(key string) []string {
 		_, isConfigured := m.Labels[key]

@@ -23,7 +23,8 @@ var (
 	credentialTypes = []corev1.SecretType{corev1.SecretTypeServiceAccountToken, corev1.SecretTypeBootstrapToken}
 	// trackingLabels make Argo CD or Flux take an object for its own. Each is a key, or the start of some.
 	trackingLabels = []string{
-		"app.kubernetes.io/instance", "argocd.argoproj.io/instance", "kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name",
+		"app.kubernetes.io/instance", "argocd.argoproj.io/instance", "kustomize.toolkit.fluxcd.io/name",
+		"helm.toolkit.fluxcd.io/name",
 	}
 )
 
@@ -97,7 +98,8 @@ func checkTargetName(m *Mirror, mirror naming.Pattern, path *field.Path) field.E
 		}
 		own := naming.Pattern{Name: name}
 		variables := []naming.Variable{naming.Cluster, naming.ClusterNamespace, naming.SourceNamespace, naming.SourceName}
-		return problemIf(slices.ContainsFunc(variables, func(v naming.Variable) bool { return own.Uses(v) && !mirror.Uses(v) }),
+		isUnbound := func(v naming.Variable) bool { return own.Uses(v) && !mirror.Uses(v) }
+		return problemIf(slices.ContainsFunc(variables, isUnbound),
 			"may use only the variables of the mirror's name and namespace")
 	})
 }

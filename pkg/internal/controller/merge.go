@@ -118,7 +118,8 @@ func (c *Controller) deliver(m *member, outcome *mirror.Outcome) {
 // sourceReader returns a member's sources on one step, and the step's state at that moment.
 type sourceReader func(step int, m *member) ([]source.Observation, source.State)
 
-// sourceReader lists each step once for all members, unless each has one source there. It reads only what never changes.
+// sourceReader lists each step once for all members, unless each has one source there.
+// It reads only what never changes.
 func (c *Controller) sourceReader(g *group) sourceReader {
 	isOnePerCluster := (g.SourceResource.Name != "" || g.Pattern.Uses(naming.SourceName)) &&
 		(g.SourceResource.Namespace != source.AllNamespaces || g.Pattern.Uses(naming.SourceNamespace))
@@ -127,7 +128,8 @@ func (c *Controller) sourceReader(g *group) sourceReader {
 			return c.fleet.List(&g.Steps[step], m.source)
 		}
 	}
-	states, sources := make([]source.State, len(g.Steps)), make([]map[types.NamespacedName][]source.Observation, len(g.Steps))
+	states, sources := make([]source.State, len(g.Steps)),
+		make([]map[types.NamespacedName][]source.Observation, len(g.Steps))
 	for i := range g.Steps {
 		var all []source.Observation
 		all, states[i] = c.fleet.List(&g.Steps[i])

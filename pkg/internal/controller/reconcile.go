@@ -51,7 +51,9 @@ func (c *Controller) decode(key string) *mirror.Object {
 	if stored == nil {
 		return nil
 	}
-	return &mirror.Object{InputMirror: store.Decode[v1alpha1.InputMirror](stored), Data: stored.Data(), Fields: stored.Fields()}
+	return &mirror.Object{
+		InputMirror: store.Decode[v1alpha1.InputMirror](stored), Data: stored.Data(), Fields: stored.Fields(),
+	}
 }
 
 func sameListing(a, b *mirror.Object) bool {

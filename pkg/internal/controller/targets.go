@@ -36,7 +36,8 @@ func (c *Controller) Refresh(name types.NamespacedName) {
 	c.signal()
 }
 
-// LacksTarget implements target.Mirrors. It is for a mirror that this leader has not seen go, so it needs all to be known.
+// LacksTarget implements target.Mirrors. It is for a mirror that this leader has not seen go, so it
+// needs all to be known.
 func (c *Controller) LacksTarget(name types.NamespacedName, declaredBy string, kind v1alpha1.TargetKind) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -116,7 +116,8 @@ func (r *Run) Test(p *Program) (bool, error) {
 // AppendField appends a program's result as JSON in normal form. It appends nothing for null, or an absent optional.
 func (r *Run) AppendField(dst []byte, p *Program) (text []byte, err error) {
 	result, err := r.evaluate(p)
-	if optional, isOptional := result.(*types.Optional); err != nil || result == types.NullValue || isOptional && !optional.HasValue() {
+	optional, isOptional := result.(*types.Optional)
+	if err != nil || result == types.NullValue || isOptional && !optional.HasValue() {
 		return dst, err
 	}
 	defer recoverLimit(&err)

@@ -80,7 +80,8 @@ func (r *clusterResolver) resolveOne(
 	case declared.SecretRef != nil:
 		resolved.Secret = &v1alpha1.SecretReference{Namespace: declared.SecretRef.Namespace, Name: declared.SecretRef.Name}
 		ref, found := declared.SecretRef, r.fromSecret(declared, host)
-		resolved.Access = found.kubeconfig.WithIdentity(declared.Identity, r.issuer).Resolve().FromSecret(ref.Namespace, ref.Name)
+		access := found.kubeconfig.WithIdentity(declared.Identity, r.issuer).Resolve()
+		resolved.Access = access.FromSecret(ref.Namespace, ref.Name)
 		resolved.RenewsToken = found.renewsToken
 	default:
 		resolved.Access = r.files.get(fileKey{declared.Kubeconfig, declared.Context}, func() *cluster.File {

@@ -164,7 +164,8 @@ func (l *Loader) refreshPlatform() {
 	}
 }
 
-// namespaceLabels watches the namespaces as soon as there is any grant, so that they are known when one gets a selector.
+// namespaceLabels watches the namespaces as soon as there is any grant, so that they are known when one
+// gets a selector.
 func (l *Loader) namespaceLabels(units []plan.Unit) map[string]map[string]string {
 	l.namespaces.sweep()
 	var grants []*definition.Grant
@@ -175,7 +176,8 @@ func (l *Loader) namespaceLabels(units []plan.Unit) map[string]map[string]string
 		return nil
 	}
 	objects, state := l.host.list(source.Query{Kind: source.NewKind("v1", "Namespace")})
-	if !state.EverListed() || !slices.ContainsFunc(grants, func(g *definition.Grant) bool { return g.NamespaceSelector != nil }) {
+	hasSelector := func(g *definition.Grant) bool { return g.NamespaceSelector != nil }
+	if !state.EverListed() || !slices.ContainsFunc(grants, hasSelector) {
 		return nil
 	}
 	byName := make(map[string]map[string]string, len(objects))
@@ -207,5 +209,6 @@ func (l *Loader) publish() {
 func isSamePlatform(a, b *plan.Input) bool {
 	return slices.Equal(a.Units, b.Units) && a.Unconfigured == b.Unconfigured && a.Credentials.Equal(b.Credentials) &&
 		reflect.DeepEqual(a.Clusters, b.Clusters) && slices.Equal(a.DiscoveryGaps, b.DiscoveryGaps) &&
-		(a.NamespaceLabels == nil) == (b.NamespaceLabels == nil) && maps.EqualFunc(a.NamespaceLabels, b.NamespaceLabels, maps.Equal)
+		(a.NamespaceLabels == nil) == (b.NamespaceLabels == nil) &&
+		maps.EqualFunc(a.NamespaceLabels, b.NamespaceLabels, maps.Equal)
 }

@@ -43,7 +43,8 @@ func Leave(ctx context.Context, o *Options, hostOnly bool) error {
 	return err
 }
 
-// undeclare empties the ConfigMap before it is deleted, since the server takes the loss of its last one for an accident.
+// undeclare empties the ConfigMap before it is deleted, since the server takes the loss of its last one
+// for an accident.
 func (o *Options) undeclare(ctx context.Context, h *host) error {
 	if h.joined == nil || h.server.Name == "" {
 		return nil

@@ -81,7 +81,8 @@ func (r *run) checkConnected(ctx context.Context) error {
 
 func (r *run) cure(reason string) string {
 	if reason == v1alpha1.ReasonUnauthorized && !r.hasAgent() {
-		return "The address does not take a ServiceAccount's token. If it is a login proxy, give the API server's with --server."
+		return "The address does not take a ServiceAccount's token. " +
+			"If it is a login proxy, give the API server's with --server."
 	}
 	if r.hasAgent() {
 		return fmt.Sprintf("See `kubectl -n %s logs deployment/%s` on the remote. Its Pod must pull the image (--image), "+

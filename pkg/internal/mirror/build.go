@@ -29,10 +29,10 @@ func UID(resource, namespace, name string) types.UID {
 }
 
 func (in *Input) build(spec v1alpha1.InputMirrorSpec, verdict Verdict, shown content) *Object {
-	next := &Object{Data: shown.data, Fields: shown.fields, InputMirror: &v1alpha1.InputMirror{Spec: spec, ObjectMeta: metav1.ObjectMeta{
-		Namespace: in.Name.Namespace, Name: in.Name.Name,
-		CreationTimestamp: metav1.NewTime(in.Now), Generation: 1,
-	}}}
+	next := &Object{Data: shown.data, Fields: shown.fields, InputMirror: &v1alpha1.InputMirror{Spec: spec}}
+	next.ObjectMeta = metav1.ObjectMeta{
+		Namespace: in.Name.Namespace, Name: in.Name.Name, CreationTimestamp: metav1.NewTime(in.Now), Generation: 1,
+	}
 	previous := in.Previous
 	if previous == nil {
 		next.UID = UID(v1alpha1.ResourceInputMirrors, in.Name.Namespace, in.Name.Name)

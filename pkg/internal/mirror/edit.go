@@ -11,8 +11,8 @@ type Edit struct {
 	Status       v1alpha1.InputMirrorStatus
 }
 
-// OnlyDataChanges returns an Edit if Next would change at most the data and fields, their description and the revision label
-// of a mirror whose last Outcome had this Verdict, Copied and Health.
+// OnlyDataChanges returns an Edit if Next would change at most the data and fields, their description
+// and the revision label of a mirror whose last Outcome had this Verdict, Copied and Health.
 // It does not need in.Previous, and decoding that adds a fifth to the delay of an edit.
 func OnlyDataChanges(in *Input, before Verdict, copied payload.Payload, health string) (Edit, bool) {
 	var found *Step

@@ -121,10 +121,13 @@ func (m *merger) addSources(cluster string, sources []source.Observation) {
 // addFailed keeps the last item of a source that is over a limit, or whose expression has failed.
 func (m *merger) addFailed(cluster string, s *source.Observation) {
 	if !s.Live() {
-		m.faults = append(m.faults, Verdict{Cluster: cluster, Reason: s.Fault.Reason, Message: Message(cluster, s.Fault.Cause)})
+		m.faults = append(m.faults, Verdict{
+			Cluster: cluster, Reason: s.Fault.Reason, Message: Message(cluster, s.Fault.Cause),
+		})
 	}
 	known := m.lastKnownOf(cluster)
-	at, found := slices.BinarySearchFunc(known, item{cluster: cluster, namespace: s.Name.Namespace, name: s.Name.Name}, inOrder)
+	at, found := slices.BinarySearchFunc(known, item{cluster: cluster, namespace: s.Name.Namespace, name: s.Name.Name},
+		inOrder)
 	if found && s.Source.Limit != source.OverBudget {
 		m.items = append(m.items, known[at])
 	} else {
@@ -138,7 +141,8 @@ func (m *merger) ail(cluster, reason, cause string) {
 }
 
 func inOrder(a, b item) int {
-	return cmp.Or(strings.Compare(a.cluster, b.cluster), strings.Compare(a.namespace, b.namespace), strings.Compare(a.name, b.name))
+	return cmp.Or(strings.Compare(a.cluster, b.cluster), strings.Compare(a.namespace, b.namespace),
+		strings.Compare(a.name, b.name))
 }
 
 // canKeepItems reports whether the previous items are still ones that the entry would show.
@@ -181,7 +185,8 @@ func (m *merger) lastKnownOf(cluster string) []item {
 // withdraws reports whether the previous data has items of a cluster that now refuses.
 func (m *merger) withdraws() bool {
 	return m.Previous != nil && slices.ContainsFunc(m.Steps, func(s Step) bool {
-		return !s.DeniedSince.IsZero() && strings.Contains(m.Previous.Data.Text(), `{"cluster":"`+s.Cluster.Name+`","object":`)
+		return !s.DeniedSince.IsZero() &&
+			strings.Contains(m.Previous.Data.Text(), `{"cluster":"`+s.Cluster.Name+`","object":`)
 	})
 }
 

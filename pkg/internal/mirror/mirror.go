@@ -81,7 +81,8 @@ type Outcome struct {
 	Health string
 	// Withdraws is set if the history must no longer show a merged mirror's earlier versions.
 	Withdraws bool
-	// IsCurrent is set if the data is the best that there is, and IsGone if each cluster has surely said that there is none.
+	// IsCurrent is set if the data is the best that there is, and IsGone if each cluster has surely said
+	// that there is none.
 	IsCurrent, IsGone bool
 	// Unheard are the clusters whose items a merged mirror may lack.
 	Unheard []string

@@ -25,7 +25,8 @@ func (o *Object) WithTargetVerdict(verdict Verdict, previous *Object, now time.T
 		verdict = Verdict{Reason: v1alpha1.ReasonPending, Message: "the target has yet to be written"}
 	}
 	next := metav1.Condition{
-		Type: v1alpha1.ConditionTargetWritten, Status: StatusOf(verdict.Reason), Reason: verdict.Reason, Message: verdict.Message,
+		Type: v1alpha1.ConditionTargetWritten, Status: StatusOf(verdict.Reason), Reason: verdict.Reason,
+		Message:            verdict.Message,
 		ObservedGeneration: o.Generation, LastTransitionTime: metav1.NewTime(now),
 	}
 	if before != nil && before.Status == next.Status {

@@ -97,9 +97,10 @@ func (p *Projection) Narrow(shown Payload, earlier *v1alpha1.Projection) Payload
 
 // CanNarrow is false if elements may have moved, so that an index no longer names the same one.
 func (p *Projection) CanNarrow(earlier *v1alpha1.Projection) bool {
-	return earlier == nil || !slices.ContainsFunc(slices.Concat(earlier.Include, earlier.Exclude), func(pointer string) bool {
+	movesElements := func(pointer string) bool {
 		return mayIndexArray(pointer) || p.hasIndex && strings.Contains(pointer, wildcard)
-	})
+	}
+	return earlier == nil || !slices.ContainsFunc(slices.Concat(earlier.Include, earlier.Exclude), movesElements)
 }
 
 // Shows reports whether a string under these two names would be kept.

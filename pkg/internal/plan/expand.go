@@ -96,7 +96,8 @@ func (p *Plan) expand(
 		g := byValues[values]
 		switch {
 		case !complete:
-			skip(ref.Name, v1alpha1.ReasonClusterMisconfigured, "the entry uses $(clusterNamespace), and this cluster has no Secret")
+			skip(ref.Name, v1alpha1.ReasonClusterMisconfigured,
+				"the entry uses $(clusterNamespace), and this cluster has no Secret")
 			continue
 		case g == nil:
 			g = &Group{Definition: d, Pattern: d.Names.Bind(values), TargetNames: targetNames(d, values)}
@@ -114,7 +115,8 @@ func (p *Plan) expand(
 	}
 	spansClusters := d.Merge != "" && !d.Names.Uses(naming.Cluster)
 	if len(refs) == 0 && spansClusters && !d.Names.Uses(naming.ClusterNamespace) {
-		groups = []*Group{{Definition: d, Pattern: d.Names, TargetNames: targetNames(d, naming.Values{})}} // Its list is empty.
+		// Its list is empty.
+		groups = []*Group{{Definition: d, Pattern: d.Names, TargetNames: targetNames(d, naming.Values{})}}
 	}
 	for _, g := range groups {
 		g.ClustersUnknown = spansClusters && d.ClusterSelector != nil && len(p.DiscoveryGaps) > 0

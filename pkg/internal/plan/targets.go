@@ -43,7 +43,8 @@ func (in *Input) WouldReadSecret(name types.NamespacedName, own labels.Set) bool
 // HasAllGroups reports whether no group with such targets could be missing for lack of knowledge, or through a mistake.
 // declaredBy is the MirrorDefinition that they had, or empty for the platform.
 func (p *Plan) HasAllGroups(namespace, declaredBy string, kind v1alpha1.TargetKind) bool {
-	isInDoubt := p.mayBeUnknown("") || len(p.DiscoveryGaps) > 0 || slices.ContainsFunc(p.Units, func(u Unit) bool { return u.Rejected })
+	isInDoubt := p.mayBeUnknown("") || len(p.DiscoveryGaps) > 0 ||
+		slices.ContainsFunc(p.Units, func(u Unit) bool { return u.Rejected })
 	if isInDoubt || len(p.Problems) > 0 {
 		return false
 	}

@@ -95,7 +95,8 @@ func (p *Plan) planTenants(previous *Plan, clusters []*Cluster, limits Limits) {
 	isSamePlatform := p.samePlatform(previous.Input)
 	var changed []*Tenant
 	for _, tenant := range p.Input.Tenants {
-		if kept := previous.Tenants[tenant.Namespace]; isSamePlatform && kept != nil && kept.Tenant == tenant && !kept.isShort {
+		kept := previous.Tenants[tenant.Namespace]
+		if isSamePlatform && kept != nil && kept.Tenant == tenant && !kept.isShort {
 			p.addTenant(kept, kept)
 		} else {
 			changed = append(changed, tenant)

@@ -35,7 +35,8 @@ func (c chooser) grant() simpleGrant {
 func (g simpleGrant) allows(tenant, cluster string, q source.Query) bool {
 	fits := func(granted, asked string) bool { return granted == asked || granted == "*" }
 	isProtected := q.Kind.String() == "Secret" || q.Kind.Group == "mirror.example.io"
-	return fits(g.tenant, tenant) && fits(g.cluster, cluster) && fits(g.group, q.Kind.Group) && fits(g.kind, q.Kind.Kind) &&
+	return fits(g.tenant, tenant) && fits(g.cluster, cluster) && fits(g.group, q.Kind.Group) &&
+		fits(g.kind, q.Kind.Kind) &&
 		(!isProtected || g.group != "*" && g.kind != "*") && (g.namespace == "") == (q.Namespace == "") &&
 		fits(strings.Replace(g.namespace, "$(mirrorNamespace)", tenant, 1), q.Namespace)
 }
@@ -126,7 +127,9 @@ func TestNoDefinitionYieldsAQueryOrAMirrorOutsideItsGrants(t *testing.T) {
 			for _, step := range steps {
 				tenant, _ := step.Group.Pattern.Render(naming.Values{SourceNamespace: "kube-system", SourceName: "../x"})
 				require.Equal(t, step.Group.Digest, p.OutcomeOf(tenant, step.Group.DeclaredBy()).InUse.Digest)
-				require.True(t, slices.ContainsFunc(granted, func(g simpleGrant) bool { return g.allows(tenant, cluster, step.Query) }),
+				require.True(t, slices.ContainsFunc(granted, func(g simpleGrant) bool {
+					return g.allows(tenant, cluster, step.Query)
+				}),
 					"%s reads %+v on %s with %v", tenant, step.Query, cluster, granted)
 				for _, apiVersion := range step.Query.Kind.APIVersions() {
 					require.Equal(t, step.Query.Kind.GroupKind, source.NewKind(apiVersion, step.Query.Kind.Kind).GroupKind)

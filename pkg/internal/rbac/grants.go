@@ -37,7 +37,9 @@ func (l Lookup) addGrant(ctx context.Context, needs Needs, grant *definition.Gra
 }
 
 func (l Lookup) sourceNamespaces(grant *definition.Grant, granted *config.GrantedResource) []string {
-	named := slices.DeleteFunc(slices.Clone(granted.Namespaces), func(n string) bool { return n == config.MirrorNamespace })
+	named := slices.DeleteFunc(slices.Clone(granted.Namespaces), func(n string) bool {
+		return n == config.MirrorNamespace
+	})
 	switch {
 	case len(granted.Namespaces) == 0:
 		return []string{clusterWide}

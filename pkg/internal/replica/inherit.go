@@ -64,11 +64,12 @@ func (r *Replica) inheritedPlan(recorded plan.Inheritance, isPartial bool) *plan
 	for object := range r.stores.Mirrors.Current().Objects(store.Selection{}, "") {
 		digest := object.Label(v1alpha1.LabelDefinition)
 		provenance, found := from.Definitions[digest]
+		known := recorded.Definitions[digest]
 		if !found {
-			provenance = plan.Provenance{Unit: recorded.Definitions[digest].Unit, GrantedBy: recorded.Definitions[digest].GrantedBy}
+			provenance = plan.Provenance{Unit: known.Unit, GrantedBy: known.GrantedBy}
 		}
 		// The mirrors of a partial copy are counted already, if the roster has their definition.
-		if name := object.Label(v1alpha1.LabelDeclaredBy); name != "" && (!isPartial || recorded.Definitions[digest].Mirrors == 0) {
+		if name := object.Label(v1alpha1.LabelDeclaredBy); name != "" && (!isPartial || known.Mirrors == 0) {
 			namespace, _ := store.SplitKey(object.Key())
 			provenance.Unit = config.DefinitionUnit(namespace, name)
 			provenance.Count(&store.Decode[v1alpha1.InputMirror](object).Spec)

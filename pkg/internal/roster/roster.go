@@ -61,7 +61,8 @@ type Roster struct {
 	// shards are sorted by from, and the first is from "". There are none until Load has succeeded.
 	shards  []*shard
 	planned *plan.Plan
-	// declarations are the platform's, by digest. recorded has those that were loaded, for definitions that the plan lacks.
+	// declarations are the platform's, by digest. recorded has those that were loaded, for definitions
+	// that the plan lacks.
 	declarations, recorded map[string]declaration
 	clusters               []clusterRecord
 }

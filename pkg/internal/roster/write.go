@@ -96,7 +96,9 @@ func (r *Roster) update(ctx context.Context, s *shard) (time.Duration, error) {
 	r.mu.Lock()
 	since, clusters := s.changedSince, s.changedClusters
 	s.changedSince, s.changedClusters = time.Time{}, nil
-	b := &builder{declarations: r.declarations, recorded: r.recorded, planned: r.planned, groups: map[string]*groupRecord{}}
+	b := &builder{
+		declarations: r.declarations, recorded: r.recorded, planned: r.planned, groups: map[string]*groupRecord{},
+	}
 	end, all := endOf(r.shards, slices.Index(r.shards, s)), r.clusters
 	r.mu.Unlock()
 
@@ -258,6 +260,8 @@ func (b *builder) tenantDeclaration(namespace, name, digest string, recorded dec
 	case recorded.Unit != "":
 		return recorded
 	default:
-		return declaration{Unit: config.DefinitionUnit(namespace, name), Labels: map[string]string{v1alpha1.LabelDeclaredBy: name}}
+		return declaration{
+			Unit: config.DefinitionUnit(namespace, name), Labels: map[string]string{v1alpha1.LabelDeclaredBy: name},
+		}
 	}
 }

@@ -88,7 +88,8 @@ func (s *Status) conditionsOf(outcome *plan.Outcome) DefinitionConditions {
 	result.Conditions = []metav1.Condition{ready}
 	if d := cmp.Or(outcome.InUse, outcome.Accepted); d != nil && d.DataOnly {
 		result.Conditions = append(result.Conditions, metav1.Condition{
-			Type: v1alpha1.ConditionSynced, Status: mirror.StatusOf(synced.Reason), Reason: synced.Reason, Message: synced.Message,
+			Type: v1alpha1.ConditionSynced, Status: mirror.StatusOf(synced.Reason), Reason: synced.Reason,
+			Message: synced.Message,
 		})
 	}
 	return result

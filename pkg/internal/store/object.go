@@ -159,5 +159,6 @@ func (o *Object) Size() int64 {
 // sizeWithoutData estimates the memory that the object holds beside its data.
 func (o *Object) sizeWithoutData() int64 {
 	const overhead = 200
-	return int64(overhead + len(o.key) + len(o.opening) + len(o.labels) + len(o.body) + len(o.tail.Text()) + len(o.fields.Text()))
+	return int64(overhead + len(o.key) + len(o.opening) + len(o.labels) + len(o.body) + len(o.tail.Text()) +
+		len(o.fields.Text()))
 }

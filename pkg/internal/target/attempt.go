@@ -15,7 +15,7 @@ import (
 var (
 	errInTheWay = errors.New("another object has its name")
 	// errAltered would otherwise be a loop of writes.
-	errAltered = apierrors.NewBadRequest("an admission webhook or policy alters its data, or the server's labels or annotations")
+	errAltered = apierrors.NewBadRequest("admission alters its data, or the server's labels or annotations")
 )
 
 // attempt takes a key from a lane, and does what has to be done by then.
@@ -76,15 +76,7 @@ func (w *Writer) amend(ctx context.Context, f *facts, d *decision) error {
 	if err != nil {
 		return err
 	}
-	isUnedited, next := found.digest() == f.seen.record().Content, d.next.record()
-	for _, name := range d.hidden {
-		delete(found.Text, name)
-		delete(found.Binary, name)
-	}
-	if isUnedited {
-		next.Content = found.digest()
-	}
-	return w.put(ctx, f.key, &object{d.next.marked(d.holder, next, next.Installation), found.content})
+	return w.put(ctx, f.key, d.amended(found))
 }
 
 // put checks the Lease after the version has been read. So a leader that has lost it either stops here,
@@ -100,7 +92,8 @@ func (w *Writer) put(ctx context.Context, k key, wanted *object) error {
 	}
 	seen := stored.summary()
 	w.remember(k, seen)
-	if seen.Digest != wanted.digest() || !contains(seen.Labels, wanted.Labels) || !contains(seen.Annotations, wanted.Annotations) {
+	if seen.Digest != wanted.digest() || !contains(seen.Labels, wanted.Labels) ||
+		!contains(seen.Annotations, wanted.Annotations) {
 		return errAltered
 	}
 	return nil

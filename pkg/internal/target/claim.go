@@ -194,6 +194,7 @@ func (c *claim) hiddenKeys(keys []string, before *record) []string {
 	projection := payload.Compile(c.spec.Projection)
 	return slices.DeleteFunc(slices.Clone(keys), func(name string) bool {
 		isBinary := slices.Contains(before.Binary, name)
-		return !isBinary && projection.Shows("data", name) || (isBinary || before.Version == 0) && projection.Shows("binaryData", name)
+		return !isBinary && projection.Shows("data", name) ||
+			(isBinary || before.Version == 0) && projection.Shows("binaryData", name)
 	})
 }

@@ -107,9 +107,11 @@ func (f *facts) refuseRival(d *decision, c, holder *claim) {
 		d.say(c, v1alpha1.ReasonConflict, "exists and is no target; delete it, or hand it over with the annotation %s=%s",
 			v1alpha1.AnnotationTargetOf, c.Mirror)
 	case owner.DeclaredBy != "":
-		d.say(c, v1alpha1.ReasonConflict, "belongs to a tenant's mirror %.253q; choose another name, or delete it", owner.Mirror)
+		d.say(c, v1alpha1.ReasonConflict, "belongs to a tenant's mirror %.253q; choose another name, or delete it",
+			owner.Mirror)
 	default:
-		d.say(c, v1alpha1.ReasonConflict, "belongs to the platform's mirror %.253q; choose another name, or delete it", owner.Mirror)
+		d.say(c, v1alpha1.ReasonConflict, "belongs to the platform's mirror %.253q; choose another name, or delete it",
+			owner.Mirror)
 	}
 }
 
@@ -121,7 +123,8 @@ func (f *facts) decideUnclaimed(d *decision) {
 	case isOurs && f.owner.Mirror != "" && !before.Retain && f.seen.DeletionTimestamp == nil:
 		d.action = abandon
 		for _, c := range slices.Backward(f.claims) {
-			if c.party().isTenant == f.owner.party().isTenant && c.knowledge == current && c.digest() != "" && f.refusal(c) == "" {
+			if c.party().isTenant == f.owner.party().isTenant && c.knowledge == current && c.digest() != "" &&
+				f.refusal(c) == "" {
 				d.holder, d.next = c, f.written(c)
 			}
 		}
@@ -206,4 +209,18 @@ func (f *facts) written(c *claim) header {
 	h := cmp.Or(f.seen, &summary{}).header
 	h.Namespace, h.Name, h.Type = f.key.namespace, f.key.name, c.spec.Target.Type
 	return h.marked(c, c.record(new(h.record())), f.installation.of(c.Owner))
+}
+
+// amended takes the hidden keys out of the object as the host has it.
+func (d *decision) amended(found *object) *object {
+	next := d.next.record()
+	isUnedited := found.digest() == next.Content
+	for _, name := range d.hidden {
+		delete(found.Text, name)
+		delete(found.Binary, name)
+	}
+	if isUnedited {
+		next.Content = found.digest()
+	}
+	return &object{d.next.marked(d.holder, next, next.Installation), found.content}
 }

@@ -109,8 +109,9 @@ type target struct {
 // New returns a Writer that takes claims, and acts on them once it runs.
 func New(options Options) *Writer {
 	w := &Writer{
-		options: options, changed: workqueue.NewTypedDelayingQueue[key](), lanes: newLanes(), scopesChanged: make(chan struct{}, 1),
-		byMirror: map[types.NamespacedName]*claimant{}, scopes: map[scope]*watch{},
+		options: options, changed: workqueue.NewTypedDelayingQueue[key](), lanes: newLanes(),
+		scopesChanged: make(chan struct{}, 1),
+		byMirror:      map[types.NamespacedName]*claimant{}, scopes: map[scope]*watch{},
 	}
 	w.installation.Store(&installation{})
 	return w

@@ -5,7 +5,7 @@ type Target struct {
 	// ConfigMap or Secret.
 	// +kubebuilder:validation:Enum=ConfigMap;Secret
 	Kind TargetKind `json:"kind"`
-	// Its name. The default is the mirror's. In an entry it may use the variables that the mirror's name or namespace does.
+	// Its name. The default is the mirror's. In an entry it may use the same variables as that.
 	// +optional
 	Name string `json:"name,omitempty"`
 	// Data, the default, copies the projected keys of a ConfigMap or Secret. Fields writes each field as a key.
