@@ -350,8 +350,7 @@ spec:
                     type: object
                   name:
                     description: Its name. The default is the mirror's. In an entry
-                      it may use the variables that the mirror's name or namespace
-                      does.
+                      it may use the same variables as that.
                     type: string
                   type:
                     description: The type of a Secret. The default is Opaque.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -31,6 +32,8 @@ func previewOf(t *testing.T, entry string, sources ...string) (mirrors []v1alpha
 func TestHealth(t *testing.T) {
 	const available = "conditions: [{type: Available, status: 'True'}, " +
 		"{type: Progressing, status: 'True', reason: NewReplicaSetAvailable}]"
+	const oneIsOld = "conditions: [{type: %s, status: 'True', observedGeneration: 1}, " +
+		"{type: Issuing, status: 'True', observedGeneration: 2}]"
 	const allReady = "replicas: 2, updatedReplicas: 2, readyReplicas: 2, availableReplicas: 2, " + available
 	for _, c := range []struct{ apiVersion, kind, status, check, want string }{
 		{"apps/v1", "Deployment", "observedGeneration: 2, " + allReady, "", "Healthy"},
@@ -44,6 +47,9 @@ func TestHealth(t *testing.T) {
 		{"batch/v1", "Job", "conditions: [{type: Failed, status: 'True'}]", "", "Failed"},
 		{"v1", "ConfigMap", "", "", "Healthy"},
 		{"a.io/v1", "A", "conditions: [{type: Ready, status: 'True', observedGeneration: 1}]", "", "GenerationNotObserved"},
+		{"a.io/v1", "A", fmt.Sprintf(oneIsOld, "Ready"), "", "GenerationNotObserved"},
+		{"a.io/v1", "A", fmt.Sprintf(oneIsOld, "Other"), "", "Healthy"},
+		{"a.io/v1", "A", fmt.Sprintf(oneIsOld, "Other"), `expression: "'Other' != ''"`, "GenerationNotObserved"},
 		{"a.io/v1", "A", "observedGeneration: '1'", "", "GenerationNotObserved"},
 		{"a.io/v1", "A", "conditions: [{type: Ready, status: 'False', message: hidden}]", "", "InProgress"},
 		{"a.io/v1", "A", "conditions: 7", "", "Unhealthy"},
@@ -90,6 +96,25 @@ func TestPreviewFiltersProjectsAndMerges(t *testing.T) {
 	assert.Equal(t, []string{`{"n":2}`, `{"n":1}`}, []string{
 		string(byName[0].Status.Fields.Raw), string(byName[1].Status.Fields.Raw),
 	})
+}
+
+func TestAMergeSaysWhatIsWrongAndWhere(t *testing.T) {
+	const entry = "name: all, merge: AllClusters, clusterSelector: {}, " +
+		"sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: '*', name: a}, "
+	source := func(cluster, name, key string) string {
+		return cluster + "={apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + ", namespace: apps}, data: {" + key +
+			": x}}"
+	}
+	for _, c := range []struct{ more, westName, condition, want string }{
+		{"projection: {include: [/data/a, /data/b, /data/typo]}", "a", v1alpha1.ConditionSynced,
+			"/data/typo matches nothing"},
+		{"fields: {f: 'items.map(i, i.object.data.a)'}", "a", v1alpha1.ConditionSynced,
+			"cluster west: for apps/a, the field f"},
+		{"healthCheck: {}", "other", v1alpha1.ConditionHealthy, "cluster west: the source does not exist"},
+	} {
+		m := previewOf(t, entry+c.more, source("east", "a", "a"), source("west", c.westName, "b"))[0]
+		assert.Contains(t, meta.FindStatusCondition(m.Status.Conditions, c.condition).Message, c.want)
+	}
 }
 
 func TestValidatePointsAtTheErrorInAnExpression(t *testing.T) {

@@ -47,6 +47,9 @@ func (k *Kind) AddFieldSelectors(scheme *runtime.Scheme) error {
 			return "", "", fmt.Errorf("field label not supported: %s (use one of %v)", field,
 				slices.Concat(supported, k.selectablePrefixes))
 		}
+		if strings.Contains(field, "[") || strings.Contains(field, ".*") {
+			return "", "", fmt.Errorf("field label not supported: %s (leave the index out; any element matches)", field)
+		}
 		return field, value, nil
 	})
 }

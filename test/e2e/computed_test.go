@@ -75,8 +75,9 @@ mirrors:
 		e.awaitValue("plain", "1")
 		assert.Equal(t, names, namesOf(e.list(metav1.ListOptions{FieldSelector: selector})), selector)
 	}
-	send(t, e.host.Admin, request{path: e.mirrorsPath() + "?fieldSelector=status.fields.=a"}).require(t,
-		http.StatusBadRequest)
+	for _, selector := range []string{"status.fields.=a", "status.data.items[0].a=b", "status.data.items.*.a=b"} {
+		send(t, e.host.Admin, request{path: e.mirrorsPath() + "?fieldSelector=" + selector}).require(t, http.StatusBadRequest)
+	}
 
 	t.Log("A relabelled cluster is one event.")
 	e.writeEntries(entries("us", ">"))
@@ -116,6 +117,10 @@ func TestAMergedMirrorThroughFaults(t *testing.T) {
 		"--max-object-bytes=20000")...)
 	e.awaitFields("each.a", v1alpha1.ReasonSynced, all("east/a west/a"))
 	before := e.awaitFields("all", v1alpha1.ReasonSynced, all("east/a east/b west/a"))
+	east.share("b", "edited")
+	e.await("each.b", func(c *assert.CollectT, m *v1alpha1.InputMirror) {
+		assert.Contains(c, string(m.Status.Data.Raw), "edited")
+	})
 	east.deleteConfigMap("b")
 	e.awaitNames("all", "available", "each.a")
 	e.awaitFields("all", v1alpha1.ReasonSynced, all("east/a west/a"))
@@ -162,4 +167,13 @@ func TestAMergedMirrorThroughFaults(t *testing.T) {
 	assert.Contains(t, synced(e.awaitFields("all", v1alpha1.ReasonLimitExceeded, all("east/a east/c"))).Message,
 		"--max-object-bytes")
 	e.awaitFields("each.d", v1alpha1.ReasonSynced, all("east/d"))
+}
+
+func TestAnOptionalMergeGoesOnWithoutTheKind(t *testing.T) {
+	e := newEnv(t)
+	e.remote("east")
+	e.serverArgs = []string{"--denial-grace-period=100ms"}
+	e.startEntries(entriesOf("name: all, merge: AllClusters, optional: true, fields: {n: size(items)}, " + fromEast +
+		"sourceResource: {apiVersion: example.com/v1, kind: Missing, name: a}"))
+	e.awaitFields("all", v1alpha1.ReasonSynced, `{"n":0}`)
 }

@@ -54,9 +54,12 @@ func TestATargetFollowsItsSource(t *testing.T) {
 
 	t.Log("Another's object is left alone until it is handed over, and a target has one mirror.")
 	assert.Contains(t, e.awaitTargetReason("taken", v1alpha1.ReasonConflict), v1alpha1.AnnotationTargetOf+"=taken")
+	e.kubectl("label", "configmap/taken", "app.kubernetes.io/instance=theirs")
 	theirs := e.awaitCopy("taken", "theirs")
 	e.kubectl("annotate", "configmap/taken", v1alpha1.AnnotationTargetOf+"=taken")
-	assert.Equal(t, theirs.UID, e.awaitCopy("taken", "initial").UID)
+	taken := e.awaitCopy("taken", "initial")
+	assert.Equal(t, theirs.UID, taken.UID)
+	assert.Equal(t, map[string]string{v1alpha1.LabelTarget: "true"}, taken.Labels)
 	rival := "name: rival, target: {kind: ConfigMap, name: fields}, " + fromEast + sourceNamed("kept")
 	e.writeEntries(entriesOf(append(entries, rival)...))
 	assert.Contains(t, e.awaitTargetReason("rival", v1alpha1.ReasonConflict), `"fields"`)
@@ -194,6 +197,50 @@ func TestARefusedTargetSaysWhyAndRecovers(t *testing.T) {
 	assert.Contains(t, e.awaitTargetReason("denied", v1alpha1.ReasonForbidden), "quota")
 	e.kubectl("delete", "quota", "none")
 	e.awaitCopy("denied", "initial")
+}
+
+func TestAnEditOfAnEntryLosesOnlyWhatItHides(t *testing.T) {
+	e := newEnv(t)
+	east, west := e.remote("east"), e.remote("west")
+	e.allowTargets()
+	east.apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {value: initial, more: shown}}`)
+	e.kubectl("create", "configmap", "taken")
+	entry := func(name, more string) string { return "name: " + name + ", " + fromEast + more + ", " + settingsOf }
+	const probe = "name: probe, clusters: [west], " + toConfigMap + "sourceResource: " +
+		"{apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, name: probe}"
+	const member, all = "target: {kind: Secret, labels: {fleet: member}}", `{"value": "initial", "more": "shown"}`
+	e.startEntries(entriesOf(probe, entry("old", "target: {kind: ConfigMap, name: app}"), entry("secret", member),
+		entry("moved", "target: {kind: ConfigMap}"),
+		entry("field", "target: {kind: ConfigMap, from: Fields}, fields: {a: '1', b: '2'}")))
+	app, moved := e.awaitKeys("app", all), e.awaitKeys("moved", all)
+	e.awaitKeys("field", `{"a": "1", "b": "2"}`)
+	e.awaitTargetReason("secret", v1alpha1.ReasonWritten)
+
+	east.relay.Refuse()
+	e.awaitReason("old", v1alpha1.ReasonClusterUnreachable)
+	e.writeEntries(entriesOf(probe, entry("new", "target: {kind: ConfigMap, name: app}"),
+		entry("secret", member+", projection: {exclude: [/data/more]}"),
+		entry("moved", "target: {kind: ConfigMap, name: taken}"),
+		entry("field", "target: {kind: ConfigMap, from: Fields}, fields: {a: '1', b: '3'}")) +
+		"clusterDiscovery: [{format: Kubeconfig, namespaces: [NAMESPACE], selector: {matchLabels: {fleet: member}}}]")
+	e.awaitKeys("field", `{"a": "1"}`)
+	assert.Contains(t, e.awaitTargetReason("field", v1alpha1.ReasonPending), "lacks the keys")
+	e.awaitTargetReason("secret", v1alpha1.ReasonInvalid)
+	eventually(t, func(c *assert.CollectT) {
+		assert.Equal(c, "new", e.configMap(c, "app").Annotations[v1alpha1.AnnotationTargetOf])
+		assert.NotContains(c, e.kubectl("get", "secret/secret", "-o", "jsonpath={.data}"), "more")
+	})
+	require.NoError(t, east.relay.Pass())
+	e.awaitTargetReason("moved", v1alpha1.ReasonConflict)
+	e.outlastDeletions(west)
+	assert.Equal(t, app.UID, e.awaitKeys("app", all).UID)
+	e.requireUntouched(moved)
+
+	e.kubectl("delete", "configmap/taken")
+	e.awaitKeys("taken", all)
+	e.awaitNoCopy("moved")
+	east.deleteConfigMap("settings")
+	e.kubectl("wait", "--for=delete", "secret/secret")
 }
 
 func TestATenantWritesOnlyGrantedTargetsOfItsOwn(t *testing.T) {

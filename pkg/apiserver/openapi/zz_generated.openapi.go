@@ -925,7 +925,7 @@ func schema_pkg_apis_mirror_v1alpha1_Target(ref common.ReferenceCallback) common
 					},
 					"name": {
 						SchemaProps: spec.SchemaProps{
-							Description: "Its name. The default is the mirror's. In an entry it may use the variables that the mirror's name or namespace does.",
+							Description: "Its name. The default is the mirror's. In an entry it may use the same variables as that.",
 							Type:        []string{"string"},
 							Format:      "",
 						},

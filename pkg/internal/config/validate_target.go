@@ -21,12 +21,17 @@ var (
 
 	// credentialTypes are those that make the host itself issue or accept a token.
 	credentialTypes = []corev1.SecretType{corev1.SecretTypeServiceAccountToken, corev1.SecretTypeBootstrapToken}
-	// trackingLabels make Argo CD or Flux take an object for its own. Each is a key, or the start of some.
+	// Each of trackingLabels is a key, or the start of some.
 	trackingLabels = []string{
 		"app.kubernetes.io/instance", "argocd.argoproj.io/instance", "kustomize.toolkit.fluxcd.io/name",
 		"helm.toolkit.fluxcd.io/name",
 	}
 )
+
+// IsTrackingLabel reports whether a key makes Argo CD or Flux take an object for its own.
+func IsTrackingLabel(key string) bool {
+	return slices.ContainsFunc(trackingLabels, func(start string) bool { return strings.HasPrefix(key, start) })
+}
 
 // completeTarget spells out the defaults.
 func completeTarget(t *v1alpha1.Target) {
@@ -60,7 +65,7 @@ func checkTarget(m *Mirror, path *field.Path) field.ErrorList {
 		checkRequired(path.Child("from"), string(t.From), func(string) []string { return contentProblems(m) }),
 		checkLabels(t.Labels, path.Child("labels")),
 		checkAll(slices.Sorted(maps.Keys(t.Labels)), func(_ int, key string) field.ErrorList {
-			isTracking := slices.ContainsFunc(trackingLabels, func(start string) bool { return strings.HasPrefix(key, start) })
+			isTracking := IsTrackingLabel(key)
 			return checkOptional(path.Child("labels").Key(key), key, func(string) []string {
 				return append(reservedKeyProblems(key), problemIf(isTracking, "would make Argo CD or Flux take it for theirs")...)
 			})

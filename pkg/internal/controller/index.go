@@ -71,12 +71,13 @@ type index struct {
 	byQuery    map[queryKey][]*step
 	bySelector map[selectorKey][]*step // the steps that select many objects
 	byOrigin   map[originKey]*step
+	merges     map[string][]*group // by digest
 }
 
 func newIndex() index {
 	return index{
 		map[*plan.Group]*group{}, map[string]*member{},
-		map[queryKey][]*step{}, map[selectorKey][]*step{}, map[originKey]*step{},
+		map[queryKey][]*step{}, map[selectorKey][]*step{}, map[originKey]*step{}, map[string][]*group{},
 	}
 }
 
@@ -101,10 +102,10 @@ func (x *index) removeStep(s *step) {
 	delete(x.byOrigin, origin)
 }
 
-func removeFrom[K comparable](steps map[K][]*step, key K, s *step) {
-	steps[key] = slices.DeleteFunc(steps[key], func(other *step) bool { return other == s })
-	if len(steps[key]) == 0 {
-		delete(steps, key)
+func removeFrom[K, V comparable](lists map[K][]V, key K, element V) {
+	lists[key] = slices.DeleteFunc(lists[key], func(other V) bool { return other == element })
+	if len(lists[key]) == 0 {
+		delete(lists, key)
 	}
 }
 

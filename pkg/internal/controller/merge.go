@@ -1,7 +1,9 @@
 package controller
 
 import (
+	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 	"example.io/inputmirror/pkg/internal/mirror"
 	"example.io/inputmirror/pkg/internal/naming"
 	"example.io/inputmirror/pkg/internal/source"
+	"example.io/inputmirror/pkg/internal/store"
 )
 
 // A merged mirror can take long to compute. So each group computes its own on a goroutine, without the lock, and
@@ -23,6 +26,8 @@ const mergePause = 20 * time.Millisecond
 type merging struct {
 	outdated  map[*member]struct{}
 	isRunning bool
+	// historyFloor is that of the members that have gone. It is 0 until the first result.
+	historyFloor uint64
 }
 
 // merged is the state of one of its members.
@@ -107,12 +112,24 @@ func (c *Controller) deliver(m *member, outcome *mirror.Outcome) {
 		m.merged.historyFloor = c.mirrors.Version() + 1
 		c.historyOutdated = c.historyOutdated || outcome.Withdraws
 	}
+	if merging := m.group.merging; outcome.Withdraws || merging.historyFloor == 0 {
+		merging.historyFloor = c.mirrors.Version() + 1
+	}
 	m.merged.outcome, m.merged.isFresh = outcome, true
 	if c.replanning {
 		c.queue.push(m.key)
 	} else {
 		c.reconcile(m.key)
 	}
+}
+
+// showsDeletedMerge reports whether an object is a merged mirror that went only because its sources did.
+func (c *Controller) showsDeletedMerge(o *store.Object) bool {
+	return slices.ContainsFunc(c.merges[o.Label(v1alpha1.LabelDefinition)], func(g *group) bool {
+		isDenied := func(s step) bool { return !s.state.DeniedSince.IsZero() }
+		return o.Version() >= cmp.Or(g.merging.historyFloor, math.MaxUint64) &&
+			g.Pattern.CouldRender(store.SplitKey(o.Key())) && !slices.ContainsFunc(g.steps, isDenied)
+	})
 }
 
 // sourceReader returns a member's sources on one step, and the step's state at that moment.

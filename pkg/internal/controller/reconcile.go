@@ -202,6 +202,9 @@ func (c *Controller) hidesFromHistory(o *store.Object) bool {
 			return o.Version() < cmp.Or(m.merged.historyFloor, math.MaxUint64)
 		}
 	}
+	if c.showsDeletedMerge(o) {
+		return false
+	}
 	s := c.originOf(o)
 	if s == nil || !s.state.EverListed() && !c.options.Start.Exact || !s.state.DeniedSince.IsZero() {
 		return true

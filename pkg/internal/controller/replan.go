@@ -60,6 +60,7 @@ func (c *Controller) addGroup(planned *plan.Group) {
 	g := &group{Group: planned, steps: make([]step, len(planned.Steps)), members: map[*member]struct{}{}}
 	if g.Merge != "" {
 		g.merging = &merging{outdated: map[*member]struct{}{}}
+		c.merges[g.Digest] = append(c.merges[g.Digest], g)
 	}
 	c.groups[planned] = g
 	for i := range g.steps {
@@ -81,6 +82,7 @@ func (c *Controller) addGroup(planned *plan.Group) {
 func (c *Controller) removeGroup(planned *plan.Group) {
 	g := c.groups[planned]
 	delete(c.groups, planned)
+	removeFrom(c.merges, g.Digest, g)
 	g.removed, c.historyOutdated = true, true
 	for i := range g.steps {
 		c.removeStep(&g.steps[i])

@@ -20,6 +20,7 @@ type computer struct {
 	runner         expression.Runner
 	filter, health *expression.Program
 	checksHealth   bool
+	healthText     string
 	fields         []computedField
 	usesCluster    bool
 }
@@ -46,7 +47,8 @@ func newComputer(spec *computedSpec, use expression.Use) *computer {
 	c := &computer{checksHealth: spec.HealthCheck != nil}
 	c.runner.IsTenant = spec.IsTenant
 	if c.filter = c.compile(spec.Filter, expression.Test); c.checksHealth {
-		c.health = c.compile(spec.HealthCheck.Expression, expression.Test)
+		c.healthText = spec.HealthCheck.Expression
+		c.health = c.compile(c.healthText, expression.Test)
 	}
 	for _, name := range slices.Sorted(maps.Keys(spec.Fields)) {
 		c.fields = append(c.fields, computedField{name, c.compile(spec.Fields[name], use)})
@@ -83,7 +85,7 @@ func (c *computer) compute(object, cluster payload.Value, onlyFilter bool) (fiel
 func (c *computer) healthOf(object payload.Value, run *expression.Run) (string, error) {
 	s := health.Read(object)
 	switch {
-	case s.IsUnobserved():
+	case s.IsUnobserved(c.healthText):
 		return v1alpha1.ReasonGenerationNotObserved, nil
 	case c.health == nil:
 		return s.Reason(), nil

@@ -111,8 +111,8 @@ func (v *Viewer) View(object *payload.Object) source.View {
 	case view.Missing != "":
 		return view
 	}
-	if at := v.Unmatched(object); at >= 0 {
-		remarks.Unmatched = v.spec.Projection.Include[at]
+	for _, at := range v.Unmatched(object) {
+		remarks.Unmatched += v.spec.Projection.Include[at] + "\n"
 	}
 	remarks.IsItem = v.spec.IsItem
 	view = view.With(remarks)

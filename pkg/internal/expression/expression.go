@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/ext"
@@ -26,6 +27,8 @@ const (
 	maxOptionalMacros = 6
 	// rangeFunction is put around whatever a macro iterates over. See meter.go.
 	rangeFunction = "@range"
+	// keyFunction is put around each computed key, which is read whole to be hashed. As a call, it is paid for.
+	keyFunction = "@key"
 )
 
 // Use is where an expression stands, which decides what it sees and must return.
@@ -54,7 +57,7 @@ var (
 	baseEnvironment = sync.OnceValue(func() *cel.Env {
 		return must(cel.NewEnv(
 			cel.DefaultUTCTimeZone(true), cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(),
-			cel.ASTValidators(cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
+			cel.ASTValidators(cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals(), cel.ValidateRegexLiterals()),
 			ext.Strings(ext.StringsVersion(2)), ext.Sets(), ext.TwoVarComprehensions(), ext.Lists(ext.ListsVersion(3)),
 			ext.Encoders(ext.EncodersVersion(0)),
 			library.URLs(), library.Regex(), library.Lists(library.ListsVersion(1)), library.Quantity(), library.IP(),
@@ -62,6 +65,8 @@ var (
 			// The result is dyn, or nested macros could build types that take the checker exponential time.
 			cel.Function(rangeFunction, cel.Overload("range", []*cel.Type{cel.DynType, cel.IntType}, cel.DynType,
 				cel.BinaryBinding(func(iterable, _ ref.Val) ref.Val { return iterable }))),
+			cel.Function(keyFunction, cel.Overload("key", []*cel.Type{cel.TypeParamType("K")}, cel.TypeParamType("K"),
+				cel.UnaryBinding(func(key ref.Val) ref.Val { return key }))),
 		))
 	})
 	sourceEnvironment = sync.OnceValue(func() *cel.Env {
@@ -111,6 +116,7 @@ func compile(text string, use Use) (*Program, error) {
 	}
 	tree, issues := environment.Parse(text)
 	if issues.Err() == nil {
+		markKeys(tree.NativeRep())
 		markRanges(tree.NativeRep())
 		tree, issues = environment.Check(tree)
 	}
@@ -157,5 +163,29 @@ func markRanges(tree *ast.AST) {
 		marked := factory.NewCall(nextID, rangeFunction, loop.IterRange(), factory.NewLiteral(nextID+1, types.Int(size)))
 		e.SetKindCase(factory.NewComprehensionTwoVar(e.ID(), marked, loop.IterVar(), loop.IterVar2(), loop.AccuVar(),
 			loop.AccuInit(), loop.LoopCondition(), loop.LoopStep(), loop.Result()))
+	}))
+}
+
+func markKeys(tree *ast.AST) {
+	factory, nextID := ast.NewExprFactory(), ast.MaxID(tree)
+	marked := func(key ast.Expr) ast.Expr {
+		if key.Kind() == ast.LiteralKind {
+			return key
+		}
+		nextID++
+		return factory.NewCall(nextID, keyFunction, key)
+	}
+	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		switch call := e.AsCall(); {
+		case call.FunctionName() == operators.Index, call.FunctionName() == operators.OptIndex:
+			e.SetKindCase(factory.NewCall(e.ID(), call.FunctionName(), call.Args()[0], marked(call.Args()[1])))
+		case e.Kind() == ast.MapKind:
+			var entries []ast.EntryExpr
+			for _, each := range e.AsMap().Entries() {
+				entry := each.AsMapEntry()
+				entries = append(entries, factory.NewMapEntry(each.ID(), marked(entry.Key()), entry.Value(), entry.IsOptional()))
+			}
+			e.SetKindCase(factory.NewMap(e.ID(), entries))
+		}
 	}))
 }

@@ -27,6 +27,7 @@ func field(t *testing.T, text, object string) (string, error) {
 func TestResults(t *testing.T) {
 	for text, want := range map[string]string{
 		"object": sample, "object.large": "9007199254740993", "object.ratio * 2.0": "1", "object.none": "",
+		"optional.of(null)": "", "object.data[object.data.map(k, k)[0]]": `"1"`,
 		"object.?nothing": "", "object.?nothing.orValue(7)": "7", "has(object.data.a) && !has(object.data.z)": "true",
 		"cluster.name + '/' + cluster.labels.env": `"east/prod"`, "'a' in object.data": "true",
 		"object.data['b<'].size()": "12", "object.data.map(k, k)": `["a","b\u003c","ca.crt"]`,
@@ -72,7 +73,8 @@ func TestAFailureHasItsPositionAndNoValueOfTheSource(t *testing.T) {
 func TestWhatDoesNotCompile(t *testing.T) {
 	for text, want := range map[string]string{
 		"object.a +": "1:11: Syntax error", "true &&\n  objet.a": "2:3: undeclared reference to 'objet'; the variables are",
-		"'text'": "must be true or false", strings.Repeat(" ", MaxLength) + "true": "at most",
+		"object.a.matches('(')": "1:18: invalid",
+		"'text'":                "must be true or false", strings.Repeat(" ", MaxLength) + "true": "at most",
 		"object.?a" + strings.Repeat(".optMap(x, {x: x})", 30): "at most", "": "1:1",
 	} {
 		_, err := Compile(text, Test)
@@ -100,13 +102,15 @@ func TestWhatIsTooCostly(t *testing.T) {
 		"quantity('1e2000000000').isLessThan(quantity('1'))",
 		"lists.range(9000).map(n, quantity(string(n))).distinct().size()",
 		"lists.range(900000).size() > 0 || true",
+		"lists.range(1000).all(i, has({object.text: true, 'a': true}.a))",
+		"lists.range(1000).all(i, !{'a': 1}[?object.text].hasValue())",
 	} {
 		_, err := field(t, text, object)
-		assert.Equal(t, errTooCostly, err, text)
+		assert.Equal(t, ErrTooCostly, err, text)
 	}
 }
 
-func TestADefinitionThatIsAlwaysTooCostlyStopsWaitingForSlots(t *testing.T) {
+func TestACostlySourceFailsAlone(t *testing.T) {
 	program, err := Compile("lists.range(object.n).size() > 0", Test)
 	require.NoError(t, err)
 	runner := &Runner{}
@@ -116,11 +120,10 @@ func TestADefinitionThatIsAlwaysTooCostlyStopsWaitingForSlots(t *testing.T) {
 		passed, _ := run.Test(program)
 		return passed
 	}
-	require.True(t, passes(quickSteps))
-	for range maxCostlyRuns {
+	for range 20 {
 		require.False(t, passes(maxSteps))
 	}
-	assert.Equal(t, []bool{false, true, true}, []bool{passes(quickSteps), passes(1), passes(quickSteps)})
+	assert.True(t, passes(quickSteps))
 }
 
 func TestTenThousandItemsFit(t *testing.T) {

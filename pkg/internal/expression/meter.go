@@ -40,7 +40,7 @@ func (m *meter) charge(steps int64) {
 
 func recoverLimit(err *error) {
 	if cause := recover(); cause == errLimit {
-		*err = errTooCostly
+		*err = ErrTooCostly
 	} else if cause != nil {
 		panic(cause)
 	}

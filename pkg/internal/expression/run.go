@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
-	"sync/atomic"
 	"unicode"
 
 	"github.com/google/cel-go/common/types"
@@ -22,26 +21,21 @@ const (
 	quickSteps = 10_000
 	// A run may take baseSteps, and one more for each byte of its input, up to maxSteps.
 	baseSteps, maxSteps = 200_000, 5_000_000
-	// After this many runs in a row have passed the limit, further ones get only quickSteps, until one succeeds.
-	maxCostlyRuns = 5
 )
 
 var (
-	errTooCostly = errors.New("it is too costly")
+	// ErrTooCostly is the failure of a Run that passes its limit.
+	ErrTooCostly = errors.New("it is too costly")
 
 	platformSlots = make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1))
 	tenantSlots   = make(chan struct{}, 1)
 )
 
-// Runner runs the programs of one definition. It is safe for concurrent use.
-type Runner struct {
-	IsTenant   bool
-	costlyRuns atomic.Int32
-}
+// Runner runs the programs of one definition.
+type Runner struct{ IsTenant bool }
 
 // Run is the programs' view of one source, or of one merged mirror. They share its cost limit.
 type Run struct {
-	runner *Runner
 	meter
 	object, cluster, items ref.Val
 }
@@ -61,13 +55,9 @@ func (r *Runner) OnItems(items payload.Value) *Run {
 }
 
 func (r *Runner) begin(inputBytes int) *Run {
-	run := &Run{runner: r, meter: meter{limit: min(baseSteps+int64(inputBytes), maxSteps), slots: platformSlots}}
+	run := &Run{meter: meter{limit: min(baseSteps+int64(inputBytes), maxSteps), slots: platformSlots}}
 	if r.IsTenant {
 		run.slots = tenantSlots
-	}
-	// Each source of a large list would otherwise take all its time. A merged mirror is paced by its controller.
-	if r.costlyRuns.Load() >= maxCostlyRuns && inputBytes < baseSteps {
-		run.limit = quickSteps
 	}
 	return run
 }
@@ -76,11 +66,6 @@ func (r *Runner) begin(inputBytes int) *Run {
 func (r *Run) End() {
 	if r.hasSlot {
 		<-r.slots
-	}
-	if r.steps > r.limit {
-		r.runner.costlyRuns.Add(1)
-	} else {
-		r.runner.costlyRuns.Store(0)
 	}
 }
 
@@ -117,6 +102,9 @@ func (r *Run) Test(p *Program) (bool, error) {
 func (r *Run) AppendField(dst []byte, p *Program) (text []byte, err error) {
 	result, err := r.evaluate(p)
 	optional, isOptional := result.(*types.Optional)
+	if isOptional && optional.HasValue() {
+		result = optional.GetValue()
+	}
 	if err != nil || result == types.NullValue || isOptional && !optional.HasValue() {
 		return dst, err
 	}
@@ -129,7 +117,7 @@ func (r *Run) evaluate(p *Program) (ref.Val, error) {
 	result, _, err := p.program.Eval(r)
 	switch {
 	case r.steps > r.limit:
-		return nil, errTooCostly
+		return nil, ErrTooCostly
 	case err != nil:
 		return nil, p.explain(err)
 	default:

@@ -40,8 +40,8 @@ func Read(object payload.Value) *Source {
 	return s
 }
 
-// IsUnobserved reports whether the status is known to be about an earlier spec.
-func (s *Source) IsUnobserved() bool {
+// IsUnobserved reports whether the status is known to be about an earlier spec. check is the expression, if any.
+func (s *Source) IsUnobserved(check string) bool {
 	generation := string(s.metadata.At("generation"))
 	if observed := s.status.At("observedGeneration"); generation == "" || observed != nil {
 		return generation != "" && strings.Trim(string(observed), `"`) != generation && isNumber(observed)
@@ -50,7 +50,12 @@ func (s *Source) IsUnobserved() bool {
 	hasOld, hasCurrent := false, false
 	for _, condition := range s.status.At("conditions").Children() {
 		observed := string(condition.At("observedGeneration"))
-		hasOld, hasCurrent = hasOld || observed != "" && observed != generation, hasCurrent || observed == generation
+		isOld, name := observed != "" && observed != generation, condition.At("type").Text()
+		// One that does not decide the health may be left from an earlier spec.
+		if isOld && (name == "Ready" || strings.Contains(check, "'"+name+"'") || strings.Contains(check, `"`+name+`"`)) {
+			return true
+		}
+		hasOld, hasCurrent = hasOld || isOld, hasCurrent || observed == generation
 	}
 	return hasOld && !hasCurrent || s.apiVersion == "apps/v1" || s.kind == "PodDisruptionBudget"
 }

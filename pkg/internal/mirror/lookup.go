@@ -156,7 +156,9 @@ func syncedAt(step *Step) Verdict {
 	return Verdict{Cluster: step.Cluster.Name, Reason: v1alpha1.ReasonSynced, Message: message}
 }
 
-func unmatchedNote(pointer string) string {
+// unmatchedNote names the first of some lines.
+func unmatchedNote(pointers string) string {
+	pointer, _, _ := strings.Cut(pointers, "\n")
 	if pointer == "" {
 		return ""
 	}

@@ -3,10 +3,12 @@ package mirror
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/expression"
 	"example.io/inputmirror/pkg/internal/payload"
 	"example.io/inputmirror/pkg/internal/source"
 )
@@ -74,6 +76,9 @@ func Merge(in *MergeInput) Outcome {
 
 func (m *merger) addCluster(step *Step, sources []source.Observation) {
 	cluster := step.Cluster.Name
+	if m.Entry.Optional && step.Fault.Reason == v1alpha1.ReasonKindNotServed && m.denialHasLasted(step) {
+		return
+	}
 	if !step.Live() {
 		m.faults = append(m.faults, faultOf(step))
 	}
@@ -95,7 +100,7 @@ func (m *merger) addCluster(step *Step, sources []source.Observation) {
 }
 
 func (m *merger) addSources(cluster string, sources []source.Observation) {
-	if len(sources) == 0 && !m.Entry.SelectsMany() && !m.Entry.Optional {
+	if len(sources) == 0 && m.Entry.SourceResource.Name != "" && !m.Entry.Optional {
 		m.ail(cluster, v1alpha1.ReasonSourceNotFound, "the source does not exist")
 	}
 	for i := range sources {
@@ -219,9 +224,32 @@ func (m *merger) compute() (data, fields payload.Payload, fault Verdict) {
 	}
 	fields, err := m.Entry.MergedFields(data)
 	if err != nil {
-		fault = Verdict{Reason: v1alpha1.ReasonExpressionFailed, Message: err.Error()}
+		fault = Verdict{Reason: v1alpha1.ReasonExpressionFailed, Message: m.blame(err.Error())}
 	}
 	return data, fields, fault
+}
+
+// blame names an item on which the fields fail in this way by itself, if halving the list finds one.
+func (m *merger) blame(failure string) string {
+	failsAlike := func(items []item) bool {
+		_, err := m.Entry.MergedFields(encode(items))
+		return err != nil && err.Error() == failure
+	}
+	suspects := m.items
+	if len(suspects) == 0 || strings.HasSuffix(failure, expression.ErrTooCostly.Error()) || failsAlike(nil) {
+		return failure
+	}
+	for len(suspects) > 1 {
+		switch first, second := suspects[:len(suspects)/2], suspects[len(suspects)/2:]; {
+		case failsAlike(first):
+			suspects = first
+		case failsAlike(second):
+			suspects = second
+		default:
+			return failure
+		}
+	}
+	return Message(suspects[0].cluster, "for "+path.Join(suspects[0].namespace, suspects[0].name)+", "+failure)
 }
 
 // lastKnown keeps the fields only with all the items that they were computed from.
@@ -272,19 +300,24 @@ func (m *merger) verdict() Verdict {
 
 // unmatchedNote names an include that no source has.
 func (m *merger) unmatchedNote() string {
-	common := ""
+	var common []string
+	isFirst := true
 	for _, sources := range m.Sources {
 		for i := range sources {
-			switch unmatched := sources[i].View.Remarks().Unmatched; {
-			case sources[i].View.Data.IsZero():
-			case unmatched == "":
+			if sources[i].View.Data.IsZero() {
+				continue
+			}
+			unmatched := "\n" + sources[i].View.Remarks().Unmatched
+			if isFirst {
+				common, isFirst = slices.Collect(strings.Lines(unmatched[1:])), false
+			}
+			common = slices.DeleteFunc(common, func(line string) bool { return !strings.Contains(unmatched, "\n"+line) })
+			if len(common) == 0 {
 				return ""
-			default:
-				common = max(common, unmatched)
 			}
 		}
 	}
-	return unmatchedNote(common)
+	return unmatchedNote(strings.Join(common, ""))
 }
 
 func (m *merger) health() Verdict {

@@ -110,9 +110,14 @@ func (p *Projection) Shows(outer, inner string) bool {
 	return value(shown).At(outer, inner) != nil
 }
 
-// Unmatched returns the number of the first pointer of include that names nothing in the object, or -1.
-func (p *Projection) Unmatched(object *Object) int {
-	return slices.IndexFunc(p.included, func(tokens []string) bool { return !object.text.hasAny(tokens) })
+// Unmatched returns the numbers of the pointers of include that name nothing in the object.
+func (p *Projection) Unmatched(object *Object) (numbers []int) {
+	for i, tokens := range p.included {
+		if !object.text.hasAny(tokens) {
+			numbers = append(numbers, i)
+		}
+	}
+	return numbers
 }
 
 // Redact removes the annotations that Apply hides by default. It is for data that another process has projected,

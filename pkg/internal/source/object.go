@@ -75,7 +75,7 @@ type Remarks struct {
 	Failure    string
 	// Health is a reason of the Healthy condition.
 	Health string
-	// Unmatched is the first included path that the object lacks.
+	// Unmatched has a line for each included path that the object lacks.
 	Unmatched string
 	// IsItem is set if a merged mirror holds the Data once more.
 	IsItem bool

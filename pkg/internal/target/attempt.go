@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,6 +34,9 @@ func (w *Writer) attempt(ctx context.Context, from *lane, k key) {
 	}
 	if err != nil && !errors.Is(err, errInTheWay) && !isOutdated(err, f.seen) && ctx.Err() == nil {
 		verdict := verdictOf(k, err)
+		if len(d.hidden) > 0 {
+			verdict.Message += fmt.Sprintf("; it still has keys that are now hidden, such as %s", d.hidden[0])
+		}
 		klog.V(1).InfoS("A target could not be changed", "namespace", k.namespace, "cause", verdict.Message)
 		if d.holder != nil {
 			w.report(map[*claim]mirror.Verdict{d.holder: verdict})
@@ -60,7 +64,7 @@ func (w *Writer) perform(ctx context.Context, f *facts, d *decision) error {
 		return errInTheWay
 	case d.action == amend:
 		return w.amend(ctx, f, d)
-	case d.action == remove, d.holder == nil:
+	case d.action == remove, d.action == abandon:
 		return w.delete(ctx, f, d)
 	default:
 		wanted, err := d.holder.content()

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/mirror"
@@ -161,7 +162,7 @@ func shortDigest(parts ...string) string {
 
 func (c *claim) source() string {
 	s := &c.spec.SourceResource
-	return shortDigest(string(c.spec.Target.From), s.Kind, s.Namespace, s.Name, s.Selector, s.Filter)
+	return shortDigest(string(c.spec.Target.From), s.Kind, s.Namespace, s.Name)
 }
 
 func (c *claim) expressions() map[string]string {
@@ -179,8 +180,20 @@ func (c *claim) expressions() map[string]string {
 	return digests
 }
 
-// hiddenKeys returns those of a target that the claim's entry would no longer show, whatever its source holds.
+// hiddenKeys returns those of a target that the claim's entry no longer shows. One that merely cannot get its new value
+// is not among them.
 func (c *claim) hiddenKeys(keys []string, before *record) []string {
+	hidden := c.redefinedKeys(keys, before)
+	if len(hidden) == 0 || c.knowledge != current || c.lacksItemsOf(before) {
+		return hidden
+	}
+	wanted, _ := c.content()
+	shown := sets.New(wanted.keys()...)
+	return slices.DeleteFunc(slices.Clone(hidden), shown.Has)
+}
+
+// redefinedKeys returns those whose values the entry would not give today, whatever its source holds.
+func (c *claim) redefinedKeys(keys []string, before *record) []string {
 	isOtherSource := before.Source != "" && before.Source != c.source()
 	if isOtherSource || len(before.Clusters) > 0 && !slices.ContainsFunc(before.Clusters, c.reads) {
 		return keys

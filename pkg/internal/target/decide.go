@@ -46,7 +46,9 @@ type facts struct {
 // decision is an action, and the verdicts that hold whether or not it succeeds.
 type decision struct {
 	action action
-	// holder is the claim that the action is for. For abandon, it is the successor or nil.
+	// succession is what abandon stands for if another mirror wants the target. It may be nil.
+	succession *decision
+	// holder is the claim that the action is for, or nil.
 	holder   *claim
 	next     header
 	hidden   []string
@@ -63,6 +65,9 @@ func (f *facts) decide() *decision {
 	for _, c := range f.claims {
 		switch refusal := f.refusal(c); {
 		case refusal != "":
+			if c == holder && f.seen != nil && f.seen.record().Version == recordVersion {
+				f.decideForRefused(d, c)
+			}
 			d.say(c, v1alpha1.ReasonInvalid, "%s", refusal)
 		case c != holder:
 			f.refuseRival(d, c, holder)
@@ -122,10 +127,11 @@ func (f *facts) decideUnclaimed(d *decision) {
 	switch {
 	case isOurs && f.owner.Mirror != "" && !before.Retain && f.seen.DeletionTimestamp == nil:
 		d.action = abandon
-		for _, c := range slices.Backward(f.claims) {
-			if c.party().isTenant == f.owner.party().isTenant && c.knowledge == current && c.digest() != "" &&
-				f.refusal(c) == "" {
-				d.holder, d.next = c, f.written(c)
+		isSuccessor := func(c *claim) bool { return c.party().isTenant == f.owner.party().isTenant && f.refusal(c) == "" }
+		if at := slices.IndexFunc(f.claims, isSuccessor); at >= 0 {
+			d.succession = &decision{verdicts: map[*claim]mirror.Verdict{}}
+			if f.claims[at].knowledge != awaited {
+				f.decideFor(d.succession, f.claims[at])
 			}
 		}
 	case f.seen.Labels[v1alpha1.LabelTarget] == "" && len(f.claims) > 0:
@@ -146,13 +152,15 @@ func (f *facts) decideFor(d *decision, c *claim) {
 		if f.seen.DeletionTimestamp == nil {
 			d.action = remove
 		}
-	case c.digest() != "" && (isFresh || c.digest() == before.Content):
+	case c.digest() != "" && (isFresh || c.digest() == before.Content && (!before.IsCut || !c.fromFields())):
 		f.decideWrite(d, c, &before)
 	default:
 		f.decideAmendment(d, c, &before)
 		switch {
 		case isFresh:
 			f.sayUnwritable(d, c)
+		case before.IsCut || len(d.hidden) > 0:
+			d.say(c, v1alpha1.ReasonPending, "lacks the keys that its entry has hidden or redefined, until there is live data")
 		case c.knowledge == current || f.seen.Digest != before.Content:
 			d.say(c, v1alpha1.ReasonPending, "is left as it is until each of its clusters has answered")
 		case d.action == leave:
@@ -161,10 +169,21 @@ func (f *facts) decideFor(d *decision, c *claim) {
 	}
 }
 
+// decideForRefused only ever takes away from a target that was allowed when it was written.
+func (f *facts) decideForRefused(d *decision, c *claim) {
+	d.holder, d.next, d.hidden = c, f.seen.header, c.redefinedKeys(f.seen.Keys, new(f.seen.record()))
+	switch {
+	case c.knowledge == absent && !c.retains() && f.seen.DeletionTimestamp == nil:
+		d.action = remove
+	case c.knowledge != awaited && len(d.hidden) > 0:
+		d.action = amend
+	}
+}
+
 func (f *facts) decideCreation(d *decision, c *claim) {
 	switch {
 	case c.knowledge == absent:
-		d.say(c, v1alpha1.ReasonSourceNotFound, "does not exist, since its source does not")
+		d.say(c, v1alpha1.ReasonSourceNotFound, "is not written, since its source does not exist")
 	case c.knowledge != current && (c.digest() == "" || c.digest() != f.lastContent):
 		// An earlier leader may have deleted it, knowing more than this one.
 		d.say(c, v1alpha1.ReasonPending, "is not written until there is live data")
@@ -183,10 +202,11 @@ func (f *facts) sayUnwritable(d *decision, c *claim) {
 
 func (f *facts) decideWrite(d *decision, c *claim, before *record) {
 	next := f.written(c)
+	d.hidden = c.hiddenKeys(f.seen.Keys, before)
 	switch {
 	case f.seen.Digest == c.digest() && f.seen.Type == next.Type && f.seen.hasMarksOf(&next):
 		d.say(c, v1alpha1.ReasonWritten, "is written")
-	case f.lastFailed && (len(c.hiddenKeys(f.seen.Keys, before)) > 0 || before.Retain != c.retains()):
+	case f.lastFailed && (len(d.hidden) > 0 || before.Retain != c.retains()):
 		f.decideAmendment(d, c, before) // A refusal of the new content must not keep the old on show.
 	default:
 		d.action, d.next = write, next
@@ -222,5 +242,7 @@ func (d *decision) amended(found *object) *object {
 	if isUnedited {
 		next.Content = found.digest()
 	}
-	return &object{d.next.marked(d.holder, next, next.Installation), found.content}
+	isWhole := !d.holder.fromFields() && next.Content == d.holder.digest() // A redefined field is still to come.
+	next.IsCut = (next.IsCut || len(d.hidden) > 0) && !isWhole
+	return &object{d.next.withRecord(next), found.content}
 }

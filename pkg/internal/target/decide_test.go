@@ -136,6 +136,10 @@ func TestAVersion1TargetIsOursAndIsNotWrittenAgain(t *testing.T) {
 	assert.Equal(t, v1alpha1.ReasonWritten, d.verdicts[c].Reason)
 	assert.Equal(t, abandon, factsOf(stored).decide().action)
 
+	backup := *stored
+	backup.Name = "backup"
+	assert.Equal(t, leave, factsOf(&backup).decide().action, "a copy is no target")
+
 	stored.Annotations[v1alpha1.AnnotationTargetRecord] = `{"version": 2, "installation": "ours", "declaredBy": "tenant"}`
 	assert.Equal(t, v1alpha1.ReasonConflict, factsOf(stored, c).decide().verdicts[c].Reason)
 	assert.Equal(t, leave, factsOf(stored).decide().action)

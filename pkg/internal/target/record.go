@@ -6,9 +6,11 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/config"
 )
 
 const recordVersion = 1
@@ -16,13 +18,17 @@ const recordVersion = 1
 // record is the value of v1alpha1.AnnotationTargetRecord. It is a stored format: add fields, and change none.
 // Version is 0 for an object that has been handed over, and not yet written.
 type record struct {
-	Version      int    `json:"version"`
+	Version int `json:"version"`
+	// Object is the namespace and name, which tell a target from a copy of it.
+	Object       string `json:"object"`
 	Installation string `json:"installation,omitempty"`
 	// DeclaredBy is the MirrorDefinition, or empty for the platform.
 	DeclaredBy string `json:"declaredBy,omitempty"`
 	Retain     bool   `json:"retain,omitempty"`
 	// Content is the digest of what was last written.
 	Content string `json:"content,omitempty"`
+	// IsCut is set if hidden keys have been taken from it since.
+	IsCut bool `json:"cut,omitempty"`
 	// Source is a digest of which objects that came from, and Clusters are those that supplied any.
 	Source   string   `json:"source,omitempty"`
 	Clusters []string `json:"clusters,omitempty"`
@@ -35,10 +41,18 @@ type record struct {
 }
 
 func (h *header) record() (r record) {
-	if json.Unmarshal([]byte(h.Annotations[v1alpha1.AnnotationTargetRecord]), &r) != nil && r.Version <= recordVersion {
+	err := json.Unmarshal([]byte(h.Annotations[v1alpha1.AnnotationTargetRecord]), &r)
+	if r.Version <= recordVersion && (err != nil || r.Object != h.Namespace+"/"+h.Name) {
 		return record{}
 	}
 	return r
+}
+
+func (h header) withRecord(r record) header {
+	r.Version, r.Object = recordVersion, h.Namespace+"/"+h.Name
+	text, _ := json.Marshal(r) // Its types cannot fail.
+	h.Annotations = labels.Merge(h.Annotations, labels.Set{v1alpha1.AnnotationTargetRecord: string(text)})
+	return h
 }
 
 // Owner is the mirror that a target in the same namespace belongs to.
@@ -66,19 +80,23 @@ var neverPruned = map[string]string{
 // marked returns the header as a claim wants it. What others have added stays.
 func (h header) marked(c *claim, next record, installation string) header {
 	before := h.record()
-	next.Version, next.Installation = recordVersion, cmp.Or(installation, before.Installation)
+	next.Installation = cmp.Or(installation, before.Installation)
 	next.DeclaredBy, next.Retain = c.DeclaredBy, c.retains()
 	next.Labels = slices.Sorted(maps.Keys(c.spec.Target.Labels))
-	text, _ := json.Marshal(next) // Its types cannot fail.
 
 	h.Labels = labels.Merge(h.Labels, labels.Set{v1alpha1.LabelTarget: "true"})
 	for _, name := range before.Labels {
 		delete(h.Labels, name)
 	}
 	maps.Copy(h.Labels, c.spec.Target.Labels)
-	h.Annotations = labels.Merge(neverPruned, h.Annotations)
-	h.Annotations[v1alpha1.AnnotationTargetOf], h.Annotations[v1alpha1.AnnotationTargetRecord] = c.Mirror, string(text)
-	return h
+	h.Annotations = labels.Merge(h.Annotations, neverPruned)
+	if before.Version == 0 { // It may have been another tool's.
+		maps.DeleteFunc(h.Labels, func(name, _ string) bool { return config.IsTrackingLabel(name) })
+		delete(h.Annotations, "argocd.argoproj.io/tracking-id")
+		delete(h.Annotations, corev1.LastAppliedConfigAnnotation)
+	}
+	h.Annotations[v1alpha1.AnnotationTargetOf] = c.Mirror
+	return h.withRecord(next)
 }
 
 func (h *header) hasMarksOf(other *header) bool {

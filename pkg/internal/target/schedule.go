@@ -15,7 +15,7 @@ const (
 	// deletionDelay lets the rest of an uninstall, or of a move between two units, show first.
 	deletionDelay = time.Second
 	// doubtInterval is how often it is asked again whether a mirror is known to be gone.
-	doubtInterval = 5 * time.Second
+	doubtInterval = 2 * time.Second
 )
 
 // schedule puts a target in a lane if something has to be done to it.
@@ -117,6 +117,8 @@ func (w *Writer) deferDeletion(f *facts, d *decision) {
 	case left > 0:
 		d.action = leave
 		w.changed.AddAfter(f.key, left)
+	case d.succession != nil:
+		*d = *d.succession
 	}
 }
 
@@ -127,13 +129,14 @@ func (w *Writer) isAbandoned(f *facts) (is, mayBe bool) {
 	retains, isReleased := w.watchOf(f.key.scope).released[f.owner.party()]
 	who := w.byMirror[name]
 	isMoved := who != nil && who.claim.party() == f.owner.party()
+	isReplaced := isMoved && (who.verdict.Reason == v1alpha1.ReasonWritten || who.claim.knowledge == absent)
 	w.mu.Unlock()
 	outcome := w.plan.Load().OutcomeOf(name.Namespace, f.owner.DeclaredBy)
 	switch {
 	case retains:
 		return false, false
 	case isMoved:
-		return true, true
+		return isReplaced, true
 	case outcome != nil && outcome.Reason == configv1alpha1.ReasonQuotaExceeded: // It is still wanted.
 		return false, true
 	default:
