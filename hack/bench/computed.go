@@ -78,7 +78,7 @@ func (s *subject) measureSearches(ctx context.Context, results *table) {
 	}
 }
 
-// measureMerge edits 1,000 Pods for five seconds, and meanwhile times the edits of other mirrors.
+// measureMerge makes 5,000 edits of 1,000 Pods, and meanwhile times the edits of other mirrors.
 func (s *subject) measureMerge(ctx context.Context, results *table) {
 	const shown = "projection: {include: [/metadata/annotations, /spec/containers/*/image]},"
 	others := selectorEntry("", modest)
@@ -86,7 +86,7 @@ func (s *subject) measureMerge(ctx context.Context, results *table) {
 	s.measureUnderEdits(ctx, "Unmerged", results)
 	merged := strings.Replace(selectorEntry(shown+` merge: AllClusters, healthCheck: {}, fields: {images: `+
 		`"items.map(i, i.object.spec.containers.map(c, c.image)).flatten().distinct().sort()", `+
-		`edit: "string(items.map(i, int(i.object.metadata.?annotations.edit.orValue('0'))).max())"},`, mergedPods),
+		`highest: "string(items.map(i, int(i.object.metadata.?annotations.edit.orValue('0'))).max())"},`, mergedPods),
 		"name: $(name)", "name: all", 1)
 	s.start(ctx, others+strings.Replace(merged, "copyLabels: [shard],", "", 1), modest.objects+1)
 	s.measureUnderEdits(ctx, "Merged", results)
@@ -98,8 +98,12 @@ func (s *subject) measureUnderEdits(ctx context.Context, column string, results 
 	defer cancel()
 	first := s.reserveEdits(edits)
 	made, seen, next := make([]time.Time, edits), make([]time.Time, edits), 0
-	// An event's first mark is the highest edit that it shows.
+	// A merged mirror has the highest edit that it shows as a field.
 	allSeen := s.user.watch(ctx, mirrorsIn(mergedPods.name)+fromNow, asJSON, func(event []byte) bool {
+		const field = `"highest":"`
+		if at := bytes.LastIndex(event, []byte(field)); at >= 0 {
+			event = append([]byte(editMark), event[at+len(field):][:16]...)
+		}
 		for highest := editNumber(event) - first; next <= highest; next++ {
 			seen[next] = time.Now()
 		}
@@ -123,6 +127,7 @@ func (s *subject) measureUnderEdits(ctx context.Context, column string, results 
 	for i := range lags {
 		lags[i] = milliseconds(seen[i].Sub(made[i]))
 	}
+	results.add("how far a watcher is behind them, p50 (ms)", column, percentile(lags, 50))
 	results.add("how far a watcher is behind them, p99 (ms)", column, percentile(lags, 99))
 	results.add("delay added to other mirrors meanwhile, p50 (ms)", column, percentile(delays, 50))
 }

@@ -23,14 +23,14 @@ type subject struct {
 	design string
 	set    sources
 	// cluster is how the configuration reaches the remote, if not by its kubeconfig.
-	cluster string
-	gets    int // made so far
-	dir     string
-	host    *testbed.Cluster
-	user    client
-	process *testbed.Process
-	server  *testbed.MirrorServer // nil for the stored design
-	pair    *testbed.ReplicaSet   // in place of server
+	cluster           string
+	gets, definitions int // made so far
+	dir               string
+	host              *testbed.Cluster
+	user              client
+	process           *testbed.Process
+	server            *testbed.MirrorServer // nil for the stored design
+	pair              *testbed.ReplicaSet   // in place of server
 }
 
 func (b *bench) newSubject(ctx context.Context, design string, set sources) *subject {

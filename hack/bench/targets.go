@@ -26,9 +26,9 @@ func (b *bench) targets(ctx context.Context) {
 			s.registerMirrorServer(ctx)
 			entry := selectorEntry("target: {kind: ConfigMap},", s.set)
 			results.add("start to all written (s)", asTargets, timed(func() { s.startWriting(ctx, entry) }).Seconds())
-			before := s.etcdWrites(ctx)
+			before := s.configMapWrites(ctx)
 			s.startWriting(ctx, entry)
-			results.add("writes after a restart", asTargets, s.etcdWrites(ctx)-before)
+			results.add("writes after a restart", asTargets, s.configMapWrites(ctx)-before)
 
 			delays := contest{[]*subject{peer, s}, &results}.samples(ctx, "delay", 2*everyOrder, func(s *subject) []float64 {
 				if s == peer {
@@ -76,10 +76,16 @@ func (s *subject) measureHotTargets(ctx context.Context, results *table) {
 		}
 	})
 	time.Sleep(5 * time.Second) // Their bursts are spent by then.
-	before := s.etcdWrites(ctx)
+	before := s.configMapWrites(ctx)
 	took := timed(func() { time.Sleep(5 * time.Second) })
-	results.add("writes a second for 200 edits of 50 hot sources", asTargets, (s.etcdWrites(ctx)-before)/took.Seconds())
+	results.add("writes a second for 200 edits of 50 hot sources", asTargets,
+		(s.configMapWrites(ctx)-before)/took.Seconds())
 	results.add("delay of a quiet one meanwhile, p50 (ms)", asTargets, percentile(s.targetDelays(ctx), 50))
 	isOver.Store(true)
 	editing.Wait()
+}
+
+func (s *subject) configMapWrites(ctx context.Context) float64 {
+	return sum(ctx, newClient(s.host.Admin),
+		`etcd_requests_total\{.*operation="(?:create|update|delete)".*"configmaps".*\}`)
 }

@@ -78,7 +78,8 @@ func (s *subject) awaitVerdicts(ctx context.Context) {
 
 // timeDefinition returns milliseconds.
 func (s *subject) timeDefinition(ctx context.Context) float64 {
-	object := s.reserveEdits(1)
+	object := s.definitions
+	s.definitions++
 	query := "&labelSelector=mirror.example.io/synced=true&fieldSelector=metadata.name=o" + strconv.Itoa(object)
 	synced := s.user.watchFor(ctx, mirrorsIn(s.set.name)+fromNow+query, asJSON, 1)
 	return milliseconds(timed(func() {
