@@ -291,6 +291,22 @@ func TestAnUninstallOrANewInstallationDeletesNoTarget(t *testing.T) {
 	s.define("tenants", fromEast+toConfigMap+settingsOf)
 	tenants, dropped := e.awaitCopy("tenants", "initial"), e.awaitCopy("dropped", "initial")
 
+	t.Log("A namespace that is missing or terminating is named, and one that comes gets its target.")
+	later := e.in(t)
+	later.namespace = "later"
+	e.writeEntries(grant + entriesOf(probe, copyOf("settings", toConfigMap), copyOf("dropped", toConfigMap)) +
+		"- {namespace: later, " + copyOf("settings", toConfigMap) + "}")
+	assert.Contains(t, later.awaitTargetReason("settings", v1alpha1.ReasonInvalid), `"later" not found`)
+	e.kubectl("create", "namespace", later.namespace)
+	later.awaitCopy("settings", "initial")
+	e.kubectl("delete", "namespace", later.namespace, "--wait=false")
+	eventually(t, func(c *assert.CollectT) {
+		_, err := e.host.Kubectl(t.Context(), "create", "configmap", "sample", "--dry-run=server", "-n", later.namespace)
+		assert.Error(c, err)
+	})
+	later.kubectl("delete", "configmap/settings")
+	assert.Contains(t, later.awaitTargetReason("settings", v1alpha1.ReasonInvalid), "being terminated")
+
 	t.Log("The CRD is deleted with its definitions, and installed again.")
 	e.kubectl("delete", "crd", "mirrordefinitions.config.mirror.example.io")
 	e.awaitNames("dropped", "probe", "settings")

@@ -57,14 +57,14 @@ func (w *Writer) attempt(ctx context.Context, from *lane, k key) {
 }
 
 func (w *Writer) perform(ctx context.Context, f *facts, d *decision) error {
-	switch {
-	case d.action == leave:
+	switch d.action {
+	case leave:
 		return nil
-	case d.action == poll:
+	case poll:
 		return errInTheWay
-	case d.action == amend:
+	case amend:
 		return w.amend(ctx, f, d)
-	case d.action == remove, d.action == abandon:
+	case remove, abandon:
 		return w.delete(ctx, f, d)
 	default:
 		wanted, err := d.holder.content()
