@@ -24,6 +24,9 @@ func (w *Writer) attempt(ctx context.Context, from *lane, k key) {
 	if from.limiter.Wait(ctx) != nil {
 		return
 	}
+	if from == w.lanes.bulk { // A new target must not record a CRD that has just been replaced.
+		w.installationAsOf(ctx, time.Now().Add(-time.Second))
+	}
 	f, d := w.consider(k)
 	err := w.perform(ctx, f, d)
 	if isOutdated(err, f.seen) || errors.Is(err, errInTheWay) {

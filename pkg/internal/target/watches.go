@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -34,7 +35,16 @@ func (w *Writer) watchOf(s scope) *watch {
 // namespaces. Without it, they are found where another target is, or the roster has their mirror.
 func (w *Writer) findLeftovers(ctx context.Context) {
 	for _, kind := range v1alpha1.TargetKinds {
-		list, err := w.options.Metadata.Resource(corev1.SchemeGroupVersion.WithResource(strings.ToLower(string(kind))+"s")).
+		resource := corev1.SchemeGroupVersion.WithResource(strings.ToLower(string(kind)) + "s")
+		// It asks first, since a refused list of all Secrets alarms those who read the audit log.
+		review, err := w.options.Client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
+			&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "delete", Resource: resource.Resource},
+			}}, metav1.CreateOptions{})
+		if err != nil || !review.Status.Allowed {
+			continue
+		}
+		list, err := w.options.Metadata.Resource(resource).
 			List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelTarget, ResourceVersion: "0"})
 		if err != nil {
 			continue
