@@ -1,4 +1,4 @@
-{{- if .Values.targets.enabled }}
+{{- if (.Values.targets).enabled }}
 # This lets the server read and write every ConfigMap and Secret on the host.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
