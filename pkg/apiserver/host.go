@@ -19,13 +19,22 @@ func restConfig(kubeconfig string) (*rest.Config, error) {
 	return clientcmd.BuildConfigFromFlags("", kubeconfig)
 }
 
-// newClient returns a client with no rate limit of its own: the host's priority and fairness is the limit.
-func newClient(kubeconfig string, timeout time.Duration) (kubernetes.Interface, error) {
+// clientConfig has no rate limit of its own: the host's priority and fairness is the limit.
+func clientConfig(kubeconfig string, timeout time.Duration) (*rest.Config, error) {
 	config, err := restConfig(kubeconfig)
 	if err != nil {
 		return nil, err
 	}
-	config.QPS, config.Timeout, config.ContentType = -1, timeout, runtime.ContentTypeProtobuf
+	config.QPS, config.Timeout = -1, timeout
+	return config, nil
+}
+
+func newClient(kubeconfig string, timeout time.Duration) (kubernetes.Interface, error) {
+	config, err := clientConfig(kubeconfig, timeout)
+	if err != nil {
+		return nil, err
+	}
+	config.ContentType = runtime.ContentTypeProtobuf
 	return kubernetes.NewForConfig(config)
 }
 
@@ -34,12 +43,7 @@ func (o *Options) hostKubeconfig() string {
 }
 
 func (o *Options) hostConfig() (*rest.Config, error) {
-	config, err := restConfig(o.hostKubeconfig())
-	if err != nil {
-		return nil, err
-	}
-	config.QPS, config.Timeout = -1, o.authorization.ClientTimeout
-	return config, nil
+	return clientConfig(o.hostKubeconfig(), o.authorization.ClientTimeout)
 }
 
 func (o *Options) newDefinitionsClient() (typedconfig.MirrorDefinitionsGetter, error) {

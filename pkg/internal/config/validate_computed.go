@@ -65,9 +65,7 @@ func checkMerge(m *Mirror, path *field.Path) (errs field.ErrorList) {
 	if m.Merge == "" {
 		return nil
 	}
-	if !slices.Contains(MergePolicies, m.Merge) {
-		errs = append(errs, field.NotSupported(path.Child("merge"), m.Merge, MergePolicies))
-	}
+	errs = checkChoice(path.Child("merge"), m.Merge, MergePolicies)
 	forbid := func(name string, isSet bool, why string) {
 		if isSet {
 			errs = append(errs, field.Forbidden(path.Child(name), "cannot be given with merge, "+why))
