@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
 	"example.io/inputmirror/test/testbed"
@@ -69,6 +70,11 @@ func (s *installation) scrape() {
 	named := regexp.MustCompile(`(\w+)\{`).FindAllStringSubmatch(get("prometheusrule", "{..expr}"), -1)
 	require.GreaterOrEqual(s.t, len(named), len(strings.Fields(get("prometheusrule", "{..alert}"))))
 	require.NotEmpty(s.t, named)
+	wanted := sets.New(dashboardMetrics(s.t)...)
+	for _, match := range named {
+		wanted.Insert(match[1])
+	}
+	wanted.Delete("mirror_target_writes_total") // It has no series before the first write, and there is no target here.
 
 	eventually(s.t, func(c *assert.CollectT) {
 		read := func(ref corev1.SecretKeySelector) []byte {
@@ -92,9 +98,7 @@ func (s *installation) scrape() {
 			require.NoError(c, err)
 			samples += body
 		}
-		declared := regexp.MustCompile(`# TYPE \w+`).FindAllString(samples, -1)
-		for _, match := range named {
-			assert.Contains(c, declared, "# TYPE "+match[1])
-		}
+		exported := sets.New(regexp.MustCompile(`(?m)^\w+`).FindAllString(samples, -1)...)
+		assert.Empty(c, sets.List(wanted.Difference(exported)), "metrics that no replica exports")
 	})
 }

@@ -26,7 +26,8 @@ import (
 func TestInstall(t *testing.T) {
 	s := newInstallation(t)
 	assert.NotContains(t, s.shell("kubectl apply -k artifacts/deploy"), "Warning")
-	s.startPods("--serving-cert-lifetime=18s")
+	// These Pods get no GOMEMLIMIT, and without a budget there is no metric of it.
+	s.startPods("--serving-cert-lifetime=18s", "--memory-budget=600Mi")
 	require.Len(t, s.pods, 2)
 	s.routeTo(s.pods[0].Port)
 
@@ -39,7 +40,7 @@ func TestInstall(t *testing.T) {
 	s.step("admin, edit and the reader role read, and view does not", (*installation).checkRoles)
 	s.step("the Pod passes the restricted policy", (*installation).checkPodPolicy)
 	s.step("the components apply", (*installation).applyComponents)
-	s.step("the ServiceMonitor scrapes what the alerts name", (*installation).scrape)
+	s.step("the ServiceMonitor scrapes what the alerts and the dashboard name", (*installation).scrape)
 	s.step("the aggregator refuses another certificate", (*installation).routeToStranger)
 	s.step("nothing is forbidden", func(s *installation) {
 		for _, pod := range s.pods {
