@@ -60,6 +60,7 @@ var allReasons = []string{
 	v1alpha1.ReasonScopeMismatch, v1alpha1.ReasonKindNotServed, v1alpha1.ReasonForbidden, v1alpha1.ReasonUnauthorized,
 	v1alpha1.ReasonClusterUnreachable, v1alpha1.ReasonClusterMisconfigured, v1alpha1.ReasonLimitExceeded,
 	v1alpha1.ReasonDefinitionInvalid, v1alpha1.ReasonNameClash, v1alpha1.ReasonExpressionFailed,
+	v1alpha1.ReasonSourceNotSynced,
 }
 
 // collector reads the counts at each scrape, so a cluster or unit that is removed leaves no series behind.

@@ -27,9 +27,12 @@ import (
 )
 
 const (
-	// sliceSize is how many items of bulk work are done before others get the lock.
-	sliceSize         = 64
-	heartbeatInterval = time.Second
+	// sliceSize is how many mirrors are recomputed before others get the lock. Queuing one is far quicker, and
+	// long slices keep those of a cluster together in the queue.
+	sliceSize, queuingSliceSize = 64, 1024
+	heartbeatInterval           = time.Second
+	// coldStartHistory is how many of the changes that fill an empty store are kept. No list has shown those versions.
+	coldStartHistory = 10000
 	// stuckAfter is far longer than any slice of work takes.
 	stuckAfter = 20 * time.Second
 )
@@ -96,7 +99,8 @@ type Controller struct {
 	// replanning is set while the groups are partly those of the previous plan. The queue waits meanwhile.
 	replanning bool
 	index
-	queue keyQueue
+	queue       keyQueue
+	transitions transitions
 	// sinceYield counts the items of all bulk work, so that nested loops share their slices.
 	sinceYield uint
 	// answered are the steps to report once the queue is empty, and unanswered counts those with no answer at all.
@@ -144,10 +148,16 @@ func (c *Controller) Run(ctx context.Context, inputs Inputs, inherited *plan.Pla
 	if !c.awaitFirstAnswers(ctx) {
 		return
 	}
+	isNew := c.mirrors.Version() == 0
 	c.locked(func() { c.beginTerm(term, func() bool { return ctx.Err() != nil }) })
 	defer c.locked(c.endTerm)
 
-	open := sync.OnceFunc(func() { close(c.opened) })
+	open := sync.OnceFunc(func() {
+		if isNew {
+			c.mirrors.Compact(c.mirrors.Version() - coldStartHistory)
+		}
+		close(c.opened)
+	})
 	for ctx.Err() == nil {
 		var busy, mayOpen bool
 		c.locked(func() {
@@ -181,17 +191,24 @@ func (c *Controller) beginTerm(term uint64, termOver func() bool) {
 	for object := range c.mirrors.Current().Objects(store.Selection{}, "") {
 		c.queue.push(object.Key())
 	}
+	c.queueRecords()
 }
 
 // Remember lists the mirrors of the roster that the store lacks, until their clusters say otherwise.
 func (c *Controller) Remember(records map[string]mirror.Record) {
 	c.locked(func() {
-		c.records = records
-		for key := range records {
-			c.queue.push(key)
+		if c.records = records; c.term != 0 {
+			c.queueRecords()
 		}
 	})
 	c.signal()
+}
+
+// queueRecords is best done after the clusters have answered, since that queues each one's mirrors together.
+func (c *Controller) queueRecords() {
+	for key := range c.records {
+		c.queue.push(key)
+	}
 }
 
 func (c *Controller) endTerm() {
@@ -217,10 +234,10 @@ func (c *Controller) work() (busy, mayOpen bool) {
 			for _, step := range c.answered {
 				c.report.Answered(step)
 			}
-			c.answered = nil
+			c.answered, c.transitions = nil, transitions{}
 			return false, true
 		}
-		c.reconcile(key)
+		c.reconcileQueued(key)
 		c.beforeOpening--
 	}
 	return true, c.beforeOpening <= 0
@@ -237,7 +254,7 @@ func inSlices[T any](c *Controller, items iter.Seq[T], do func(T)) {
 	for item := range items {
 		do(item)
 		c.sinceYield++
-		if c.sinceYield%sliceSize == 0 {
+		if c.sinceYield%queuingSliceSize == 0 {
 			c.mu.Unlock()
 			runtime.Gosched()
 			c.mu.Lock()

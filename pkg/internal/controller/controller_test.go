@@ -235,7 +235,7 @@ func TestAHandoverServesBeforeItIsDoneButNeverAnOldDefinition(t *testing.T) {
 		goOn := make(chan struct{})
 		w.locked(func() {
 			w.onObserve = func() {
-				if observed.Add(1) == many/2 {
+				if observed.Add(1) == many {
 					<-goOn
 				}
 			}

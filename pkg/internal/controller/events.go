@@ -68,11 +68,11 @@ func (c *Controller) reconcileNow(m *member) {
 // applyEdit does what reconcile would for the commonest change, without decoding and encoding the whole mirror.
 // It reports whether that is the change.
 func (c *Controller) applyEdit(m *member) bool {
-	if m.verdict == noVerdict || m.rival != nil || c.claims[m.key] != m || m.group.Target != nil {
+	if m.served == notServed || !m.isSoleClaim() || c.claims[m.key] != m {
 		return false
 	}
-	stored := c.mirrors.Get(m.key)
-	edit, ok := mirror.OnlyDataChanges(c.inputOf(m), m.verdict.Value(), m.copied, m.health)
+	stored, before := c.mirrors.Get(m.key), m.served.Value()
+	edit, ok := mirror.OnlyDataChanges(c.inputOf(m), before.Verdict, m.copied, before.health)
 	if !ok || edit.Data == stored.Data() && edit.Fields == stored.Fields() ||
 		stored.Label(v1alpha1.LabelDepth) != "" {
 		return false
@@ -96,6 +96,7 @@ func (c *Controller) enqueue(s *step, objects []types.NamespacedName, stateChang
 	if !stateChanged {
 		return
 	}
+	s.notices++
 	inSlices(c, maps.Keys(g.members), func(m *member) { c.queue.push(m.key) })
 	if g.removed {
 		return

@@ -43,12 +43,13 @@ type world struct {
 	records    map[string]mirror.Record
 
 	// mu guards the fields below.
-	mu      sync.Mutex
-	input   *plan.Input
-	changed chan struct{}
-	planned *plan.Plan
-	values  map[string]map[string]string // by cluster and source
-	states  map[string]source.State      // by cluster; live if absent
+	mu            sync.Mutex
+	input         *plan.Input
+	changed       chan struct{}
+	planned       *plan.Plan
+	values        map[string]map[string]string // by cluster and source
+	states        map[string]source.State      // by cluster; live if absent
+	copiesNothing bool
 	// onObserve is called with the Controller's lock held.
 	onObserve func()
 }
@@ -189,7 +190,9 @@ func (w *world) Observe(step *plan.Step, name types.NamespacedName) source.Obser
 		}
 		if value := w.values[step.Cluster.Name][name.Name]; value != "" && observation.EverListed() {
 			observation.Source, observation.View.Data = &source.Object{}, payload.New([]byte(`"`+value+`"`))
-			observation.View.Copied = payload.New(fmt.Appendf(nil, `{"l":{"length":"%d"}}`, len(value)))
+			if !w.copiesNothing {
+				observation.View.Copied = payload.New(fmt.Appendf(nil, `{"l":{"length":"%d"}}`, len(value)))
+			}
 		}
 		if w.onObserve != nil {
 			onObserve = w.onObserve

@@ -31,7 +31,8 @@ type step struct {
 	*plan.Step
 	group *group
 	// state is as of the last notice, so the queue holds all that follows from it.
-	state source.State
+	state   source.State
+	notices uint // how many there have been
 	// graceEnds brings the mirrors up again when a denial has lasted.
 	graceEnds *time.Timer
 }
@@ -43,15 +44,20 @@ type member struct {
 	source types.NamespacedName
 	// rival is the next claim to the key, which this one keeps from being served.
 	rival *member
-	// verdict is zero until the mirror has been found to exist.
-	verdict unique.Handle[mirror.Verdict]
-	// copied and health are those of the last Outcome that was served.
+	// served is zero until the mirror has been found to exist.
+	served unique.Handle[served]
+	// copied is that of the last live Outcome that was served.
 	copied payload.Payload
-	health string
 	// merged is nil without merge. With it, source is what the sources have in common.
 	merged *merged
 	// sourceSeen is set once a cluster has shown the source to this Controller.
 	sourceSeen bool
+}
+
+// served is the part of a member's last Outcome that many have in common.
+type served struct {
+	mirror.Verdict
+	health string
 }
 
 type (

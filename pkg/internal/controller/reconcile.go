@@ -95,13 +95,15 @@ func (c *Controller) decide(key string, previous, recorded *mirror.Object) (outc
 		case !next.Exists:
 			c.release(m)
 		case outcome.Exists:
-			c.count(m, unique.Make(mirror.Verdict{
+			c.count(m, unique.Make(served{Verdict: mirror.Verdict{
 				Cluster: next.Cluster, Reason: v1alpha1.ReasonNameClash, Message: "another entry has the name " + key,
-			}))
+			}}))
 		default:
 			outcome, previous, recorded = next, nil, nil
-			c.count(m, unique.Make(next.Verdict))
-			m.copied, m.health = next.Copied, next.Health
+			c.count(m, unique.Make(served{next.Verdict, next.Health}))
+			if next.IsCurrent {
+				m.copied = next.Copied
+			}
 		}
 	}
 	return outcome
@@ -132,7 +134,7 @@ func (c *Controller) evaluate(m *member, previous, recorded *mirror.Object) mirr
 	}
 	in := c.inputOf(m)
 	in.Previous, in.Recorded = previous, recorded != nil
-	in.Existed = previous != nil || in.Recorded || m.verdict != noVerdict
+	in.Existed = previous != nil || in.Recorded || m.served != notServed
 	return mirror.Next(in)
 }
 
@@ -161,23 +163,24 @@ func (c *Controller) unobservedInputOf(m *member) *mirror.Input {
 	return in
 }
 
-var noVerdict unique.Handle[mirror.Verdict]
+var notServed unique.Handle[served]
 
-func (c *Controller) count(m *member, verdict unique.Handle[mirror.Verdict]) {
-	if verdict == m.verdict {
+func (c *Controller) count(m *member, next unique.Handle[served]) {
+	previous := m.served
+	m.served = next
+	if previous == next || previous != notServed && next != notServed && previous.Value().Verdict == next.Value().Verdict {
 		return
 	}
-	if m.verdict != noVerdict {
-		c.report.Counted(m.group.Group, m.verdict.Value(), -1)
+	if previous != notServed {
+		c.report.Counted(m.group.Group, previous.Value().Verdict, -1)
 	}
-	if verdict != noVerdict {
-		c.report.Counted(m.group.Group, verdict.Value(), 1)
+	if next != notServed {
+		c.report.Counted(m.group.Group, next.Value().Verdict, 1)
 	}
-	m.verdict = verdict
 }
 
 func (c *Controller) release(m *member) {
-	c.count(m, noVerdict)
+	c.count(m, notServed)
 	c.unclaim(m)
 }
 

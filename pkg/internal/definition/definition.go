@@ -14,9 +14,13 @@ import (
 	"example.io/inputmirror/pkg/internal/source"
 )
 
-// mirrorOverhead is the memory of one mirror apart from its data and its entry's text: the encoded object, its place
-// in the indexes, and the history's room for one change of its status.
-const mirrorOverhead = 1600
+const (
+	// mirrorOverhead is the memory of one mirror apart from its data and its entry's text: the encoded object, its place
+	// in the indexes, and the history's room for one change of it.
+	mirrorOverhead = 900
+	// templateOverhead is what a mirror's JSON has beyond its entry's text.
+	templateOverhead = 400
+)
 
 // Unit is one accepted version of a file or a ConfigMap.
 type Unit struct {
@@ -62,8 +66,9 @@ type Definition struct {
 	Digest string
 	Names  naming.Pattern
 	Viewer *Viewer
-	// MirrorBytes estimates the memory of each mirror, apart from its data.
-	MirrorBytes int64
+	// MirrorBytes estimates the memory of each mirror, apart from its data, and TemplateBytes what those of one
+	// cluster share.
+	MirrorBytes, TemplateBytes int64
 
 	sourceSelector  string
 	clusterSelector labels.Selector
@@ -80,12 +85,11 @@ func compile(entry *config.Mirror, viewers map[source.ViewID]*Viewer) *Definitio
 	if viewers[id] == nil {
 		viewers[id] = newViewer(id, spec)
 	}
-	text, _ := json.Marshal(entry) // Its types cannot fail.
 	d := &Definition{
 		Mirror: entry, Digest: entry.Digest(), Names: entry.Pattern(), Viewer: viewers[id],
-		MirrorBytes:    mirrorOverhead + 2*int64(len(text)),
 		sourceSelector: config.Selector(entry.SourceResource.Selector).String(),
 	}
+	d.estimateMemory()
 	if entry.ClusterSelector != nil {
 		d.clusterSelector = config.Selector(entry.ClusterSelector)
 	}
@@ -93,6 +97,20 @@ func compile(entry *config.Mirror, viewers map[source.ViewID]*Viewer) *Definitio
 		d.merged = newComputer(&computedSpec{Fields: entry.Fields, IsTenant: entry.Tenant() != ""}, entry.FieldUse())
 	}
 	return d
+}
+
+// estimateMemory counts text twice, for the history.
+func (d *Definition) estimateMemory() {
+	// These types cannot fail.
+	text, _ := json.Marshal(d.Mirror)
+	metadata, _ := json.Marshal([]map[string]string{d.Labels, d.Annotations})
+	d.MirrorBytes, d.TemplateBytes = mirrorOverhead+2*int64(len(metadata)), 2*int64(templateOverhead+len(text))
+	// Mirrors share a template only if their sources have the same of these labels.
+	if len(d.CopyLabels) > 4 {
+		d.MirrorBytes += d.TemplateBytes
+	} else if d.SelectsMany() {
+		d.TemplateBytes <<= len(d.CopyLabels)
+	}
 }
 
 // SelectsCluster reports whether the entry has a clusterSelector, and these labels match it.

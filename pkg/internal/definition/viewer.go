@@ -100,27 +100,26 @@ func (v *Viewer) ViewID() source.ViewID { return v.id }
 // View implements source.Viewer.
 func (v *Viewer) View(object *payload.Object) source.View {
 	var view source.View
-	view.Data, view.Missing = v.Apply(object)
 	var remarks source.Remarks
+	var missing string
+	view.Data, missing = v.Apply(object)
 	if v.computer != nil {
-		view.Fields, remarks = v.computer.compute(object.Value(), v.cluster, view.Missing != "")
+		view.Fields, remarks = v.computer.compute(object.Value(), v.cluster, missing != "")
 	}
 	switch {
 	case remarks.IsFiltered || remarks.Failure != "":
 		return source.View{}.With(remarks)
-	case view.Missing != "":
-		return view
+	case missing != "":
+		return source.View{}.With(source.Remarks{Missing: missing})
 	}
 	for _, at := range v.Unmatched(object) {
 		remarks.Unmatched += v.spec.Projection.Include[at] + "\n"
 	}
 	remarks.IsItem = v.spec.IsItem
 	view = view.With(remarks)
-	const nothingCopied = `{"l":{},"a":{}}`
-	text := object.AppendLabels(append(make([]byte, 0, 128), `{"l":`...), v.spec.CopyLabels)
-	text = append(object.AppendAnnotations(append(text, `,"a":`...), v.spec.CopyAnnotations), '}')
-	if string(text) != nothingCopied {
-		view.Copied = payload.New(text)
+	if len(v.spec.CopyLabels)+len(v.spec.CopyAnnotations) > 0 {
+		text := object.AppendLabels(append(make([]byte, 0, 128), `{"l":`...), v.spec.CopyLabels)
+		view.Copied = payload.New(append(object.AppendAnnotations(append(text, `,"a":`...), v.spec.CopyAnnotations), '}'))
 	}
 	return view
 }

@@ -68,6 +68,11 @@ func isNumber(value payload.Value) bool {
 
 // Reason applies the rules of kstatus, which counts a failed Pod and a running Job as done. Here they are not healthy.
 func (s *Source) Reason() string {
+	if s.kind == "InputMirror" && s.apiVersion == v1alpha1.SchemeGroupVersion.String() {
+		if healthy := s.condition(v1alpha1.ConditionHealthy); healthy != nil {
+			return upstreamReason(healthy.At("reason").Text())
+		}
+	}
 	result, err := status.Compute(s.unstructured())
 	switch {
 	case err != nil:
@@ -84,13 +89,28 @@ func (s *Source) Reason() string {
 	}
 }
 
+// upstreamReason repeats the reason of a mirror on another host, if it is one of the fixed ones.
+func upstreamReason(reason string) string {
+	switch reason {
+	case v1alpha1.ReasonHealthy, v1alpha1.ReasonInProgress, v1alpha1.ReasonFailed, v1alpha1.ReasonTerminating,
+		v1alpha1.ReasonGenerationNotObserved:
+		return reason
+	default:
+		return v1alpha1.ReasonUnhealthy
+	}
+}
+
 func (s *Source) has(conditionType string) bool {
+	return s.condition(conditionType).At("status").Text() == "True"
+}
+
+func (s *Source) condition(conditionType string) payload.Value {
 	for _, condition := range s.status.At("conditions").Children() {
 		if condition.At("type").Text() == conditionType {
-			return condition.At("status").Text() == "True"
+			return condition
 		}
 	}
-	return false
+	return nil
 }
 
 // unstructured leaves out the large parts that kstatus never reads, such as Pod templates.

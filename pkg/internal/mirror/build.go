@@ -28,6 +28,9 @@ func UID(resource, namespace, name string) types.UID {
 	)
 }
 
+// noObject must not be changed.
+var noObject = &Object{InputMirror: &v1alpha1.InputMirror{}}
+
 func (in *Input) build(spec v1alpha1.InputMirrorSpec, verdict Verdict, shown content) *Object {
 	next := &Object{Data: shown.data, Fields: shown.fields, InputMirror: &v1alpha1.InputMirror{Spec: spec}}
 	next.ObjectMeta = metav1.ObjectMeta{
@@ -36,7 +39,7 @@ func (in *Input) build(spec v1alpha1.InputMirrorSpec, verdict Verdict, shown con
 	previous := in.Previous
 	if previous == nil {
 		next.UID = UID(v1alpha1.ResourceInputMirrors, in.Name.Namespace, in.Name.Name)
-		previous = &Object{InputMirror: &v1alpha1.InputMirror{}}
+		previous = noObject
 	} else {
 		next.UID, next.CreationTimestamp, next.Generation = previous.UID, previous.CreationTimestamp, previous.Generation
 		if !sameSpec(&spec, &previous.Spec) {
@@ -46,7 +49,7 @@ func (in *Input) build(spec v1alpha1.InputMirrorSpec, verdict Verdict, shown con
 	in.describeData(next, previous, shown)
 	next.Labels = in.labels(next, previous, shown)
 	if !in.Entry.DataOnly || shown.data.IsZero() {
-		next.Status.Conditions = slices.Clone(previous.Status.Conditions)
+		next.Status.Conditions = append(make([]metav1.Condition, 0, 2), previous.Status.Conditions...)
 		next.setVerdict(verdict, shown.health, in.Now)
 	}
 	if len(in.Entry.Annotations)+len(shown.copied.Annotations) > 0 {
@@ -105,11 +108,11 @@ func (o *Object) setVerdict(verdict, health Verdict, now time.Time) {
 	meta.SetStatusCondition(&o.Status.Conditions, ready)
 	o.Labels[v1alpha1.LabelSynced] = strconv.FormatBool(verdict.Reason == v1alpha1.ReasonSynced)
 
-	if o.Spec.Target == nil {
-		meta.RemoveStatusCondition(&o.Status.Conditions, v1alpha1.ConditionTargetWritten)
-	}
+	o.Status.Conditions = slices.DeleteFunc(o.Status.Conditions, func(c metav1.Condition) bool {
+		return c.Type == v1alpha1.ConditionTargetWritten && o.Spec.Target == nil ||
+			c.Type == v1alpha1.ConditionHealthy && o.Spec.HealthCheck == nil
+	})
 	if o.Spec.HealthCheck == nil {
-		meta.RemoveStatusCondition(&o.Status.Conditions, v1alpha1.ConditionHealthy)
 		return
 	}
 	healthy := synced

@@ -3,6 +3,7 @@ package mirror
 import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 // Edit is new data for a mirror, with the status that describes it. That status has no conditions.
@@ -31,4 +32,12 @@ func OnlyDataChanges(in *Input, before Verdict, copied payload.Payload, health s
 	}
 	data, fields := found.View.Data, found.View.Fields
 	return Edit{data, fields, in.describeNew(data, fields, originAt(found))}, true
+}
+
+// OnlyVerdictChanges reports whether a mirror of one cluster shows all that is known of its source, so that only the
+// source's State and Remarks decide what Next makes of it. copied is that of its last live Outcome.
+func OnlyVerdictChanges(seen *source.Observation, data, fields, copied payload.Payload) bool {
+	return seen.Source != nil && seen.Source.Limit == source.WithinLimits && seen.DeniedSince.IsZero() &&
+		!data.IsZero() && seen.View.Data == data && seen.View.Fields == fields && seen.View.Copied == copied &&
+		seen.Source.Depth == 0
 }

@@ -106,7 +106,11 @@ func (in *Input) lookUp() (Verdict, content) {
 	for i := range in.Steps {
 		switch step := &in.Steps[i]; in.answerOf(step) {
 		case hasObject:
-			return read(step)
+			verdict, shown := read(step)
+			if fault := step.upstream().Fault(); fault != (source.Fault{}) {
+				verdict = verdictOf(step.Cluster.Name, fault)
+			}
+			return verdict, shown
 		case wrongScope:
 			return faultOf(step), content{}
 		case lacksObject:
@@ -141,8 +145,8 @@ func (in *Input) lookUp() (Verdict, content) {
 
 func read(step *Step) (Verdict, content) {
 	cluster, view := step.Cluster.Name, step.View
-	if view.Missing != "" {
-		message := Message(cluster, "the source has no "+view.Missing)
+	if view.Remarks().Missing != "" {
+		message := Message(cluster, "the source has no "+view.Remarks().Missing)
 		return Verdict{Cluster: cluster, Reason: v1alpha1.ReasonFieldMissing, Message: message}, content{}
 	}
 	return syncedAt(step), content{
@@ -172,28 +176,24 @@ func originAt(step *Step) v1alpha1.Origin {
 	}
 }
 
-func faultOf(step *Step) Verdict {
-	return Verdict{
-		Cluster: step.Cluster.Name,
-		Reason:  step.Fault.Reason,
-		Message: Message(step.Cluster.Name, step.Fault.Cause),
-	}
+func faultOf(step *Step) Verdict { return verdictOf(step.Cluster.Name, step.Fault) }
+
+func verdictOf(cluster string, fault source.Fault) Verdict {
+	return Verdict{Cluster: cluster, Reason: fault.Reason, Message: Message(cluster, fault.Cause)}
 }
 
 // Message says what a cluster answered.
 func Message(cluster, cause string) string { return "cluster " + cluster + ": " + cause }
 
 // keepsLastKnown is false for the reasons that are themselves a current answer.
-func keepsLastKnown(reason string) bool {
-	return reason != v1alpha1.ReasonSourceNotFound && reason != v1alpha1.ReasonFieldMissing &&
-		reason != v1alpha1.ReasonScopeMismatch
-}
+func keepsLastKnown(reason string) bool { return !source.IsAnswer(reason) }
 
 // lastKnown returns what may still be shown of the previous data. That depends on the cluster that
 // it came from, which need not be the one that holds the lookup up.
 func (in *Input) lastKnown(spec *v1alpha1.InputMirrorSpec) content {
 	previous, origin := in.Previous, in.origin()
-	if origin == nil || in.denialHasLasted(origin) || origin.limit() == source.OverBudget {
+	if origin == nil || in.denialHasLasted(origin) || origin.limit() == source.OverBudget ||
+		origin.upstream() == source.Empty {
 		return content{}
 	}
 	filter := spec.SourceResource.Filter
@@ -205,7 +205,7 @@ func (in *Input) lastKnown(spec *v1alpha1.InputMirrorSpec) content {
 	switch in.answerOf(origin) {
 	case cannotAnswer:
 	case hasObject:
-		if origin.View.Missing != "" {
+		if origin.View.Remarks().Missing != "" {
 			return content{}
 		}
 	default:

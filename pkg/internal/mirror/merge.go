@@ -109,9 +109,14 @@ func (m *merger) addSources(cluster string, sources []source.Observation) {
 			continue
 		}
 		m.hasSources, m.depth = true, max(m.depth, s.Source.Depth)
+		if s.Source.Upstream != source.Current {
+			m.faults = append(m.faults, verdictOf(cluster, s.Source.Upstream.Fault()))
+		}
 		switch health := s.View.Remarks().Health; {
-		case s.View.Missing != "":
-			m.ail(cluster, v1alpha1.ReasonFieldMissing, "a source has no "+s.View.Missing)
+		case s.Source.Upstream == source.Empty:
+			m.unheard, m.isPartial = append(m.unheard, cluster), m.isPartial || !m.wasComplete()
+		case s.View.Remarks().Missing != "":
+			m.ail(cluster, v1alpha1.ReasonFieldMissing, "a source has no "+s.View.Remarks().Missing)
 		case s.View.Data.IsZero():
 			m.addFailed(cluster, s)
 		default:
@@ -126,9 +131,7 @@ func (m *merger) addSources(cluster string, sources []source.Observation) {
 // addFailed keeps the last item of a source that is over a limit, or whose expression has failed.
 func (m *merger) addFailed(cluster string, s *source.Observation) {
 	if !s.Live() {
-		m.faults = append(m.faults, Verdict{
-			Cluster: cluster, Reason: s.Fault.Reason, Message: Message(cluster, s.Fault.Cause),
-		})
+		m.faults = append(m.faults, verdictOf(cluster, s.Fault))
 	}
 	known := m.lastKnownOf(cluster)
 	at, found := slices.BinarySearchFunc(known, item{cluster: cluster, namespace: s.Name.Namespace, name: s.Name.Name},

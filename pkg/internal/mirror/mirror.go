@@ -48,6 +48,13 @@ func (s *Step) limit() source.Limit {
 	return s.Source.Limit
 }
 
+func (s *Step) upstream() source.Upstream {
+	if s.Source == nil {
+		return source.Current
+	}
+	return s.Source.Upstream
+}
+
 // Input is all that a mirror depends on.
 type Input struct {
 	Entry        *definition.Definition

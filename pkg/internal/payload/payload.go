@@ -10,7 +10,6 @@ package payload
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"unique"
 	"unsafe"
 )
 
@@ -18,13 +17,12 @@ import (
 // Equal documents share their memory and compare equal with ==.
 // The zero Payload is "no document".
 type Payload struct {
-	text unique.Handle[string]
+	held unsafe.Pointer
 }
 
 // New returns the Payload that holds text.
 func New(text []byte) Payload {
-	// Make copies a string that it keeps, so text is not copied twice.
-	return Payload{unique.Make(unsafe.String(unsafe.SliceData(text), len(text)))}
+	return Payload{intern(text)}
 }
 
 // IsZero reports whether there is no document.
@@ -37,7 +35,7 @@ func (p Payload) Text() string {
 	if p.IsZero() {
 		return ""
 	}
-	return p.text.Value()
+	return internedText(p.held)
 }
 
 // Revision returns the Digest of the document.

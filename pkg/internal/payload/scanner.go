@@ -66,7 +66,7 @@ type Object struct {
 	text, labels, annotations value
 }
 
-var normalizers = sync.Pool{New: func() any { return new(normalizer) }}
+var objects = sync.Pool{New: func() any { return &Object{buffers: new(normalizer)} }}
 
 // Scan reads the next object. The caller should Release it.
 func (s *Scanner) Scan(from *jsontext.Decoder) (*Object, error) {
@@ -77,13 +77,14 @@ func (s *Scanner) Scan(from *jsontext.Decoder) (*Object, error) {
 	if opening.Kind() != '{' {
 		return nil, errors.New("not a JSON object")
 	}
-	n := normalizers.Get().(*normalizer)
+	o := objects.Get().(*Object)
+	n := o.buffers
 	n.reset(from, from.InputOffset()-1, s.MaxBytes)
 	root := n.openObject()
 	if err := n.readMembers(skippedOnArrival, identifying); err != nil {
 		return nil, err
 	}
-	o := &Object{buffers: n, Bytes: int(from.InputOffset() - n.start), TooLarge: n.tooLarge()}
+	*o = Object{buffers: n, Bytes: int(from.InputOffset() - n.start), TooLarge: n.tooLarge()}
 	o.readMetadata()
 	n.addString("apiVersion", s.APIVersion)
 	n.addString("kind", s.Kind)
@@ -152,11 +153,11 @@ func hasOnlyCopies(annotations value) (found bool) {
 	return found
 }
 
-// Release lets the next Scan use the object's memory. It does nothing for nil.
+// Release lets the next Scan use the object's memory, and must be called at most once. It does nothing for nil.
 func (o *Object) Release() {
-	if o != nil && o.buffers != nil {
-		normalizers.Put(o.buffers)
-		o.buffers, o.text, o.labels, o.annotations = nil, nil, nil, nil
+	if o != nil {
+		*o = Object{buffers: o.buffers}
+		objects.Put(o)
 	}
 }
 

@@ -172,7 +172,7 @@ type costs struct {
 func newCosts() costs { return costs{watches: sets.New[watchKey](), namedSteps: map[string]int{}} }
 
 func (c *costs) of(g *Group) int64 {
-	bytes := groupBytes + stepBytes*int64(len(g.Steps))
+	bytes := groupBytes + g.TemplateBytes + stepBytes*int64(len(g.Steps))
 	if !g.SelectsMany() {
 		bytes += g.MirrorBytes // The mirrors of a selector are charged as its objects arrive.
 	}

@@ -32,8 +32,8 @@ type Budget struct {
 	// used includes reserved.
 	used, reserved atomic.Int64
 	// short is set when a consumer goes without something.
-	short        atomic.Bool
-	largeObjects chan struct{}
+	short atomic.Bool
+	gates gates
 
 	// mu guards clusters and quotas.
 	mu       sync.Mutex
@@ -43,7 +43,7 @@ type Budget struct {
 
 // NewBudget returns a Budget of this many bytes. It is balanced only while Run runs.
 func NewBudget(limit int64) *Budget {
-	return &Budget{limit: limit, clusters: sets.New[*Cluster](), largeObjects: make(chan struct{}, concurrentLargeObjects)}
+	return &Budget{limit: limit, clusters: sets.New[*Cluster](), gates: newGates()}
 }
 
 // Used returns the bytes that are charged.

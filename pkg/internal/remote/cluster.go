@@ -32,7 +32,7 @@ type Cluster struct {
 	fullCheckInterval time.Duration
 
 	listSlots, verifySlots             chan struct{}
-	largeObjects                       largeObjectGate
+	gates                              *gates
 	deniedRetries, deniedSharedRetries *rate.Limiter
 	checkHealth                        chan struct{}
 	openWatches, relists               atomic.Int64
@@ -63,7 +63,7 @@ func NewCluster(
 		lifetime: ctx, options: options, budget: budget, listener: listener, fullCheckInterval: fullCheckInterval,
 		listSlots:           make(chan struct{}, concurrentLists),
 		verifySlots:         make(chan struct{}, concurrentLists),
-		largeObjects:        newLargeObjectGate(budget),
+		gates:               budget.gates.forCluster(),
 		deniedRetries:       rate.NewLimiter(deniedRetriesPerSecond, deniedRetriesPerSecond),
 		deniedSharedRetries: rate.NewLimiter(deniedRetriesPerSecond, deniedRetriesPerSecond),
 		checkHealth:         make(chan struct{}, 1),

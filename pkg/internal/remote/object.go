@@ -11,7 +11,7 @@ const (
 	// objectOverhead is the memory of an object without views, with its name, its UID and its place in a map.
 	objectOverhead = 320
 	// viewOverhead is the memory of a view without its text, with its place in the table of interned text.
-	viewOverhead = 200
+	viewOverhead = 140
 )
 
 // object is what is held of one remote object. Its source.Object never changes, since observers point to it.
@@ -30,11 +30,18 @@ type heldView struct {
 }
 
 func newObject(kind source.Kind, read *payload.Object, viewers []source.Viewer) *object {
-	o := &object{Object: source.NewObject(kind, read)}
+	// Most objects have one view. One allocation for both is less for the collector to visit.
+	both := &struct {
+		object
+		first [1]heldView
+	}{object: object{Object: source.NewObject(kind, read)}}
+	o := &both.object
 	if o.Limit != source.WithinLimits {
 		return o
 	}
-	o.views = make([]heldView, len(viewers))
+	if o.views = both.first[:]; len(viewers) != 1 {
+		o.views = make([]heldView, len(viewers))
+	}
 	for i, viewer := range viewers {
 		view := viewer.View(read)
 		// What is copied is also encoded into the mirror, and into its last version in the history.

@@ -69,7 +69,7 @@ func (r *reader) open(ctx context.Context, verb string, partial request) (*strea
 	case err != nil:
 		return nil, err
 	}
-	body.startDecoding(&r.scanner, r.scanner.MaxBytes+oversizeRoom, r.cluster.largeObjects)
+	body.startDecoding(&r.scanner, r.scanner.MaxBytes+oversizeRoom, r.cluster.gates)
 	return body, nil
 }
 
@@ -119,7 +119,7 @@ func (r *reader) listPage(
 		return metav1.ListMeta{}, err
 	}
 	defer body.close()
-	body.idleTimeout = listTimeout
+	body.idleTimeout, body.nextTurnAt = listTimeout, longListBytes
 	metadata, err := body.readList(item)
 	return metadata, r.explain(err)
 }

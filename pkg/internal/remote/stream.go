@@ -43,22 +43,28 @@ type stream struct {
 	received                  int64
 	readErr                   error
 
-	largeObjects largeObjectGate
+	gates *gates
 	// leaveGate is set while a large value is being read.
 	leaveGate func()
+	// nextTurnAt is how much of a list may be received before it needs a turn. It is 0 for a watch.
+	nextTurnAt int64
+	endTurn    func()
 }
 
 func (s *stream) close() {
 	s.watchdog.Stop()
 	s.cancel()
 	s.endValue()
+	if s.endTurn != nil {
+		s.endTurn()
+	}
 	if s.body != nil {
 		_ = s.body.Close()
 	}
 }
 
-func (s *stream) startDecoding(scanner *payload.Scanner, maxValueBytes int64, largeObjects largeObjectGate) {
-	s.largeObjects = largeObjects
+func (s *stream) startDecoding(scanner *payload.Scanner, maxValueBytes int64, gates *gates) {
+	s.gates = gates
 	s.decoder, s.scanner, s.maxValueBytes = jsontext.NewDecoder(s, payload.Lenient), scanner, maxValueBytes
 }
 
@@ -69,11 +75,8 @@ func (s *stream) Read(p []byte) (n int, err error) {
 		s.readErr = errValueTooLarge
 		return 0, s.readErr
 	}
-	if s.leaveGate == nil && s.received-s.valueStart > largeObjectBytes {
-		s.leaveGate, s.readErr = s.largeObjects.enter(s.ctx)
-		if s.readErr != nil {
-			return 0, s.readErr
-		}
+	if s.readErr = s.passGates(); s.readErr != nil {
+		return 0, s.readErr
 	}
 	n, s.readErr = s.body.Read(p[:min(int64(len(p)), room)])
 	s.received += int64(n)
@@ -84,6 +87,21 @@ func (s *stream) Read(p []byte) (n int, err error) {
 		}
 	}
 	return n, s.readErr
+}
+
+func (s *stream) passGates() (err error) {
+	switch {
+	case s.leaveGate != nil:
+	case s.received-s.valueStart > largeObjectBytes:
+		s.leaveGate, err = s.gates.enterLargeObject(s.ctx)
+	case s.nextTurnAt > 0 && s.received >= s.nextTurnAt:
+		if s.endTurn != nil {
+			s.endTurn()
+		}
+		s.nextTurnAt = s.received + streamBufferBytes
+		s.endTurn, err = s.gates.longLists.take(s.ctx)
+	}
+	return err
 }
 
 func (s *stream) endValue() {

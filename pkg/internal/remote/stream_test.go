@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -95,7 +97,7 @@ func TestEachLimitIsRefusedByName(t *testing.T) {
 
 func streamOf(body string) *stream {
 	s := &stream{body: io.NopCloser(iotest.OneByteReader(strings.NewReader(body))), contact: new(instant)}
-	s.startDecoding(&payload.Scanner{MaxBytes: 1000}, 1000, largeObjectGate{})
+	s.startDecoding(&payload.Scanner{MaxBytes: 1000}, 1000, newGates().forCluster())
 	return s
 }
 
@@ -108,15 +110,47 @@ func TestAWatchGoesOnAfterALargeObject(t *testing.T) {
 		events += `{"type":"ADDED","object":` + configMap("a", strings.Repeat("x", size)) + "}\n"
 	}
 	s := &stream{ctx: t.Context(), body: io.NopCloser(strings.NewReader(events)), contact: new(instant)}
-	s.startDecoding(&payload.Scanner{MaxBytes: 1 << 20}, 1<<20, newLargeObjectGate(NewBudget(0)))
+	s.startDecoding(&payload.Scanner{MaxBytes: 1 << 20}, 1<<20, newGates().forCluster())
 	for _, size := range sizes {
 		require.NoError(t, s.readEvent(func(_ watch.EventType, object *payload.Object) error {
 			assert.Equal(t, len(configMap("a", ""))+size, object.Bytes)
 			return nil
 		}))
-		assert.Empty(t, s.largeObjects.sharedSlots)
+		assert.Empty(t, s.gates.largeObjects.slots)
 	}
 	assert.ErrorIs(t, s.readEvent(ignoreEvent), io.EOF)
+}
+
+func TestLongListsTakeTurnsAndAStalledOneLosesItsTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := newGates()
+		open := func(body io.Reader) *stream {
+			s := &stream{ctx: t.Context(), body: io.NopCloser(body), contact: new(instant), nextTurnAt: longListBytes}
+			s.startDecoding(&payload.Scanner{MaxBytes: 1 << 20}, 1<<20, shared.forCluster())
+			return s
+		}
+		listOf := func(items int) string {
+			return `{"kind":"List","items":[` + strings.Repeat(configMap("a", strings.Repeat("x", 1000))+",", items)
+		}
+		timeToRead := func(items int) time.Duration {
+			began := time.Now()
+			_, err := open(strings.NewReader(listOf(items) + configMap("a", "") + "]}")).readList(
+				func(*payload.Object) error { return nil })
+			require.NoError(t, err)
+			return time.Since(began)
+		}
+		stalled, resume := io.Pipe()
+		defer resume.Close()
+		for range cap(shared.longLists.slots) {
+			go func() {
+				_, _ = open(io.MultiReader(strings.NewReader(listOf(200)), stalled)).readList(
+					func(*payload.Object) error { return nil })
+			}()
+		}
+		synctest.Wait()
+		assert.Zero(t, timeToRead(2))
+		assert.Equal(t, longListTurn, timeToRead(200))
+	})
 }
 
 func TestAWatchEndsCleanlyOnlyBetweenEvents(t *testing.T) {

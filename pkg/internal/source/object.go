@@ -33,8 +33,9 @@ type Object struct {
 	ResourceVersion string
 	Generation      int64
 	// Depth is the depth label of a mirror of this object. It is 0 unless the object is an InputMirror.
-	Depth uint8
-	Limit Limit
+	Depth    uint8
+	Limit    Limit
+	Upstream Upstream
 }
 
 // NewObject describes an object that has just been read.
@@ -45,7 +46,7 @@ func NewObject(kind Kind, read *payload.Object) Object {
 	}
 	if kind.GroupKind == inputMirrorKind {
 		depth, _ := strconv.ParseUint(read.Labels().Get(v1alpha1.LabelDepth), 10, 8) // No label means 0.
-		object.Depth = uint8(min(depth+1, MaxDepth))
+		object.Depth, object.Upstream = uint8(min(depth+1, MaxDepth)), upstreamOf(read.Value())
 		if depth >= MaxDepth {
 			object.Limit = TooDeep
 		}
@@ -55,11 +56,10 @@ func NewObject(kind Kind, read *payload.Object) Object {
 
 // View is all that a definition shows of an object. It is taken as the object arrives, and the rest is dropped.
 type View struct {
-	// Data is the projected object, unless Missing is set.
+	// Data is the projected object, unless the Remarks say why there is none.
 	Data payload.Payload
-	// Missing is the first required path that the object lacks.
-	Missing string
 	// Copied holds the labels and annotations to copy, in the Viewer's own encoding.
+	// It is zero only if the Viewer copies none.
 	Copied payload.Payload
 	// Fields is status.fields.
 	Fields payload.Payload
@@ -73,6 +73,8 @@ type Remarks struct {
 	// With either, the View has nothing else.
 	IsFiltered bool
 	Failure    string
+	// Missing is the first required path that the object lacks.
+	Missing string
 	// Health is a reason of the Healthy condition.
 	Health string
 	// Unmatched has a line for each included path that the object lacks.
@@ -120,11 +122,17 @@ type Observation struct {
 // Observed returns the Observation of an object with this View, in a Query with this State.
 func Observed(state State, name types.NamespacedName, object *Object, view View) Observation {
 	observation, remarks := Observation{state, name, object, view}, view.Remarks()
-	if remarks.IsFiltered {
+	var fault Fault
+	switch {
+	case object.Upstream != Current && (remarks.IsFiltered || remarks.Failure != ""):
+		fault = object.Upstream.Fault() // The expressions have not seen the source as it is.
+	case remarks.IsFiltered:
 		observation.Source = nil
+	case remarks.Failure != "":
+		fault = Fault{v1alpha1.ReasonExpressionFailed, remarks.Failure}
 	}
-	if remarks.Failure != "" && state.Live() {
-		observation.Fault = Fault{v1alpha1.ReasonExpressionFailed, remarks.Failure}
+	if state.Live() {
+		observation.Fault = fault
 	}
 	return observation
 }

@@ -36,16 +36,50 @@ func Revise[Status any](o *Object, label, value string, status *Status, data pay
 	text := scratch.Get().(*bytes.Buffer)
 	defer scratch.Put(text)
 	text.Reset()
-	writeMember(text, o.body[:strings.LastIndex(o.body, statusOpening)+len(statusOpening)], status)
+	body := o.bodyTemplate()
+	metadata := o.appendFilled(text.AvailableBuffer(), o.metadataTemplate())
+	text.Write(bytes.Replace(metadata, []byte(encodeLabel(label, o.Label(label))), []byte(encodeLabel(label, value)), 1))
+	metadataEnd := text.Len()
+	text.Write(o.appendFilled(text.AvailableBuffer(), body[:strings.LastIndex(body, statusOpening)]))
+	writeMember(text, statusOpening, status)
 	text.Truncate(text.Len() - len("}"))
 	if strings.HasPrefix(o.tail.Text(), conditionsOpening) {
 		text.WriteByte(',')
 	}
-	revised := *o
-	oldLabel, newLabel := encodeLabel(label, o.labels.Get(label)), encodeLabel(label, value)
-	revised.labels = encodedLabels(strings.Replace(string(o.labels), oldLabel, newLabel, 1))
-	revised.body, revised.data, revised.bloom = text.String(), data, newBloomFilter(o.key, revised.labels)
-	return &revised
+	revised := &Object{key: o.key, tail: o.tail, data: data}
+	revised.setText(text.Bytes(), metadataEnd)
+	return revised
+}
+
+// Shape is all of an object but its names, its data and the other strings that vary from one mirror to the next.
+type Shape struct {
+	template, tail payload.Payload
+	metadataEnd    int32
+}
+
+// Shape returns that of the object.
+func (o *Object) Shape() Shape { return Shape{o.template, o.tail, o.metadataEnd} }
+
+// WithShape returns a copy of o, changed as SameButForConditions has found another object of its Shape to be.
+func (o *Object) WithShape(shape Shape) *Object {
+	changed := *o
+	changed.template, changed.tail, changed.metadataEnd = shape.template, shape.tail, shape.metadataEnd
+	return &changed
+}
+
+// SameButForConditions reports whether two objects differ at most in their conditions, and in the labels that the
+// server computes.
+func (o *Object) SameButForConditions(other *Object) bool {
+	return o.sameValues(other) && o.bodyTemplate() == other.bodyTemplate() &&
+		placeholders(o.metadataTemplate()) == placeholders(other.metadataTemplate())
+}
+
+func placeholders(template string) string {
+	var numbers []byte
+	for _, after := range strings.Split(template, string(marker))[1:] {
+		numbers = append(numbers, after[0])
+	}
+	return string(numbers)
 }
 
 func encodeLabel(key, value string) string { return `"` + key + `":"` + value + `"` }
@@ -64,20 +98,7 @@ func assemble(key string, text []byte, metadataEnd int, data payload.Payload) *O
 	if at := bytes.LastIndex(text, []byte(conditionsOpening)); at > metadataEnd {
 		tailAt = at
 	}
-	labelsAt, bodyAt := metadataEnd, metadataEnd
-	if at := bytes.Index(text[:metadataEnd], []byte(labelsOpening)); at >= 0 {
-		labelsAt = at + len(labelsOpening)
-		bodyAt = labelsAt + bytes.IndexByte(text[labelsAt:], '}')
-	}
-	labels := encodedLabels(text[labelsAt:bodyAt])
-	return &Object{
-		key:         key,
-		opening:     string(text[len(metadataOpening):labelsAt]),
-		labels:      labels,
-		body:        string(text[bodyAt:tailAt]),
-		tail:        payload.New(text[tailAt:]),
-		data:        data,
-		bloom:       newBloomFilter(key, labels),
-		metadataEnd: int32(metadataEnd - bodyAt),
-	}
+	o := &Object{key: key, tail: payload.New(text[tailAt:]), data: data}
+	o.setText(text[len(metadataOpening):tailAt], metadataEnd-len(metadataOpening))
+	return o
 }

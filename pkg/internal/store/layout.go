@@ -1,25 +1,24 @@
 package store
 
+import "example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+
 // Layout of an encoded object
 //
 // An object is encoded once, as compact JSON, and is then cut and joined as text. Three packages write parts of it.
 // In the order in which they are served:
 //
-//	Text                                        Held in          Written by
-//	{"kind":"…","apiVersion":"…",               not stored       registry, for each response
-//	"metadata":{"resourceVersion":"…",          Object.version   AppendMetadata, for each response
-//	"name":"…",…,"labels":{                     Object.opening   NewObject
-//	"key":"value",…                             Object.labels    NewObject, Revise
-//	},"annotations":{…}},"spec":…,"status":{…,  Object.body      NewObject, Revise
-//	"conditions":[…]                            Object.tail      NewObject
-//	,"fields":…                                 Object.fields    definition
-//	,"data":…                                   Object.data      payload
-//	}}                                          Object.tail      NewObject
+//	Text                                        Held in                    Written by
+//	{"kind":"…","apiVersion":"…",               not stored                 registry, for each response
+//	"metadata":{"resourceVersion":"…",          Object.version             AppendMetadata, for each response
+//	"name":"…",…},"spec":…,"status":{…,         Object.template, .values   NewObject, Revise
+//	"conditions":[…]                            Object.tail                NewObject
+//	,"fields":…                                 Object.fields              definition
+//	,"data":…                                   Object.data                payload
+//	}}                                          Object.tail                NewObject
 //
-// Object.metadataEnd is the offset in body just after the metadata's closing brace. Without labels, opening holds
-// all the metadata and metadataEnd is 0. Without conditions, tail is only objectClosing. Without data, that member
-// is left out. The split lets versions of one object share opening and body, and lets different objects share
-// tail and data.
+// Object.metadataEnd is the offset in the template just after the metadata's closing brace. Without conditions, tail is
+// only objectClosing. Without data, that member is left out. The split lets versions of one object share their values,
+// and lets different objects share template, tail and data.
 //
 // The code finds the parts by searching for the constants below, so it relies on these rules:
 //
@@ -42,8 +41,13 @@ const (
 	annotationsOpening = `,"annotations":{`
 	specOpening        = `,"spec":`
 	statusOpening      = `,"status":`
+	clustersOpening    = `"clusters":[`
+	originOpening      = `"origin":{`
 	conditionsOpening  = `"conditions":[`
 	fieldsOpening      = `"fields":`
 	dataOpening        = `"data":`
 	objectClosing      = `}}` // closes the status and the object
+
+	// ownLabelPrefix begins the labels that the server computes.
+	ownLabelPrefix = v1alpha1.GroupName + "/"
 )

@@ -21,6 +21,8 @@ type change struct {
 	withdraws bool
 }
 
+const changeBytes = int64(unsafe.Sizeof(change{}))
+
 func compareVersion(c change, version uint64) int { return cmp.Compare(c.version, version) }
 
 func (c change) key() (string, bool) {
@@ -42,9 +44,8 @@ func (c change) replacedData() (payload.Payload, bool) {
 type log struct {
 	start   uint64
 	changes []change
-	// bytes estimates the memory that the changes hold. Data that many objects shared is counted once.
-	bytes    int64
-	dataUses map[payload.Payload]int
+	// footprint is that of the changes, and of what only they hold.
+	footprint
 	// replaced is by key, and hotObjects counts those in it that are hot. See hot.go.
 	replaced   map[string]*replacedVersions
 	hotObjects int64
@@ -52,24 +53,11 @@ type log struct {
 
 // account adds a change to bytes, or with a sign of -1 takes it away.
 func (l *log) account(c change, sign int) {
-	size := int64(unsafe.Sizeof(c))
-	if c.previous != nil {
-		size += c.previous.sizeWithoutData()
-	}
+	l.bytes += int64(sign) * changeBytes
+	l.add(c.previous, sign)
 	if data, replaced := c.replacedData(); replaced {
-		if l.dataUses == nil {
-			l.dataUses = map[payload.Payload]int{}
-		}
-		before := l.dataUses[data]
-		l.dataUses[data] += sign
-		if before == 0 || before+sign == 0 {
-			size += int64(len(data.Text()))
-		}
-		if before+sign == 0 {
-			delete(l.dataUses, data)
-		}
+		l.addShared(data, sign)
 	}
-	l.bytes += int64(sign) * size
 }
 
 func (l *log) latest() uint64 {
@@ -109,6 +97,6 @@ func (l *log) dropWhile(unwanted func(oldest change) bool) {
 		l.changes = l.changes[1:]
 	}
 	if l.bytes == 0 {
-		l.changes, l.dataUses = nil, nil
+		l.changes, l.uses = nil, nil
 	}
 }

@@ -16,15 +16,13 @@ import (
 type Object struct {
 	key     string
 	version uint64
-	// These four are consecutive parts of the JSON. See layout.go.
-	opening string
-	labels  encodedLabels
-	body    string
-	tail    payload.Payload // from the conditions on, which are the same in many objects
+	// The template with the values, and then the tail, make up the JSON. See layout.go and template.go.
+	template payload.Payload
+	values   string
+	tail     payload.Payload
 
 	data, fields payload.Payload
-	bloom        bloomFilter
-	metadataEnd  int32 // in body
+	metadataEnd  int32 // in template
 	evicted      bool
 }
 
@@ -44,13 +42,10 @@ func SplitKey(key string) (namespace, name string) {
 	return "", key
 }
 
-// shareWith reuses the strings of previous that are equal, to save memory. The object must not be stored yet.
+// shareWith reuses the values of previous if they are equal, to save memory. The object must not be stored yet.
 func (o *Object) shareWith(previous *Object) {
-	if o.opening == previous.opening {
-		o.opening = previous.opening
-	}
-	if o.body == previous.body {
-		o.body = previous.body
+	if o.values == previous.values {
+		o.values = previous.values
 	}
 }
 
@@ -61,7 +56,7 @@ func (o *Object) Key() string { return o.key }
 func (o *Object) Version() uint64 { return o.version }
 
 // Label returns the value of a label, or "".
-func (o *Object) Label(key string) string { return o.labels.Get(key) }
+func (o *Object) Label(key string) string { return (*objectLabels)(o).Get(key) }
 
 // Data returns status.data.
 func (o *Object) Data() payload.Payload { return o.data }
@@ -81,11 +76,13 @@ func (o *Object) withText(use func(text []byte)) {
 	text := scratch.Get().(*bytes.Buffer)
 	defer scratch.Put(text)
 	text.Reset()
-	for _, part := range [...]string{metadataOpening, o.opening, string(o.labels), o.body, o.tail.Text()} {
-		text.WriteString(part)
-	}
+	text.Write(o.appendFilled(append(text.AvailableBuffer(), metadataOpening...), o.template.Text()))
+	text.WriteString(o.tail.Text())
 	use(text.Bytes())
 }
+
+func (o *Object) metadataTemplate() string { return o.template.Text()[:o.metadataEnd] }
+func (o *Object) bodyTemplate() string     { return o.template.Text()[o.metadataEnd:] }
 
 // Decode fills an API object, or any part of one, with all that withText gives.
 func Decode[T any](o *Object) (decoded *T) {
@@ -94,10 +91,8 @@ func Decode[T any](o *Object) (decoded *T) {
 }
 
 // Metadata decodes the object's metadata alone, without its resourceVersion.
-func (o *Object) Metadata() (metadata *metav1.ObjectMeta) {
-	end := len(metadataOpening) + len(o.opening) + len(o.labels) + int(o.metadataEnd)
-	o.withText(func(text []byte) { metadata = mustDecode[metav1.ObjectMeta](text[len(objectOpening):end]) })
-	return metadata
+func (o *Object) Metadata() *metav1.ObjectMeta {
+	return mustDecode[metav1.ObjectMeta](o.appendFilled(append(make([]byte, 0, 512), '{'), o.metadataTemplate()))
 }
 
 func mustDecode[T any](text []byte) *T {
@@ -110,9 +105,11 @@ func mustDecode[T any](text []byte) *T {
 
 // AppendMetadata appends the member "metadata", as of version.
 func (o *Object) AppendMetadata(dst []byte, version uint64) []byte {
-	dst = append(dst, versionOpening...)
-	dst = append(strconv.AppendUint(dst, version, 10), versionClosing...)
-	return append(append(append(dst, o.opening...), o.labels...), o.body[:o.metadataEnd]...)
+	return o.appendFilled(appendVersion(dst, version), o.metadataTemplate())
+}
+
+func appendVersion(dst []byte, version uint64) []byte {
+	return append(strconv.AppendUint(append(dst, versionOpening...), version, 10), versionClosing...)
 }
 
 // AppendMembers appends the object's JSON from "metadata" to the closing brace, as of version.
@@ -124,7 +121,7 @@ func (o *Object) AppendMembers(dst []byte, version uint64) []byte {
 
 // AppendUpToData is AppendMembers for a caller that writes the data without copying it. data and rest follow.
 func (o *Object) AppendUpToData(dst []byte, version uint64) (_ []byte, data, rest string) {
-	dst = append(append(o.AppendMetadata(dst, version), o.body[o.metadataEnd:]...), o.tail.Text()...)
+	dst = append(o.appendFilled(appendVersion(dst, version), o.template.Text()), o.tail.Text()...)
 	if o.data.IsZero() {
 		return dst, "", ""
 	}
@@ -139,26 +136,26 @@ func (o *Object) AppendUpToData(dst []byte, version uint64) (_ []byte, data, res
 }
 
 func (o *Object) sameContent(other *Object) bool {
-	return o.data == other.data && o.fields == other.fields && o.tail == other.tail && o.labels == other.labels &&
-		o.body == other.body && o.opening == other.opening
+	return o.Shape() == other.Shape() && o.sameValues(other)
 }
 
-// MetadataSize is the length of the metadata's JSON.
-func (o *Object) MetadataSize() int64 {
-	return int64(len(o.opening) + len(o.labels) + int(o.metadataEnd))
+func (o *Object) sameValues(other *Object) bool {
+	return o.data == other.data && o.fields == other.fields && o.values == other.values
 }
 
-// Size estimates the memory that the object holds. It is 0 for nil.
+// MetadataSize is at least the length of the metadata's JSON, but for names that it repeats.
+func (o *Object) MetadataSize() int64 { return int64(len(o.key) + len(o.values) + int(o.metadataEnd)) }
+
+// Size estimates the memory that the object would hold if it shared nothing. It is 0 for nil.
 func (o *Object) Size() int64 {
 	if o == nil {
 		return 0
 	}
-	return o.sizeWithoutData() + int64(len(o.data.Text()))
+	return o.ownSize() + int64(len(o.template.Text())+len(o.tail.Text())+len(o.data.Text()))
 }
 
-// sizeWithoutData estimates the memory that the object holds beside its data.
-func (o *Object) sizeWithoutData() int64 {
-	const overhead = 200
-	return int64(overhead + len(o.key) + len(o.opening) + len(o.labels) + len(o.body) + len(o.tail.Text()) +
-		len(o.fields.Text()))
+// ownSize is Size without the template, the tail and the data.
+func (o *Object) ownSize() int64 {
+	const overhead = 128
+	return int64(overhead + len(o.key) + len(o.values) + len(o.fields.Text()))
 }

@@ -11,12 +11,12 @@ import (
 	"example.io/inputmirror/pkg/internal/payload"
 )
 
-func TestAChangeOfStatusHoldsOnlyTheLabelsAgain(t *testing.T) {
+func TestAChangeOfStatusSharesTheValues(t *testing.T) {
 	s := New(1 << 20)
 	set := func(synced metav1.ConditionStatus) *Object {
 		metadata := &metav1.ObjectMeta{
 			Name:        "a",
-			Labels:      map[string]string{"synced": string(synced)},
+			Labels:      map[string]string{v1alpha1.LabelSynced: string(synced)},
 			Annotations: map[string]string{"a": "b"},
 		}
 		status := &v1alpha1.InputMirrorStatus{Revision: "r", Conditions: []metav1.Condition{{Type: "Synced", Status: synced}}}
@@ -27,6 +27,7 @@ func TestAChangeOfStatusHoldsOnlyTheLabelsAgain(t *testing.T) {
 		return stored
 	}
 	before, after := set(metav1.ConditionTrue), set(metav1.ConditionFalse)
-	assert.Same(t, unsafe.StringData(before.opening), unsafe.StringData(after.opening))
-	assert.Same(t, unsafe.StringData(before.body), unsafe.StringData(after.body))
+	assert.Same(t, unsafe.StringData(before.values), unsafe.StringData(after.values))
+	assert.True(t, before.SameButForConditions(after))
+	assert.Equal(t, served(after, 1), served(before.WithShape(after.Shape()), 1))
 }

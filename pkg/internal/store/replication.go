@@ -62,18 +62,19 @@ func ParseObject(text []byte) (*Object, error) {
 // Replace makes the store hold these objects at this version, with no history.
 func (s *Store) Replace(objects []*Object, version uint64) {
 	tree := newTree()
-	var bytes, bytesWithoutData int64
+	var bytes int64
+	var withoutData footprint
 	for _, object := range objects {
 		tree.ReplaceOrInsert(object)
 		bytes += object.Size()
-		bytesWithoutData += object.sizeWithoutData()
+		withoutData.add(object, 1)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for affected := range s.idleCursors {
 		s.wakeScope(affected) // Their next Read returns ErrExpired.
 	}
-	s.objects, s.bytesWithoutData, s.log = tree, bytesWithoutData, log{start: version}
+	s.objects, s.withoutData, s.log = tree, withoutData, log{start: version}
 	s.current, s.kept, s.floors, s.copyFloor = nil, nil, nil, 0
 	s.replacedBytes.Add(s.bytes.Swap(bytes))
 	s.wakeWaiters()

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
 
 	"example.io/inputmirror/pkg/internal/payload"
 )
@@ -18,8 +19,9 @@ type Selection struct {
 	labels labels.Selector
 	fields fields.Selector
 	// contents are the requirements on status.data and status.fields. fields has the others.
-	contents  []contentRequirement
-	prefilter prefilter
+	contents []contentRequirement
+	// texts are values that fields demands. Most objects lack them, which is much quicker to see than their fields.
+	texts []string
 }
 
 // scope is the part of a Selection that a key alone decides. An empty member matches anything.
@@ -30,17 +32,33 @@ func Select(namespace string, byLabel labels.Selector, byField fields.Selector) 
 	s := Selection{scope: scope{namespace: namespace}}
 	if byLabel != nil && !byLabel.Empty() {
 		s.labels = byLabel
-		s.prefilter.requireLabels(byLabel)
 	}
 	if byField != nil && !byField.Empty() {
 		s.fields, s.contents = splitFields(byField)
-		s.prefilter.requireFields(s.fields)
+		s.texts = demandedTexts(s.fields)
 		s.scope.name, _ = byField.RequiresExactMatch("metadata.name")
 		if namespace == "" {
 			s.scope.namespace, _ = byField.RequiresExactMatch("metadata.namespace")
 		}
 	}
 	return s
+}
+
+func demandedTexts(selector fields.Selector) (texts []string) {
+	for _, r := range selector.Requirements() {
+		if r.Operator != selection.NotEquals && !strings.HasPrefix(r.Field, "metadata.") {
+			// A value may be cut at its first quote, or at any other character that JSON escapes.
+			plain := strings.IndexFunc(r.Value+`"`, func(c rune) bool {
+				return c > '~' || c < ' ' || strings.ContainsRune(`"\<>&`, c)
+			})
+			texts = append(texts, r.Value[:plain])
+		}
+	}
+	return texts
+}
+
+func (o *Object) lacks(text string) bool {
+	return !strings.Contains(o.values, text) && !strings.Contains(o.key, text) && !strings.Contains(o.bodyTemplate(), text)
 }
 
 // Namespace returns the one namespace that the Selection is confined to, if there is one.
@@ -57,8 +75,8 @@ func (s Selection) Unfiltered() bool { return s.labels == nil && s.fields == nil
 
 // matches takes an object that is within the scope, or nil.
 func (s Selection) matches(o *Object) bool {
-	return o != nil && s.prefilter.mayMatch(o) &&
-		(s.labels == nil || s.labels.Matches(&o.labels)) &&
+	return o != nil && !slices.ContainsFunc(s.texts, o.lacks) &&
+		(s.labels == nil || s.labels.Matches((*objectLabels)(o))) &&
 		!slices.ContainsFunc(s.contents, func(r contentRequirement) bool { return !r.matches(o) }) &&
 		(s.fields == nil || s.fields.Matches((*objectFields)(o)))
 }
@@ -81,11 +99,26 @@ func (s scope) keyRange() (first, end string) {
 	}
 }
 
-// encodedLabels is `"k":"v","k":"v"`. Valid labels hold nothing that JSON escapes, so it is searched as it is.
-type encodedLabels string
+// objectLabels reads labels from the template. Valid ones hold nothing that JSON escapes, so it is searched as it is.
+type objectLabels Object
 
-func (l *encodedLabels) Lookup(key string) (string, bool) {
-	text := string(*l)
+// text is `"k":"v","k":"v"`.
+func (l *objectLabels) text() string {
+	_, text, _ := strings.Cut((*Object)(l).metadataTemplate(), labelsOpening)
+	return text[:max(strings.IndexByte(text, '}'), 0)]
+}
+
+func (l *objectLabels) all(yield func(key, value string) bool) {
+	for label := range strings.SplitSeq(l.text(), ",") {
+		key, value, found := strings.Cut(label, `":"`)
+		if found && !yield(key[1:], (*Object)(l).valueOf(value[:len(value)-1])) {
+			return
+		}
+	}
+}
+
+func (l *objectLabels) Lookup(key string) (string, bool) {
+	text := l.text()
 	for from := 1; from < len(text); from++ {
 		at := strings.Index(text[from:], key)
 		if at < 0 {
@@ -93,18 +126,18 @@ func (l *encodedLabels) Lookup(key string) (string, bool) {
 		}
 		from += at
 		if rest, isKey := strings.CutPrefix(text[from+len(key):], `":"`); isKey && text[from-1] == '"' {
-			return rest[:strings.IndexByte(rest, '"')], true
+			return (*Object)(l).valueOf(rest[:strings.IndexByte(rest, '"')]), true
 		}
 	}
 	return "", false
 }
 
-func (l *encodedLabels) Has(key string) bool {
+func (l *objectLabels) Has(key string) bool {
 	_, found := l.Lookup(key)
 	return found
 }
 
-func (l *encodedLabels) Get(key string) string {
+func (l *objectLabels) Get(key string) string {
 	value, _ := l.Lookup(key)
 	return value
 }

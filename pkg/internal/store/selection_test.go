@@ -25,7 +25,7 @@ func TestEncodedLabelsReadLikeAMap(t *testing.T) {
 		object := NewObject("a", metadata, &struct{}{}, &struct{}{}, payload.Payload{})
 		for _, key := range words {
 			want, wantFound := labels[key]
-			got, found := object.labels.Lookup(key)
+			got, found := (*objectLabels)(object).Lookup(key)
 			require.Equal(t, wantFound, found, "%s in %v", key, labels)
 			require.Equal(t, want, got, "%s in %v", key, labels)
 		}

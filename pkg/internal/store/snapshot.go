@@ -117,6 +117,15 @@ func (s *Snapshot) Objects(selection Selection, from string) iter.Seq[*Object] {
 	}
 }
 
+// Backward yields the objects with keys from first up to, but not including, end, beginning with the last.
+func (s *Snapshot) Backward(first, end string) iter.Seq[*Object] {
+	return func(yield func(*Object) bool) {
+		s.objects.DescendLessOrEqual(&Object{key: end}, func(o *Object) bool {
+			return o.key == end || o.key >= first && yield(o)
+		})
+	}
+}
+
 // Remaining counts the objects of a namespace, or of all, that follow a page which began at the key from.
 func (s *Snapshot) Remaining(namespace, from string, page []*Object) int64 {
 	type position struct{ namespace, from string }

@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,9 +33,9 @@ type Store struct {
 	mu      sync.RWMutex
 	objects *btree.BTree[*Object]
 	log     log
-	// bytesWithoutData is the total over all objects. The log needs that much to hold one status change of each.
-	bytesWithoutData int64
-	historyBytes     int64
+	// withoutData is the footprint of all objects. The log needs that much to hold one status change of each.
+	withoutData  footprint
+	historyBytes int64
 
 	// hidden is the writer's rule for what the history may not show, or nil.
 	hidden func(*Object) bool
@@ -100,7 +101,17 @@ func (s *Store) ReplacedBytes() int64 { return s.replacedBytes.Load() }
 func (s *Store) Get(key string) *Object {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	object, _ := s.objects.Get(&Object{key: key})
+	return s.find(key)
+}
+
+// probes are recycled, or they would leave gaps between the stored objects, which are of the same size.
+var probes = sync.Pool{New: func() any { return new(Object) }}
+
+func (s *Store) find(key string) *Object {
+	probe := probes.Get().(*Object)
+	defer probes.Put(probe)
+	probe.key = key
+	object, _ := s.objects.Get(probe)
 	return object
 }
 
@@ -146,7 +157,7 @@ func (s *Store) Set(key string, next *Object) {
 }
 
 func (s *Store) changeTo(key string, next *Object, version uint64) (c change, changed bool) {
-	previous, _ := s.objects.Get(&Object{key: key})
+	previous := s.find(key)
 	if previous == next || previous != nil && next != nil && previous.sameContent(next) {
 		return change{}, false
 	}
@@ -161,12 +172,8 @@ func (s *Store) commit(c change) {
 		c.next.shareWith(c.previous)
 	}
 	apply(s.objects, c.previous, c.next)
-	if c.previous != nil {
-		s.bytesWithoutData -= c.previous.sizeWithoutData()
-	}
-	if c.next != nil {
-		s.bytesWithoutData += c.next.sizeWithoutData()
-	}
+	s.withoutData.add(c.next, 1)
+	s.withoutData.add(c.previous, -1)
 	if key, ok := c.key(); ok {
 		s.wakeCursors(key)
 	} else {
@@ -180,7 +187,7 @@ func (s *Store) commit(c change) {
 		c.withdraws = true
 		s.withdraw(&c)
 	}
-	s.log.append(c, s.historyBytes+s.bytesWithoutData+s.bytesWithoutData/4)
+	s.log.append(c, s.historyBytes+(s.withoutData.bytes+int64(s.objects.Len())*changeBytes)*5/4)
 	s.log.track(c, s.historyBytes)
 	s.dropExpiredSnapshots()
 	s.wakeWaiters()
@@ -217,7 +224,10 @@ func (s *Store) ExpireHistory(ctx context.Context) {
 func (s *Store) forget(unwanted func(oldest change) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.log.dropWhile(unwanted)
+	before := len(s.log.changes)
+	if s.log.dropWhile(unwanted); len(s.log.changes) < before/2 {
+		s.log.changes = slices.Clone(s.log.changes) // This frees the dropped part.
+	}
 	maps.DeleteFunc(s.floors, func(_ string, floor versionFloor) bool { return floor.snapshot <= s.log.start })
 	s.dropExpiredSnapshots()
 }

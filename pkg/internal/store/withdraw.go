@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/payload"
 )
 
@@ -100,14 +99,18 @@ func (o *Object) showsAllOf(other *Object) bool {
 	if o.data != other.data || o.fields != other.fields && !other.fields.IsZero() {
 		return false
 	}
-	own, others := o.Metadata(), other.Metadata()
-	return hasAll(own.Labels, others.Labels) && hasAll(own.Annotations, others.Annotations)
-}
-
-// hasAll reports whether set contains subset. It ignores the server's own keys, which reveal nothing of a source.
-func hasAll(set, subset map[string]string) bool {
-	for key, value := range subset {
-		if set[key] != value && !strings.HasPrefix(key, v1alpha1.GroupName+"/") {
+	// The server's own labels and annotations reveal nothing of a source.
+	for key, value := range (*objectLabels)(other).all {
+		if o.Label(key) != value && !strings.HasPrefix(key, ownLabelPrefix) {
+			return false
+		}
+	}
+	if !strings.Contains(other.metadataTemplate(), annotationsOpening) {
+		return true
+	}
+	own := o.Metadata().Annotations
+	for key, value := range other.Metadata().Annotations {
+		if own[key] != value && !strings.HasPrefix(key, ownLabelPrefix) {
 			return false
 		}
 	}
@@ -119,8 +122,10 @@ func (o *Object) redacted() *Object {
 	without := *o
 	without.data, without.fields = payload.Payload{}, payload.Payload{}
 	// Annotations follow the labels, and are the last member of the metadata.
-	if at := strings.Index(o.body[:o.metadataEnd], annotationsOpening); at >= 0 {
-		without.body, without.metadataEnd = o.body[:at]+o.body[o.metadataEnd-1:], int32(at+1)
+	if strings.Contains(o.metadataTemplate(), annotationsOpening) {
+		metadata, _, _ := strings.Cut(o.metadataTemplate(), annotationsOpening)
+		text := append(o.appendFilled(nil, metadata), '}')
+		without.setText(o.appendFilled(text, o.bodyTemplate()), len(text))
 	}
 	return &without
 }

@@ -59,6 +59,7 @@ const (
 	ReasonLimitExceeded        = "LimitExceeded"
 	ReasonDefinitionInvalid    = "DefinitionInvalid"
 	ReasonExpressionFailed     = "ExpressionFailed"
+	ReasonSourceNotSynced      = "SourceNotSynced"
 )
 
 // Reasons of the Healthy condition. While the mirror is not synced, it repeats that reason.

@@ -1,0 +1,77 @@
+package remote
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"time"
+)
+
+const (
+	// An object is large from this size on. Reading one takes a few times its size, which the Budget does not count.
+	largeObjectBytes       = 128 << 10
+	concurrentLargeObjects = 4
+	// largeObjectTurn is how long one object may keep other clusters waiting.
+	largeObjectTurn = time.Second
+
+	// A list needs a turn from longListBytes on, and another for each streamBufferBytes. If a thousand were
+	// decoded at once, each request and each renewal of the Lease would wait for all of them.
+	longListBytes = 32 << 10
+	longListTurn  = 100 * time.Millisecond
+)
+
+// turns lets a few readers work at a time. One that is slow loses its turn, and goes on without.
+type turns struct {
+	slots  chan struct{}
+	length time.Duration
+}
+
+func (t turns) take(ctx context.Context) (end func(), err error) {
+	select {
+	case t.slots <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	free := sync.OnceFunc(func() { <-t.slots })
+	timer := time.AfterFunc(t.length, free)
+	return func() {
+		timer.Stop()
+		free()
+	}, nil
+}
+
+// gates limit what is being read at once, from all clusters.
+type gates struct {
+	largeObjects, longLists turns
+	// ownSlot allows each cluster one large object.
+	ownSlot chan struct{}
+}
+
+func newGates() gates {
+	return gates{
+		largeObjects: turns{make(chan struct{}, concurrentLargeObjects), largeObjectTurn},
+		longLists:    turns{make(chan struct{}, runtime.GOMAXPROCS(0)), longListTurn},
+	}
+}
+
+func (g gates) forCluster() *gates {
+	g.ownSlot = make(chan struct{}, 1)
+	return &g
+}
+
+func (g *gates) enterLargeObject(ctx context.Context) (leave func(), err error) {
+	select {
+	case g.ownSlot <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	endTurn, err := g.largeObjects.take(ctx)
+	if err != nil {
+		<-g.ownSlot
+		return nil, err
+	}
+	return func() {
+		endTurn()
+		<-g.ownSlot
+	}, nil
+}

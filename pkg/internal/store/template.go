@@ -1,0 +1,157 @@
+package store
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"sync"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/payload"
+)
+
+// The mirrors of one entry and cluster differ only in a few strings. So an object's text is held as a template, which
+// they share, and its own values. A template has a placeholder for each value: the marker, and the value's number.
+// Which strings are taken out affects only memory, since filling the template in always gives the text back.
+const (
+	// marker cannot occur in JSON. It also ends each of an object's values.
+	marker = '\x01'
+	// firstNumber stands for the key's namespace. The key's name comes next, and then the object's own values.
+	firstNumber = 0x80
+	maxValues   = 0x100 - firstNumber
+	// usualValues is how many fit on the stack.
+	usualValues = 16
+)
+
+// splitter makes a template and its values.
+type splitter struct {
+	template, values []byte
+	// numbered are the values so far. Equal ones share a number.
+	numbered [][]byte
+}
+
+var splitters = sync.Pool{New: func() any { return new(splitter) }}
+
+// setText takes the text from the inside of the metadata up to the tail.
+func (o *Object) setText(text []byte, metadataEnd int) {
+	s := splitters.Get().(*splitter)
+	defer splitters.Put(s)
+	namespace, name := SplitKey(o.key)
+	s.template, s.values = s.template[:0], s.values[:0]
+	s.numbered = append(s.numbered[:0], payload.Bytes(namespace), payload.Bytes(name))
+
+	s.addMetadata(text[:metadataEnd])
+	o.metadataEnd = int32(len(s.template))
+	// The names of the clusters are the same in all mirrors of a template, and may be many.
+	spec, rest, found := bytes.Cut(text[metadataEnd:], []byte(clustersOpening))
+	if s.addMembers(spec); found {
+		end := max(bytes.IndexByte(rest, ']'), 0)
+		s.template = append(append(s.template, clustersOpening...), rest[:end]...)
+		s.addMembers(rest[end:])
+	}
+	o.template, o.values = payload.New(s.template), string(s.values)
+	clear(s.numbered)
+}
+
+func (s *splitter) addMetadata(text []byte) {
+	text, annotations, isAnnotated := bytes.Cut(text, []byte(annotationsOpening))
+	text, labels, isLabelled := bytes.Cut(text, []byte(labelsOpening))
+	if s.addMembers(text); isLabelled {
+		s.template = append(s.template, labelsOpening...)
+		s.addStrings(labels, func(key []byte) bool {
+			return !bytes.HasPrefix(key, []byte(ownLabelPrefix)) || string(key) == v1alpha1.LabelRevision
+		})
+	}
+	if isAnnotated {
+		s.template = append(s.template, annotationsOpening...)
+		s.addValue(annotations)
+	}
+}
+
+func (s *splitter) addMembers(text []byte) {
+	// Of the numbers, only the generation of the source varies.
+	before, generation, found := bytes.Cut(text, []byte(`,"generation":`))
+	if end := bytes.IndexAny(generation, ",}"); found && end > 0 && bytes.Contains(before, []byte(originOpening)) {
+		s.addStrings(text[:len(text)-len(generation)], isVariable)
+		s.addValue(generation[:end])
+		text = generation[end:]
+	}
+	s.addStrings(text, isVariable)
+}
+
+func isVariable(member []byte) bool {
+	switch string(member) {
+	case "name", "namespace", "uid", "creationTimestamp", "revision", "resourceVersion", "lastChangeTime":
+		return true
+	default:
+		return false
+	}
+}
+
+// addStrings adds text, with a placeholder for the string of each member that varies.
+func (s *splitter) addStrings(text []byte, varies func(member []byte) bool) {
+	for {
+		colon := bytes.Index(text, []byte(`":"`))
+		start := colon + len(`":"`)
+		if colon < 0 {
+			s.template = append(s.template, text...)
+			return
+		}
+		end := start + max(bytes.IndexByte(text[start:], '"'), 0)
+		if varies(text[bytes.LastIndexByte(text[:colon], '"')+1 : colon]) {
+			s.template = append(s.template, text[:start]...)
+			s.addValue(text[start:end])
+		} else {
+			s.template = append(s.template, text[:end]...)
+		}
+		text = text[end:]
+	}
+}
+
+func (s *splitter) addValue(value []byte) {
+	// Short values are often equal by chance, which would make for many templates.
+	const minSharedBytes = 5
+	number := slices.IndexFunc(s.numbered, func(v []byte) bool {
+		return len(v) >= minSharedBytes && bytes.Equal(v, value)
+	})
+	if number < 0 {
+		if number = len(s.numbered); number == maxValues {
+			s.template = append(s.template, value...)
+			return
+		}
+		s.numbered, s.values = append(s.numbered, value), append(append(s.values, value...), marker)
+	}
+	s.template = append(s.template, marker, byte(firstNumber+number))
+}
+
+// appendFilled appends a part of the object's template, with its values filled in.
+func (o *Object) appendFilled(dst []byte, template string) []byte {
+	namespace, name := SplitKey(o.key)
+	numbered := append(make([]string, 0, usualValues), namespace, name)
+	for unread := o.values; ; {
+		at := strings.IndexByte(template, marker)
+		if at < 0 {
+			return append(dst, template...)
+		}
+		number := int(template[at+1] - firstNumber)
+		for number >= len(numbered) {
+			end := strings.IndexByte(unread, marker)
+			numbered, unread = append(numbered, unread[:end]), unread[end+1:]
+		}
+		dst, template = append(append(dst, template[:at]...), numbered[number]...), template[at+2:]
+	}
+}
+
+// valueOf returns a string of the template, or the value if it is a placeholder.
+func (o *Object) valueOf(text string) string {
+	if text == "" || text[0] != marker {
+		return text
+	}
+	value, name := SplitKey(o.key)
+	for number, unread := firstNumber, o.values; number < int(text[1]); number++ {
+		if value = name; number > firstNumber {
+			value, unread, _ = strings.Cut(unread, string(marker))
+		}
+	}
+	return value
+}
