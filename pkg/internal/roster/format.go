@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	corev1 "k8s.io/api/core/v1"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/payload"
 )
 
 // This file is the stored format, which docs/replicas.md describes. Every later release must read it:
@@ -86,5 +88,5 @@ func unpack(configMap *corev1.ConfigMap) (decoded *content, text []byte, err err
 		return nil, nil, err
 	}
 	decoded = &content{}
-	return decoded, text, json.Unmarshal(text, decoded)
+	return decoded, text, jsonv2.Unmarshal(text, decoded, payload.Lenient)
 }

@@ -95,23 +95,31 @@ type Contents struct {
 
 // Load reads the roster. A shard that cannot be decoded is reported, left out and later overwritten.
 func (r *Roster) Load(ctx context.Context) (*Contents, error) {
+	all := &Contents{Mirrors: map[string]mirror.Record{}}
+	all.Definitions = map[string]plan.Provenance{}
+	return all, r.load(ctx, all)
+}
+
+// load finds the shards. It adds their records to all, unless that is nil.
+func (r *Roster) load(ctx context.Context, all *Contents) error {
 	found, err := r.options.Client.List(ctx, metav1.ListOptions{LabelSelector: r.options.selector()})
 	if err != nil {
-		return nil, fmt.Errorf("reading the roster: %w", err)
+		return fmt.Errorf("reading the roster: %w", err)
 	}
 	var shards []*shard
 	contents := map[*shard]*content{}
 	for i := range found.Items {
 		s, decoded := r.decode(&found.Items[i])
-		shards, contents[s] = append(shards, s), decoded
+		if shards = append(shards, s); all != nil {
+			contents[s] = decoded
+		}
 	}
 	if !slices.ContainsFunc(shards, func(s *shard) bool { return s.from == "" }) {
 		shards = append(shards, &shard{metadata: r.newMetadata(shards)})
 	}
 	slices.SortStableFunc(shards, byFrom)
 
-	all, recorded := &Contents{Mirrors: map[string]mirror.Record{}}, map[string]declaration{}
-	all.Definitions = map[string]plan.Provenance{}
+	recorded := map[string]declaration{}
 	for i, s := range shards {
 		s.changedSince = time.Now() // Comparing it with the store tells whether it really has.
 		if decoded := contents[s]; decoded != nil {
@@ -122,7 +130,7 @@ func (r *Roster) Load(ctx context.Context) (*Contents, error) {
 	defer r.mu.Unlock()
 	maps.Copy(recorded, r.recorded)
 	r.shards, r.recorded = shards, recorded
-	return all, nil
+	return nil
 }
 
 func (r *Roster) decode(configMap *corev1.ConfigMap) (*shard, *content) {
@@ -148,21 +156,21 @@ func (c *Contents) add(decoded *content, end string, recorded map[string]declara
 	}
 	for _, group := range decoded.Groups {
 		template := &mirror.Template{Digest: group.Definition, Labels: group.Labels, Spec: group.Spec}
-		for _, keys := range group.Mirrors {
-			if keys[0] >= end {
-				continue
-			}
+		inRange := slices.DeleteFunc(group.Mirrors, func(keys [2]string) bool { return keys[0] >= end })
+		if len(inRange) == 0 {
+			continue
+		}
+		from := c.Definitions[group.Definition]
+		from.Unit, from.GrantedBy = group.Unit, group.GrantedBy
+		for _, keys := range inRange {
 			var source types.NamespacedName
 			source.Namespace, source.Name = store.SplitKey(keys[1])
 			c.Mirrors[keys[0]] = mirror.Record{Template: template, Source: source}
-			from := c.Definitions[group.Definition]
-			from.Unit, from.GrantedBy = group.Unit, group.GrantedBy
 			if group.Labels[v1alpha1.LabelDeclaredBy] != "" {
 				from.Count(&group.Spec)
 			}
-			c.Definitions[group.Definition] = from
-			recorded[group.Definition] = group.declaration
 		}
+		c.Definitions[group.Definition], recorded[group.Definition] = from, group.declaration
 	}
 }
 

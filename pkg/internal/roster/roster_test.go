@@ -2,12 +2,12 @@ package roster
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"os"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -122,7 +122,11 @@ func TestTheRosterFollowsTheStoreThroughSplitsAndNeverLosesAMirror(t *testing.T)
 	synctest.Test(t, func(t *testing.T) {
 		random, w := rand.New(rand.NewPCG(1, 0)), newWorld(t)
 		w.run()
-		longKey := func(i int) string { return fmt.Sprintf("ns/%05d%s", i, strings.Repeat("x", 240)) }
+		longKey := func(i int) string { // It compresses badly.
+			noise := make([]byte, 400)
+			_, _ = rand.NewChaCha8([32]byte{byte(i), byte(i >> 8)}).Read(noise)
+			return fmt.Sprintf("ns/%05d%s", i, base64.URLEncoding.EncodeToString(noise))
+		}
 		w.add("ns/05000", "east")
 		time.Sleep(2 * writeInterval)
 		began := time.Now()
@@ -159,6 +163,20 @@ func TestTheRosterFollowsTheStoreThroughSplitsAndNeverLosesAMirror(t *testing.T)
 		assert.True(t, slices.Contains(recorded, "z/last") && !slices.Contains(recorded, "a/second"),
 			"a cluster that is down goes first")
 		assert.Zero(t, w.errors.Load())
+	})
+}
+
+func TestAShardHoldsManyMirrorsOfEachOfManyClusters(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		for i := range 60000 {
+			cluster := fmt.Sprint("cluster-", i%1000)
+			w.add(fmt.Sprintf("team-%d/%s.%d-with-a-long-name", i/1000%30, cluster, i), cluster)
+		}
+		w.run()
+		time.Sleep(10 * writeInterval)
+		w.requireCurrent()
+		assert.EqualValues(t, 2, w.writes.Load())
 	})
 }
 

@@ -1,8 +1,10 @@
 package roster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -28,8 +30,11 @@ const (
 	retryInterval   = 5 * time.Second
 	// reloadInterval is how soon a roster that someone has deleted or edited is written again.
 	reloadInterval = 5 * time.Minute
-	// maxShardBytes is of the JSON, so that a shard fits a ConfigMap however badly it compresses.
-	maxShardBytes = 900 << 10
+	// maxShardBytes is of the JSON, which mostly compresses to a twentieth. Each shard repeats the spec for each
+	// cluster, so small ones would make the roster grow with the square of the fleet.
+	maxShardBytes = 4 << 20
+	// maxPackedBytes fits a ConfigMap.
+	maxPackedBytes = 900 << 10
 )
 
 // Run keeps the roster equal to the store until ctx ends. If Load has not succeeded yet, Run goes on trying,
@@ -42,7 +47,9 @@ func (r *Roster) Run(ctx context.Context, isDown func(cluster string) bool, onLo
 		if needsLoad {
 			err = r.reload(ctx, onLoad)
 		} else if s := r.nextChanged(isDown); s != nil {
+			began := time.Now()
 			pause, err = r.update(ctx, s)
+			pause = max(pause, time.Since(began)) // It takes half a core at most.
 		} else {
 			select {
 			case <-ctx.Done():
@@ -66,9 +73,11 @@ func (r *Roster) Run(ctx context.Context, isDown func(cluster string) bool, onLo
 }
 
 func (r *Roster) reload(ctx context.Context, onFirstLoad func(*Contents)) error {
-	isFirst := r.shards == nil
+	if r.shards != nil {
+		return r.load(ctx, nil)
+	}
 	contents, err := r.Load(ctx)
-	if err == nil && isFirst {
+	if err == nil {
 		onFirstLoad(contents)
 	}
 	return err
@@ -102,19 +111,24 @@ func (r *Roster) update(ctx context.Context, s *shard) (time.Duration, error) {
 	end, all := endOf(r.shards, slices.Index(r.shards, s)), r.clusters
 	r.mu.Unlock()
 
-	next := b.build(recordsIn(s.from, end, all, r.mirrors))
-	if next.From == "" {
-		next.From = s.from
-	} else {
+	records, configMap := recordsBackward(s.from, end, all, r.mirrors.Current()), &corev1.ConfigMap{}
+	var next *content
+	var digest string
+	for _, maxBytes := range []int{maxShardBytes, maxPackedBytes} {
+		next = b.build(records, maxBytes)
+		next.From = cmp.Or(next.From, s.from)
+		text := toJSON(next)
+		if digest = payload.Digest(text); digest == s.written {
+			return compareInterval, nil
+		}
+		if pack(text, configMap); len(configMap.BinaryData[contentKey]) <= maxPackedBytes {
+			break
+		}
+	}
+	if next.From != s.from {
 		s = r.split(s, next.From, since, clusters)
 	}
-	text := toJSON(next)
-	digest := payload.Digest(text)
-	if digest == s.written {
-		return compareInterval, nil
-	}
-	configMap := &corev1.ConfigMap{ObjectMeta: s.metadata}
-	pack(text, configMap)
+	configMap.ObjectMeta = s.metadata
 	configMap, err := r.write(ctx, configMap)
 	if err != nil {
 		return 0, fmt.Errorf("writing the roster: %w", err)
@@ -162,19 +176,20 @@ type record struct {
 	mirror  *store.Object
 }
 
-func recordsIn(from, end string, clusters []clusterRecord, mirrors *store.Store) (records []record) {
-	for i := range clusters {
-		if key := clusterPrefix + clusters[i].Name; from <= key && key < end {
-			records = append(records, record{key: key, cluster: &clusters[i]})
+func recordsBackward(from, end string, clusters []clusterRecord, mirrors *store.Snapshot) iter.Seq[record] {
+	return func(yield func(record) bool) {
+		for object := range mirrors.Backward(from, end) {
+			if !yield(record{key: object.Key(), mirror: object}) {
+				return
+			}
+		}
+		for i := range slices.Backward(clusters) {
+			key := clusterPrefix + clusters[i].Name
+			if from <= key && key < end && !yield(record{key: key, cluster: &clusters[i]}) {
+				return
+			}
 		}
 	}
-	for object := range mirrors.Current().Objects(store.Selection{}, from) {
-		if object.Key() >= end {
-			break
-		}
-		records = append(records, record{key: object.Key(), mirror: object})
-	}
-	return records
 }
 
 // builder makes the content of one shard.
@@ -184,23 +199,29 @@ type builder struct {
 	groups                 map[string]*groupRecord
 }
 
-// build returns all the records, or if they are too many a last part of them with its From set.
-func (b *builder) build(records []record) *content {
+// build takes the records from the last to the first. It returns them all, or if they are too many a last part of
+// them with its From set.
+func (b *builder) build(backward iter.Seq[record], maxBytes int) *content {
+	clear(b.groups)
 	built, size := &content{}, 0
-	partAt := len(records) - 1 // A part leaves room to grow.
-	for i, record := range slices.Backward(records) {
+	var part []record // It leaves room to grow.
+	for record := range backward {
 		size += b.add(record, built)
-		if size <= maxShardBytes*3/4 {
-			partAt = i
+		if size > maxBytes && len(part) > 0 {
+			return b.rebuild(part)
 		}
-		if size > maxShardBytes && partAt > 0 {
-			clear(b.groups)
-			part := &content{From: records[partAt].key}
-			for _, record := range slices.Backward(records[partAt:]) {
-				b.add(record, part)
-			}
-			return part
+		if size <= maxBytes*3/4 || len(part) == 0 {
+			part = append(part, record)
 		}
+	}
+	return built
+}
+
+func (b *builder) rebuild(part []record) *content {
+	clear(b.groups)
+	built := &content{From: part[len(part)-1].key}
+	for _, record := range part {
+		b.add(record, built)
 	}
 	return built
 }
@@ -230,7 +251,7 @@ func (b *builder) add(r record, into *content) int {
 	}
 	keys := [2]string{r.key, store.Key(identity.SourceResource.Namespace, identity.SourceResource.Name)}
 	group.Mirrors = append(group.Mirrors, keys)
-	return size + len(toJSON(keys)) + len(",")
+	return size + len(`["",""],`) + len(keys[0]) + len(toJSON(keys[1]))
 }
 
 // newGroup takes the labels from the configuration, since the mirror's own include those copied from its source.
