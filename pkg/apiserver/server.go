@@ -30,7 +30,7 @@ const serverName = "mirror-apiserver"
 
 // Run serves until ctx ends and the requests in flight have drained.
 func Run(ctx context.Context, o *Options) error {
-	tuneGC()
+	go tuneGC(ctx)
 	// Mirrors must stay live for as long as requests are answered, which is a while after ctx ends.
 	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopBackground()

@@ -21,6 +21,8 @@ func (o *Options) targetOptions(host kubernetes.Interface) (target.Options, erro
 		Name: "mirror_target_writes_total", Help: "Requests to create, update or delete a target.",
 	}, []string{"succeeded"})
 	legacyregistry.MustRegister(requests)
+	requests.WithLabelValues("true") // A rate needs a sample from before the first write.
+	requests.WithLabelValues("false")
 	options := target.Options{
 		Client: host, Host: cluster.Resolver(o.hostKubeconfig()), Remote: o.remote,
 		OwnNamespaces: []string{o.election.ResourceNamespace},

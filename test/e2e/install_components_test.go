@@ -74,7 +74,6 @@ func (s *installation) scrape() {
 	for _, match := range named {
 		wanted.Insert(match[1])
 	}
-	wanted.Delete("mirror_target_writes_total") // It has no series before the first write, and there is no target here.
 
 	eventually(s.t, func(c *assert.CollectT) {
 		read := func(ref corev1.SecretKeySelector) []byte {

@@ -29,6 +29,8 @@ import (
 const (
 	// credentialPoll is how often kubeconfigs, and the files that they name, are read.
 	credentialPoll = 500 * time.Millisecond
+	// pollPerCluster stretches that in a fleet of over a hundred, so that polling takes the same share of a core.
+	pollPerCluster = 5 * time.Millisecond
 	// hostTimeout is how long an Input waits for the host's first answers, so that clusters do not come and go.
 	hostTimeout = 1500 * time.Millisecond
 	// burstWindow gathers the host's changes, since one `kubectl apply` often makes several.
@@ -126,6 +128,7 @@ func (l *Loader) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-poll.C:
+			poll.Reset(max(credentialPoll, pollPerCluster*time.Duration(len(cmp.Or(l.platform, &plan.Input{}).Clusters))))
 		case <-l.host.changed:
 			time.Sleep(burstWindow)
 		case current := <-fromFiles:
