@@ -15,7 +15,7 @@ func (b *bench) agent(ctx context.Context) {
 	var results table
 	b.with(ctx, dialled, standard, func(direct *subject) {
 		b.with(ctx, tunnelled, secondCopy, func(attached *subject) {
-			attached.cluster = "agent: true"
+			attached.clusters = "{name: remote, agent: true}"
 			direct.registerMirrorServer(ctx)
 			attached.registerMirrorServer(ctx)
 			agent := must(testbed.StartProcess(attached.path("agent.log"), filepath.Join(b.programs, "mirror-apiserver"),

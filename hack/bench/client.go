@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -101,6 +102,19 @@ func (c client) count(ctx context.Context, path string) (int, error) {
 	return 1 + int(*page.Metadata.RemainingItemCount), nil
 }
 
+// readPages lists all mirrors, and decodes only the beginning of each page.
+func (c client) readPages(ctx context.Context, size int) {
+	for token, more := "", true; more; more = token != "" {
+		body := must(c.open(ctx, fmt.Sprintf("%s?limit=%d&continue=%s", allMirrors, size, token), asJSON))
+		head := make([]byte, 1<<10)
+		must(io.ReadFull(body, head))
+		_, rest, _ := strings.Cut(string(head), `"continue":"`)
+		token, _, _ = strings.Cut(rest, `"`)
+		must(io.Copy(io.Discard, body))
+		check(body.Close())
+	}
+}
+
 // fromNow is the query of a watch that reports only later changes.
 const fromNow = "?watch=true&sendInitialEvents=false&resourceVersionMatch=NotOlderThan"
 
@@ -124,7 +138,7 @@ func (c client) watch(ctx context.Context, path, accept string, seen func(event 
 }
 
 // patience is how long anything is waited for.
-const patience = 2 * time.Minute
+const patience = 5 * time.Minute
 
 // watchFor is watch until count events have come.
 func (c client) watchFor(ctx context.Context, path, accept string, count int) <-chan error {

@@ -17,6 +17,8 @@ const plain, computed = "Plain", "With a health check and three fields"
 var (
 	manyDeployments = sources{"deployments", 10000, 1, 0, deployments}
 	manyPods        = sources{"pods", 10000, 1, 0, pods}
+	fewDeployments  = sources{"few-deployments", 20, 1, 0, deployments}
+	fewPods         = sources{"few-pods", 20, 1, 0, pods}
 	mergedPods      = sources{"merged", 1000, 1, 0, pods}
 )
 
@@ -32,8 +34,9 @@ func computing(set sources) string {
 
 // computed times health checks, fields, searches and merges.
 func (b *bench) computed(ctx context.Context) {
-	b.create(ctx, manyDeployments, manyPods, mergedPods, modest)
-	var costs, searches, merges table
+	b.create(ctx, manyDeployments, manyPods, fewDeployments, fewPods, mergedPods, modest)
+	var costs, reads, searches, merges table
+	var readColumns []string
 	b.with(ctx, ours, manyDeployments, func(s *subject) {
 		s.registerMirrorServer(ctx)
 		for range b.rounds {
@@ -47,8 +50,14 @@ func (b *bench) computed(ctx context.Context) {
 			s.measureMerge(ctx, &merges)
 		}
 		s.measureSearches(ctx, &searches)
+		for _, set := range []sources{fewDeployments, fewPods, manyDeployments, manyPods} {
+			readColumns = append(readColumns, fmt.Sprint(set.objects, " ", set.kind.name, "s"))
+			s.start(ctx, selectorEntry(computing(set), set), set.objects)
+			s.measureClients(ctx, readColumns[len(readColumns)-1], &reads)
+		}
 	})
 	costs.print([]string{plain, computed}, ratio{"Times as long", plain, computed})
+	reads.print(readColumns)
 	searches.print([]string{ours})
 	merges.print([]string{"Unmerged", "Merged"})
 }

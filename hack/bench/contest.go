@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// everyOrder is how many turns it takes for three subjects to have gone in every order.
-const everyOrder = 6
+// turns is how many it takes for each subject to have gone first, with the others in both directions.
+func (c contest) turns() int { return max(2*len(c.subjects), 6) }
 
 // contest measures designs that run side by side. They take short turns, so that a change in the
 // machine's speed hits all alike. Each has its own host and sources, so that it is idle out of its turn.
@@ -31,7 +31,7 @@ func (c contest) samples(
 	return samples
 }
 
-// order goes through every order of up to three subjects, since one may leave work behind that slows the next.
+// order changes with each turn, since one may leave work behind that slows the next.
 func (c contest) order(turn int) []*subject {
 	first := turn % len(c.subjects)
 	order := slices.Concat(c.subjects[first:], c.subjects[:first])
@@ -55,12 +55,12 @@ func (c contest) median(ctx context.Context, row string, turns int, measure func
 // measureServing takes the figures that every design has.
 func (c contest) measureServing(ctx context.Context) {
 	c.measureLists(ctx)
-	c.median(ctx, "gets of 20 names (per s)", everyOrder, func(s *subject) float64 { return s.getRate(ctx, 20) })
+	c.median(ctx, "gets of 20 names (per s)", c.turns(), func(s *subject) float64 { return s.getRate(ctx, 20) })
 	c.median(ctx,
-		"gets of distinct names (per s)", everyOrder, func(s *subject) float64 { return s.getRate(ctx, s.set.objects) })
+		"gets of distinct names (per s)", c.turns(), func(s *subject) float64 { return s.getRate(ctx, s.set.objects) })
 	c.measureDelays(ctx)
 	c.median(ctx,
-		"1,000 edits reach 50 watchers (s)", everyOrder, func(s *subject) float64 { return s.fanOutToAll(ctx, asJSON) })
+		"1,000 edits reach 50 watchers (s)", c.turns(), func(s *subject) float64 { return s.fanOutToAll(ctx, asJSON) })
 }
 
 func (c contest) measureLists(ctx context.Context) {
@@ -69,7 +69,7 @@ func (c contest) measureLists(ctx context.Context) {
 		s.user.expect(ctx, path, asJSON, s.set.objects)
 	}
 	used := [len(parties)]map[*subject][]float64{{}, {}, {}}
-	c.median(ctx, "list all (ms)", everyOrder, func(s *subject) float64 {
+	c.median(ctx, "list all (ms)", c.turns(), func(s *subject) float64 {
 		before := s.cpuSeconds()
 		took := s.user.readTime(ctx, lists, path, asJSON)
 		for party, after := range s.cpuSeconds() {
@@ -83,7 +83,7 @@ func (c contest) measureLists(ctx context.Context) {
 }
 
 func (c contest) measureDelays(ctx context.Context) {
-	delays := c.samples(ctx, "delay", 2*everyOrder, func(s *subject) []float64 { return s.addedDelays(ctx, s.set, 100) })
+	delays := c.samples(ctx, "delay", 2*c.turns(), func(s *subject) []float64 { return s.addedDelays(ctx, s.set, 100) })
 	c.record("delay added to a watch, p50 (ms)", delays, 50)
 	c.record("delay added to a watch, p99 (ms)", delays, 99)
 }

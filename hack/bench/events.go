@@ -39,7 +39,17 @@ func (s *subject) measureOutages(ctx context.Context, results *table, entries st
 	relayed.Host = "https://" + s.relay.Address()
 	check(testbed.WriteKubeconfig(s.path("remote.kubeconfig"), relayed))
 	s.start(ctx, entries, mirrors)
+	server := s.direct()
 	for range s.rounds {
+		s.relay.Refuse()
+		await(ctx, 20*time.Millisecond, func() error {
+			return syncedAre(ctx, server, func(n int) bool { return n < mirrors })
+		})
+		results.add("outage: from being noticed until no mirror says Synced (s)", s.design,
+			timed(func() { awaitSynced(ctx, server, 0) }).Seconds())
+		check(s.relay.Pass())
+		awaitSynced(ctx, server, mirrors)
+
 		var first time.Time
 		left := mirrors
 		flipped := s.user.watch(ctx, allMirrors+fromNow+timeoutAfter(patience), asJSON, func([]byte) bool {
@@ -50,8 +60,8 @@ func (s *subject) measureOutages(ctx context.Context, results *table, entries st
 		})
 		s.relay.Refuse()
 		check(<-flipped)
-		results.add("outage: from the first mirror's event to the last's (s)", s.design, time.Since(first).Seconds())
-		results.add("end of the outage, to the last mirror's event (s)", s.design,
+		results.add("outage: from a watcher's first event to its last (s)", s.design, time.Since(first).Seconds())
+		results.add("end of the outage, to that watcher's last event (s)", s.design,
 			s.untilSeen(ctx, mirrors, func() { check(s.relay.Pass()) }))
 	}
 	results.add("peak memory through those outages (MiB)", s.design, s.memoryMiB("VmHWM"))

@@ -25,6 +25,8 @@ type bench struct {
 	duration time.Duration
 	profiles string
 	baseline string
+	// fleets are the numbers of mock clusters.
+	fleets string
 
 	binaries testbed.Binaries
 	remote   *testbed.Cluster
@@ -36,8 +38,8 @@ type bench struct {
 
 func main() {
 	b := &bench{}
-	parts := flag.String("parts", "peers,follower,agent,tenants,computed,targets,width,scale",
-		"what to measure: peers, follower, agent, tenants, computed, targets, width, scale or steady, joined by commas")
+	parts := flag.String("parts", "peers,large,agent,tenants,computed,targets,width,commands,scale,million",
+		"what to measure, joined by commas; there is also steady")
 	flag.StringVar(&b.programs, "programs", "bin", "the directory that holds mirror-apiserver, limit and stored")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often to repeat a part's measurements, of which the medians are shown")
 	flag.StringVar(&b.chart, "chart", "", "where to write a chart of the peers part, as SVG")
@@ -46,6 +48,7 @@ func main() {
 		"a directory for profiles of the server, its host and the client, which distort the figures")
 	flag.StringVar(&b.baseline, "baseline", "",
 		"another build of mirror-apiserver, to measure beside this one in the peers part")
+	flag.StringVar(&b.fleets, "fleets", "100,1000", "the numbers of mock clusters in the million part")
 	flag.Parse()
 	if err := b.run(strings.Split(*parts, ",")); err != nil {
 		log.Fatal(err)
@@ -79,8 +82,8 @@ func (b *bench) run(parts []string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	known := map[string]func(context.Context){
-		"peers": b.peers, "follower": b.follower, "width": b.width, "scale": b.scale, "steady": b.steady,
-		"agent": b.agent, "tenants": b.tenants, "computed": b.computed, "targets": b.targets,
+		"peers": b.peers, "large": b.large, "commands": b.commands, "width": b.width, "scale": b.scale, "steady": b.steady,
+		"agent": b.agent, "tenants": b.tenants, "computed": b.computed, "targets": b.targets, "million": b.million,
 	}
 	for _, part := range parts {
 		if known[part] == nil {

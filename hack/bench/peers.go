@@ -6,17 +6,18 @@ import (
 	"time"
 )
 
-const ours, stored, limit, baseline = "InputMirror", "Stored CRD", "Limit", "Baseline"
+const ours, following, stored, limit, baseline = "InputMirror", "Through a follower", "Stored CRD", "Limit", "Baseline"
 
-// peers measures the three designs on equal sets of 10,000 objects. Each round has new hosts.
+// peers measures the three designs, and a follower, on equal sets of 10,000 objects. Each round has new hosts.
 func (b *bench) peers(ctx context.Context) {
-	b.create(ctx, standard, secondCopy, thirdCopy)
+	b.create(ctx, standard, secondCopy, thirdCopy, fifthCopy)
 	var results table
 	for range b.rounds {
 		b.peersOnce(ctx, &results)
 	}
-	designs := []string{ours, stored, limit}
-	ratios := []ratio{{"Times better than stored", ours, stored}, {"Share of the limit", ours, limit}}
+	designs := []string{ours, following, stored, limit}
+	ratios := []ratio{{"Times better than stored", ours, stored}, {"Share of the limit", ours, limit},
+		{"The follower's share", following, limit}}
 	if b.baseline != "" {
 		designs, ratios = append(designs, baseline), append(ratios, ratio{"Times better than the baseline", ours, baseline})
 	}
@@ -54,13 +55,40 @@ func (b *bench) peersOnce(ctx context.Context, results *table) {
 	}
 	mirror.profileHeap(ctx)
 	copier.recordStart(results, copier.startStored(ctx))
-	check(os.WriteFile(bare.path("list.json"), mirror.user.text(ctx, allMirrors), 0o600))
-	bare.serve(ctx, "limit", "--list="+bare.path("list.json"), "--remote-kubeconfig="+bare.path("remote.kubeconfig"),
-		"--sources=/api/v1/namespaces/"+bare.set.name+"/configmaps")
+	bare.serveLimit(ctx, mirror.user.text(ctx, allMirrors))
 	bare.recordMemory(results)
+	copied := b.newSubject(ctx, following, fifthCopy)
+	defer copied.stop()
+	_, follower := copied.startPair(ctx, selectorEntry("", copied.set))
+	copied.readFrom(ctx, follower)
+	copied.recordMemory(results)
 
-	contest{append(builds, copier, bare), results}.measureServing(ctx)
+	contest{append(builds, copied, copier, bare), results}.measureServing(ctx)
 	recordWritesSince(ctx, results, writes)
+}
+
+func (s *subject) serveLimit(ctx context.Context, list []byte) {
+	check(os.WriteFile(s.path("list.json"), list, 0o600))
+	s.serve(ctx, "limit", "--list="+s.path("list.json"), "--remote-kubeconfig="+s.path("remote.kubeconfig"),
+		"--sources=/api/v1/namespaces/"+s.set.name+"/configmaps")
+}
+
+// large times the edits of objects of 1 MiB.
+func (b *bench) large(ctx context.Context) {
+	own, limits := sources{"large-a", 10, 1, huge.bytes, configMaps}, sources{"large-b", 10, 1, huge.bytes, configMaps}
+	b.create(ctx, own, limits)
+	var results table
+	b.with(ctx, ours, own, func(mirror *subject) {
+		b.with(ctx, limit, limits, func(bare *subject) {
+			mirror.registerMirrorServer(ctx)
+			mirror.start(ctx, selectorEntry("", own), own.objects)
+			bare.serveLimit(ctx, mirror.user.text(ctx, allMirrors))
+			c := contest{[]*subject{mirror, bare}, &results}
+			c.record("delay added to an edit of 1 MiB, p50 (ms)", c.samples(ctx, "large", 6*b.rounds,
+				func(s *subject) []float64 { return s.addedDelays(ctx, s.set, 20) }), 50)
+		})
+	})
+	results.print([]string{ours, limit}, ratio{"Share of the limit", ours, limit})
 }
 
 func recordWritesSince(ctx context.Context, results *table, writes map[*subject]float64) {

@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"runtime/pprof"
+	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -34,11 +37,22 @@ func (s *subject) profile(ctx context.Context, name string, work func()) {
 	check(<-done)
 }
 
+// profileFor, with -profiles, profiles whatever mirror-apiserver does next.
+func (s *subject) profileFor(ctx context.Context, name string, duration time.Duration) {
+	if s.profiles != "" {
+		file := s.createProfile(name)
+		defer file.Close()
+		path := fmt.Sprintf("/debug/pprof/profile?seconds=%.0f", duration.Seconds())
+		await(ctx, 10*time.Millisecond, func() error { return s.direct().copy(ctx, file, path, "*/*") })
+	}
+}
+
 func (s *subject) profileHeap(ctx context.Context) {
 	if s.profiles != "" {
-		file := s.createProfile("heap")
+		file := s.createProfile("heap " + s.design)
 		defer file.Close()
 		check(s.direct().copy(ctx, file, "/debug/pprof/heap?gc=1", "*/*"))
+		check(os.WriteFile(strings.TrimSuffix(file.Name(), "pprof")+"metrics", s.direct().text(ctx, "/metrics"), 0o600))
 	}
 }
 

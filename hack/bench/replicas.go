@@ -1,43 +1,13 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"time"
 
-	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/test/testbed"
 )
-
-const leading, following = "Leader", "Follower"
-
-// measureFollower compares two pairs of replicas.
-// One host's aggregator reads from its leader, the other's from its follower.
-func (b *bench) follower(ctx context.Context) {
-	b.create(ctx, standard, secondCopy)
-	var results table
-	for range b.rounds {
-		b.measureFollower(ctx, &results)
-	}
-	results.print([]string{leading, following}, ratio{"Share of the leader", following, leading})
-}
-
-func (b *bench) measureFollower(ctx context.Context, results *table) {
-	b.with(ctx, leading, standard, func(direct *subject) {
-		leader, _ := direct.startPair(ctx, selectorEntry("", direct.set))
-		direct.readFrom(ctx, leader)
-		b.with(ctx, following, secondCopy, func(forwarded *subject) {
-			_, follower := forwarded.startPair(ctx, selectorEntry("", forwarded.set))
-			forwarded.readFrom(ctx, follower)
-			writes := map[*subject]float64{direct: direct.etcdWrites(ctx), forwarded: forwarded.etcdWrites(ctx)}
-			contest{[]*subject{direct, forwarded}, results}.measureServing(ctx)
-			recordWritesSince(ctx, results, writes)
-		})
-	})
-}
 
 // timeReads makes small lists, one after another, until the function that it returns is called.
 // Like client-go, it tries again a second after a refusal.
@@ -81,19 +51,13 @@ func (s *subject) measureHandovers(ctx context.Context, results *table, entries 
 		s.awaitCount(ctx, mirrors, 10*time.Millisecond)
 		results.add("handover: from SIGTERM until the next leader serves (s)", s.design, time.Since(started).Seconds())
 
-		metrics := newClient(follower.Direct(s.host.Admin))
-		await(ctx, 100*time.Millisecond, func() error {
-			allSynced := fmt.Appendf(nil, "{reason=%q} %d\n", v1alpha1.ReasonSynced, mirrors)
-			if !bytes.Contains(metrics.text(ctx, "/metrics"), allSynced) {
-				return errors.New("the next leader has not read every source")
-			}
-			return nil
-		})
+		awaitSynced(ctx, newClient(follower.Direct(s.host.Admin)), mirrors)
 		results.add("and until it has read every source (s)", s.design, time.Since(started).Seconds())
 		results.add("longest wait of a read meanwhile (s)", s.design, longestWait().Seconds())
 		check(<-stopped)
-		check(leader.Start(ctx))
-		check(s.pair.AwaitSettled(ctx))
+		check(leader.Launch())
+		s.awaitSettled(ctx)
+		results.add("and until the old leader has restarted with a copy (s)", s.design, time.Since(started).Seconds())
 		peak = max(peak, s.memoryMiB("VmHWM"))
 		leader, follower = follower, leader
 	}
@@ -111,9 +75,17 @@ func (s *subject) startPair(ctx context.Context, entries string) (leader, follow
 		},
 		Replicas: 2,
 	}))
-	check(s.pair.Start(ctx))
+	for _, replica := range s.pair.Replicas {
+		check(replica.Launch())
+	}
+	s.awaitSettled(ctx)
 	leader = must(s.pair.Leader(ctx))
 	return leader, s.pair.Others(leader)[0]
+}
+
+// awaitSettled has more patience than the testbed, for the largest fleet.
+func (s *subject) awaitSettled(ctx context.Context) {
+	await(ctx, time.Millisecond, func() error { return s.pair.AwaitSettled(ctx) })
 }
 
 // readFrom points the aggregator past the balancer, which would be measured too.

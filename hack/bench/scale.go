@@ -17,7 +17,8 @@ func (b *bench) scale(ctx context.Context) {
 			s.registerMirrorServer(ctx)
 			for range b.rounds {
 				results.add("start to all synced (s)", column, s.start(ctx, entries, mirrors).Seconds())
-				results.add("resident memory after sync (MiB)", column, s.residentMiB())
+				results.add("peak memory of that start (MiB)", column, s.memoryMiB("VmHWM"))
+				results.add("resident memory at rest (MiB)", column, s.restingMiB())
 				results.add("list all (ms)", column, s.user.readTime(ctx, 3, allMirrors, asJSON))
 				results.add("get (ms)", column, s.user.readTime(ctx, 499, mirrorsIn(spread.namespace(7))+"/"+objectName(7), asJSON))
 				s.user.expect(ctx, mirrorsIn(spread.namespace(7)), asJSON, 10)
@@ -30,9 +31,9 @@ func (b *bench) scale(ctx context.Context) {
 					1000*(s.cpuSeconds()[serverParty]-before)/edits)
 				results.add("resident memory after all that (MiB)", column, s.residentMiB())
 			}
+			s.profileHeap(ctx)
 			s.measureOutages(ctx, &results, entries, mirrors)
 		})
-		b.with(ctx, column, spread, func(s *subject) { s.measureHandovers(ctx, &results, entries, mirrors) })
 	}
 	measure(small, spread)
 	measure(large, spread, standard, bulk)

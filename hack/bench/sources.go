@@ -29,6 +29,7 @@ var (
 	secondCopy = sources{"replica2", 10000, 1, 2 << 10, configMaps}
 	thirdCopy  = sources{"replica3", 10000, 1, 2 << 10, configMaps}
 	fourthCopy = sources{"replica4", 10000, 1, 2 << 10, configMaps}
+	fifthCopy  = sources{"replica5", 10000, 1, 2 << 10, configMaps}
 
 	spread = sources{"spread", 10000, 1000, 2 << 10, configMaps}
 	bulk   = sources{"bulk", 80000, 8, 2 << 10, configMaps}

@@ -22,8 +22,8 @@ type subject struct {
 	*bench
 	design string
 	set    sources
-	// cluster is how the configuration reaches the remote, if not by its kubeconfig.
-	cluster           string
+	// clusters is what the configuration declares, if not the remote by its kubeconfig.
+	clusters          string
 	gets, definitions int // made so far
 	dir               string
 	host              *testbed.Cluster
@@ -90,7 +90,7 @@ func (s *subject) registerMirrorServer(ctx context.Context) {
 
 func (s *subject) configure(entries string) {
 	config := "apiVersion: config.mirror.example.io/v1alpha1\nkind: MirrorConfiguration\n" +
-		"clusters: [{name: remote, " + cmp.Or(s.cluster, "kubeconfig: remote.kubeconfig") + "}]\nmirrors:\n" + entries
+		"clusters: [" + cmp.Or(s.clusters, "{name: remote, kubeconfig: remote.kubeconfig}") + "]\nmirrors:\n" + entries
 	check(os.WriteFile(s.path("config.new"), []byte(config), 0o600))
 	check(os.Rename(s.path("config.new"), s.path("config.yaml")))
 }

@@ -30,7 +30,7 @@ func (b *bench) targets(ctx context.Context) {
 			s.startWriting(ctx, entry)
 			results.add("writes after a restart", asTargets, s.configMapWrites(ctx)-before)
 
-			delays := contest{[]*subject{peer, s}, &results}.samples(ctx, "delay", 2*everyOrder, func(s *subject) []float64 {
+			delays := contest{[]*subject{peer, s}, &results}.samples(ctx, "delay", 12, func(s *subject) []float64 {
 				if s == peer {
 					return s.delaysTo(ctx, s.user, mirrorsIn(s.set.name), s.set, 50, targetPause)
 				}

@@ -13,6 +13,12 @@ import (
 
 func (s *subject) residentMiB() float64 { return s.memoryMiB("VmRSS") }
 
+// restingMiB is residentMiB once the server has had time to give back the headroom of a burst.
+func (s *subject) restingMiB() float64 {
+	time.Sleep(15 * time.Second)
+	return s.residentMiB()
+}
+
 func (s *subject) memoryMiB(field string) float64 {
 	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", s.process.Pid())))
 	return must(strconv.ParseFloat(string(regexp.MustCompile(field + `:\s+(\d+)`).FindSubmatch(status)[1]), 64)) / 1024

@@ -2,14 +2,6 @@ package main
 
 import (
 	"context"
-	"os/exec"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/metadata"
-
-	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/client/clientset/versioned"
 )
 
 const (
@@ -50,22 +42,9 @@ func (c contest) measureReads(ctx context.Context, turns int) {
 		}
 		c.median(ctx, row+" (ms)", turns, func(s *subject) float64 { return s.user.readTime(ctx, runs, path, accept) })
 	}
-	resource := v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.ResourceInputMirrors)
-	for _, chunk := range []string{"--chunk-size=500", "--chunk-size=0"} {
-		timeOf("kubectl get -A "+chunk, func(s *subject) {
-			check(exec.CommandContext(ctx, s.binaries.Kubectl, "--kubeconfig="+s.path("reader.kubeconfig"),
-				"--cache-dir="+s.path("cache"), "get", "inputmirrors", "-A", chunk).Run())
-		})
+	for _, client := range clients {
+		timeOf(client.name, func(s *subject) { client.list(ctx, s) })
 	}
-	timeOf("typed client, list", func(s *subject) {
-		must(versioned.NewForConfigOrDie(s.user.config).MirrorV1alpha1().InputMirrors("").List(ctx, metav1.ListOptions{}))
-	})
-	timeOf("dynamic client, list", func(s *subject) {
-		must(dynamic.NewForConfigOrDie(s.user.config).Resource(resource).List(ctx, metav1.ListOptions{}))
-	})
-	timeOf("metadata client, list", func(s *subject) {
-		must(metadata.NewForConfigOrDie(s.user.config).Resource(resource).List(ctx, metav1.ListOptions{}))
-	})
 	bodyOf("table", allMirrors, asTable, standard.objects, 3)
 	bodyOf("metadata list", allMirrors, asMetadataList, standard.objects, 3)
 	bodyOf("YAML list", allMirrors, "application/yaml", standard.objects, 1)

@@ -15,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/test/testbed"
@@ -38,18 +37,9 @@ func newJoining(t *testing.T) *joining {
 	j.east.relay.Refuse()
 	reader, err := j.east.UserConfig(j.east.user)
 	require.NoError(t, err)
-	kubeconfig := clientcmdapi.NewConfig()
-	for name, config := range map[string]*rest.Config{
+	require.NoError(t, testbed.WriteContexts(filepath.Join(e.dir, "contexts"), "host", map[string]*rest.Config{
 		"host": e.host.Admin, "east": j.east.Admin, "west": e.remote("west").Admin, "down": down, "reader": reader,
-	} {
-		kubeconfig.Clusters[name] = &clientcmdapi.Cluster{Server: config.Host, CertificateAuthorityData: config.CAData}
-		kubeconfig.AuthInfos[name] = &clientcmdapi.AuthInfo{
-			ClientCertificateData: config.CertData, ClientKeyData: config.KeyData,
-		}
-		kubeconfig.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name}
-	}
-	kubeconfig.CurrentContext = "host"
-	require.NoError(t, clientcmd.WriteToFile(*kubeconfig, filepath.Join(e.dir, "contexts")))
+	}))
 
 	j.east.setValue("settings", "initial")
 	e.grantConfigMaps()

@@ -80,3 +80,17 @@ func WriteKubeconfig(path string, config *rest.Config) error {
 		CurrentContext: name,
 	}, path)
 }
+
+// WriteContexts writes a kubeconfig with a context for each config, which must use a client certificate or nothing.
+func WriteContexts(path, current string, configs map[string]*rest.Config) error {
+	kubeconfig := clientcmdapi.NewConfig()
+	for name, config := range configs {
+		kubeconfig.Clusters[name] = &clientcmdapi.Cluster{Server: config.Host, CertificateAuthorityData: config.CAData}
+		kubeconfig.AuthInfos[name] = &clientcmdapi.AuthInfo{
+			ClientCertificateData: config.CertData, ClientKeyData: config.KeyData,
+		}
+		kubeconfig.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name}
+	}
+	kubeconfig.CurrentContext = current
+	return clientcmd.WriteToFile(*kubeconfig, path)
+}

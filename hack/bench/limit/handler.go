@@ -63,7 +63,7 @@ func newHandler(ctx context.Context, listFile, remoteKubeconfig, sources string)
 // goes first, since that mirror may hold an earlier one.
 func (h *handler) broadcast(events io.Reader) {
 	const editMark = `"edit":"`
-	for lines := bufio.NewReaderSize(events, 64<<10); ; {
+	for lines := bufio.NewReaderSize(events, 2<<20); ; {
 		line, err := lines.ReadSlice('\n')
 		if err != nil {
 			return
