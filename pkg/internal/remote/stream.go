@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -42,6 +44,8 @@ type stream struct {
 	valueStart, maxValueBytes int64
 	received                  int64
 	readErr                   error
+	// hasGrown is set while the decoder has a large buffer, and expectsLarge from when it is given up to the next event.
+	hasGrown, expectsLarge bool
 
 	gates *gates
 	// leaveGate is set while a large value is being read.
@@ -111,11 +115,29 @@ func (s *stream) endValue() {
 	}
 }
 
-// shrinkBuffer starts a new decoder between two events, or an idle watch would keep room for its largest object.
-func (s *stream) shrinkBuffer() {
-	unread := bytes.Clone(s.decoder.UnreadBuffer())
-	s.decoder = jsontext.NewDecoder(io.MultiReader(bytes.NewReader(unread), s), payload.Lenient)
-	s.valueStart, s.received = 0, int64(len(unread))
+// grownDecoders have room for a large object.
+var grownDecoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
+
+// shrinkBuffer starts a new decoder if no further event has begun, or an idle watch would keep room for its largest
+// object.
+func (s *stream) shrinkBuffer(lastBytes int) {
+	s.hasGrown = s.hasGrown || lastBytes > maxIdleBufferBytes
+	if !s.hasGrown || len(bytes.TrimSpace(s.decoder.UnreadBuffer())) > 0 {
+		return
+	}
+	s.decoder.Reset(http.NoBody)
+	grownDecoders.Put(s.decoder)
+	s.decoder, s.valueStart, s.received = jsontext.NewDecoder(s, payload.Lenient), 0, 0
+	s.hasGrown, s.expectsLarge = false, lastBytes > maxIdleBufferBytes
+}
+
+// growBuffer spares a watch of large objects growing its buffer step by step for each.
+// The decoder is new, so it has read only the first few bytes of the event.
+func (s *stream) growBuffer() {
+	begun := s.decoder.UnreadBuffer()
+	s.decoder = grownDecoders.Get().(*jsontext.Decoder)
+	s.decoder.Reset(io.MultiReader(bytes.NewReader(begun), s), payload.Lenient)
+	s.valueStart, s.received, s.hasGrown, s.expectsLarge = 0, int64(len(begun)), true, false
 }
 
 // explain tells a stream that broke from one that is not what was asked for.
@@ -230,6 +252,9 @@ func (s *stream) readEvent(handle func(watch.EventType, *payload.Object) error) 
 		}
 		return s.explain(err)
 	}
+	if s.expectsLarge {
+		s.growBuffer()
+	}
 	var eventType watch.EventType
 	var object *payload.Object
 	defer func() { object.Release() }()
@@ -251,8 +276,6 @@ func (s *stream) readEvent(handle func(watch.EventType, *payload.Object) error) 
 		return errNotKubernetes
 	}
 	err = handle(eventType, object)
-	if object.Bytes > maxIdleBufferBytes {
-		s.shrinkBuffer()
-	}
+	s.shrinkBuffer(object.Bytes)
 	return err
 }

@@ -104,21 +104,27 @@ func streamOf(body string) *stream {
 func ignoreEvent(watch.EventType, *payload.Object) error { return nil }
 
 func TestAWatchGoesOnAfterALargeObject(t *testing.T) {
-	var events string
-	sizes := []int{1, 4 * largeObjectBytes, 2, 2 * largeObjectBytes, 3}
+	sizes := slices.Concat([]int{1, 4 * largeObjectBytes, 2}, slices.Repeat([]int{2 * maxIdleBufferBytes}, 20),
+		[]int{2 * largeObjectBytes, 2 * largeObjectBytes, 3})
+	var all string
+	var each []io.Reader
 	for _, size := range sizes {
-		events += `{"type":"ADDED","object":` + configMap("a", strings.Repeat("x", size)) + "}\n"
+		event := `{"type":"ADDED","object":` + configMap("a", strings.Repeat("x", size)) + "}\n"
+		all, each = all+event, append(each, strings.NewReader(event))
 	}
-	s := &stream{ctx: t.Context(), body: io.NopCloser(strings.NewReader(events)), contact: new(instant)}
-	s.startDecoding(&payload.Scanner{MaxBytes: 1 << 20}, 1<<20, newGates().forCluster())
-	for _, size := range sizes {
-		require.NoError(t, s.readEvent(func(_ watch.EventType, object *payload.Object) error {
-			assert.Equal(t, len(configMap("a", ""))+size, object.Bytes)
-			return nil
-		}))
-		assert.Empty(t, s.gates.largeObjects.slots)
+	for name, body := range map[string]io.Reader{"at once": strings.NewReader(all), "one by one": io.MultiReader(each...)} {
+		s := &stream{ctx: t.Context(), body: io.NopCloser(body), contact: new(instant)}
+		s.startDecoding(&payload.Scanner{MaxBytes: 1 << 20}, 1<<20, newGates().forCluster())
+		for _, size := range sizes {
+			require.NoError(t, s.readEvent(func(_ watch.EventType, object *payload.Object) error {
+				assert.Equal(t, len(configMap("a", ""))+size, object.Bytes, name)
+				return nil
+			}), name)
+			assert.Empty(t, s.gates.largeObjects.slots)
+		}
+		assert.False(t, s.hasGrown, "an idle watch keeps a large buffer")
+		assert.ErrorIs(t, s.readEvent(ignoreEvent), io.EOF)
 	}
-	assert.ErrorIs(t, s.readEvent(ignoreEvent), io.EOF)
 }
 
 func TestLongListsTakeTurnsAndAStalledOneLosesItsTurn(t *testing.T) {
