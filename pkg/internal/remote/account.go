@@ -124,14 +124,14 @@ func (c *Cluster) refusalOf(sub *subscription, who *subscriber) source.Fault {
 // shed takes the views from objects until the subscription is within its allowance.
 func (c *Cluster) shed(sub *subscription) notice {
 	n := notice{query: sub.query}
-	for name, held := range sub.objects {
+	for key, held := range sub.objects {
 		if sub.held.data <= sub.allowance {
 			break
 		}
 		if usageOf(held).data > 0 {
-			sub.objects[name] = held.overBudget()
-			sub.held = sub.held.replace(held, sub.objects[name])
-			n.objects = append(n.objects, name)
+			sub.objects[key] = held.overBudget()
+			sub.held = sub.held.replace(held, sub.objects[key])
+			n.objects = append(n.objects, key.name())
 		}
 	}
 	c.recharge(sub)
@@ -140,10 +140,10 @@ func (c *Cluster) shed(sub *subscription) notice {
 
 // shedStaged takes the views from the new objects of the list in progress, to make room for listing the rest.
 func (c *Cluster) shedStaged(sub *subscription) {
-	for name, staged := range sub.staged {
-		if sub.objects[name] == nil {
-			sub.staged[name] = staged.overBudget()
-			sub.listing = sub.listing.replace(staged, sub.staged[name])
+	for key, staged := range sub.staged {
+		if sub.objects[key] == nil {
+			sub.staged[key] = staged.overBudget()
+			sub.listing = sub.listing.replace(staged, sub.staged[key])
 			sub.listingExtra -= usageOf(staged).data
 		}
 	}

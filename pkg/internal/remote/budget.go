@@ -3,13 +3,11 @@ package remote
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -181,8 +179,7 @@ func (c *Cluster) useFreedMemory() (notices []notice) {
 				sub.state.Live() && sub.feed.unwatched == nil && c.budget.fits(sub.held.missing, 0)
 			if c.admitSubscribers(sub) {
 				needsList = c.updateViewers(sub) || needsList
-				names := slices.AppendSeq([]types.NamespacedName{}, maps.Keys(sub.objects))
-				notices = append(notices, notice{sub.query, names, true})
+				notices = append(notices, notice{sub.query, sub.objects.names(), true})
 			}
 			if needsList {
 				c.listAgain(sub, touched)

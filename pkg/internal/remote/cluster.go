@@ -2,9 +2,7 @@ package remote
 
 import (
 	"context"
-	"maps"
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -111,7 +109,7 @@ func (c *Cluster) observe(sub *subscription, id string, name types.NamespacedNam
 	}
 	who := sub.subscribers[id]
 	observation := source.Observation{State: c.stateFor(sub, who)}
-	held := sub.objects[name]
+	held := sub.objects[keyOf(name)]
 	if held == nil || !observation.EverListed() {
 		return observation
 	}
@@ -129,7 +127,7 @@ func (c *Cluster) Names(query source.Query, subscriber string) []types.Namespace
 	if !c.observe(sub, subscriber, types.NamespacedName{}).EverListed() {
 		return nil
 	}
-	return slices.AppendSeq(make([]types.NamespacedName, 0, len(sub.objects)), maps.Keys(sub.objects))
+	return sub.objects.names()
 }
 
 // List returns a subscriber's objects as they were last seen, and its State, as of one moment.
@@ -144,13 +142,13 @@ func (c *Cluster) List(
 	if !state.EverListed() {
 		return nil, state
 	}
-	names, count := maps.Keys(sub.objects), len(sub.objects)
-	if only != nil {
-		names, count = slices.Values(only), len(only)
+	names := only
+	if only == nil {
+		names = sub.objects.names()
 	}
-	objects := make([]source.Observation, 0, count)
-	for name := range names {
-		if sub.objects[name] != nil {
+	objects := make([]source.Observation, 0, len(names))
+	for _, name := range names {
+		if sub.objects[keyOf(name)] != nil {
 			objects = append(objects, c.observe(sub, subscriber, name))
 		}
 	}

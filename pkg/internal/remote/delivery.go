@@ -81,7 +81,7 @@ func (f *feed) store(read *payload.Object, next *object) (*subscription, error) 
 	if sub == nil {
 		return nil, nil
 	}
-	switch held := sub.objects[read.NamespacedName]; {
+	switch held := sub.objects[keyOf(read.NamespacedName)]; {
 	case held == nil && next == nil:
 		return nil, nil
 	case held != nil && held.UID != read.UID && read.UID != "":

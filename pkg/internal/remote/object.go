@@ -2,6 +2,9 @@ package remote
 
 import (
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/internal/payload"
 	"example.io/inputmirror/pkg/internal/source"
@@ -20,6 +23,26 @@ type object struct {
 	views []heldView
 	// dataBytes is the memory of the views. For an object that is OverBudget, it is what they would take.
 	dataBytes int64
+}
+
+// objectKey is a types.NamespacedName in half the space.
+type objectKey string
+
+func keyOf(name types.NamespacedName) objectKey { return objectKey(name.Namespace + "/" + name.Name) }
+
+func (k objectKey) name() types.NamespacedName {
+	namespace, name, _ := strings.Cut(string(k), "/") // Query.Covers allows no slash in a namespace.
+	return types.NamespacedName{Namespace: namespace, Name: name}
+}
+
+type objectMap map[objectKey]*object
+
+func (m objectMap) names() []types.NamespacedName {
+	names := make([]types.NamespacedName, 0, len(m))
+	for key := range m {
+		names = append(names, key.name())
+	}
+	return names
 }
 
 type heldView struct {

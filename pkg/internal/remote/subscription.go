@@ -18,9 +18,9 @@ type subscription struct {
 	query   source.Query
 	feed    *feed
 	state   source.State
-	objects map[types.NamespacedName]*object
+	objects objectMap
 	// staged is the list in progress.
-	staged map[types.NamespacedName]*object
+	staged objectMap
 
 	subscribers map[string]*subscriber
 	// viewers are those of the admitted subscribers, each once. The slice is replaced and never changed.
@@ -111,7 +111,7 @@ func (c *Cluster) updateViewers(sub *subscription) (added bool) {
 	return added
 }
 
-func keepViews(objects map[types.NamespacedName]*object, wanted func(source.ViewID) bool, beingReplaced bool) usage {
+func keepViews(objects objectMap, wanted func(source.ViewID) bool, beingReplaced bool) usage {
 	var total usage
 	for _, o := range objects {
 		o.keepViews(wanted, beingReplaced)
@@ -122,7 +122,8 @@ func keepViews(objects map[types.NamespacedName]*object, wanted func(source.View
 
 // stage adds an object to the list in progress.
 func (c *Cluster) stage(sub *subscription, name types.NamespacedName, next *object) error {
-	held := sub.objects[name]
+	key := keyOf(name)
+	held := sub.objects[key]
 	if held == nil && sub.listingIsShed {
 		next = next.overBudget()
 	}
@@ -148,14 +149,14 @@ func (c *Cluster) stage(sub *subscription, name types.NamespacedName, next *obje
 	default:
 		extra = objectOverhead
 	}
-	listing := sub.listing.replace(sub.staged[name], next)
+	listing := sub.listing.replace(sub.staged[key], next)
 	if err := c.checkLimits(sub, listing); err != nil {
 		return err
 	}
 	if sub.staged == nil {
-		sub.staged = map[types.NamespacedName]*object{}
+		sub.staged = objectMap{}
 	}
-	sub.staged[name], sub.listing = next, listing
+	sub.staged[key], sub.listing = next, listing
 	sub.listingExtra += extra
 	c.recharge(sub)
 	return nil
@@ -170,14 +171,14 @@ func (c *Cluster) dropStaged(sub *subscription) {
 func (c *Cluster) commit(sub *subscription, apiVersion string) notice {
 	live := source.State{APIVersion: apiVersion}
 	n := notice{query: sub.query, stateChanged: sub.state != live || len(sub.listed) != len(sub.viewers)}
-	for name, staged := range sub.staged {
-		if n.stateChanged || sub.objects[name] != staged {
-			n.objects = append(n.objects, name)
+	for key, staged := range sub.staged {
+		if n.stateChanged || sub.objects[key] != staged {
+			n.objects = append(n.objects, key.name())
 		}
 	}
-	for name := range sub.objects {
-		if sub.staged[name] == nil {
-			n.objects = append(n.objects, name)
+	for key := range sub.objects {
+		if sub.staged[key] == nil {
+			n.objects = append(n.objects, key.name())
 		}
 	}
 	sub.state, sub.objects, sub.held = live, sub.staged, sub.listing
@@ -191,9 +192,10 @@ func (c *Cluster) commit(sub *subscription, apiVersion string) notice {
 
 // put changes one object, or removes it if next is nil.
 func (c *Cluster) put(sub *subscription, name types.NamespacedName, next *object) error {
-	held := sub.objects[name]
+	key := keyOf(name)
+	held := sub.objects[key]
 	if next == nil {
-		delete(sub.objects, name)
+		delete(sub.objects, key)
 	} else {
 		var err error
 		if next, _, err = c.admit(sub, sub.held, held, next); err != nil {
@@ -203,9 +205,9 @@ func (c *Cluster) put(sub *subscription, name types.NamespacedName, next *object
 			return err
 		}
 		if sub.objects == nil {
-			sub.objects = map[types.NamespacedName]*object{}
+			sub.objects = objectMap{}
 		}
-		sub.objects[name] = next
+		sub.objects[key] = next
 	}
 	sub.held = sub.held.replace(held, next)
 	c.recharge(sub)

@@ -189,7 +189,7 @@ func (c *comparison) compare(listed *payload.Object) error {
 	c.unlisted.Delete(name)
 	c.feed.cluster.locked(func() {
 		sub := c.feed.subscriptionFor(name)
-		if sub != nil && versionOf(sub.objects[name]) != (objectVersion{listed.UID, listed.ResourceVersion}) {
+		if sub != nil && versionOf(sub.objects[keyOf(name)]) != (objectVersion{listed.UID, listed.ResourceVersion}) {
 			c.differing.Insert(name)
 		}
 	})
@@ -215,8 +215,8 @@ func (f *feed) heldNames() sets.Set[types.NamespacedName] {
 	defer f.cluster.mu.Unlock()
 	names := sets.New[types.NamespacedName]()
 	for _, sub := range f.subscriptions {
-		for name := range sub.objects {
-			names.Insert(name)
+		for key := range sub.objects {
+			names.Insert(key.name())
 		}
 	}
 	return names

@@ -40,7 +40,10 @@ type Object struct {
 
 // NewObject describes an object that has just been read.
 func NewObject(kind Kind, read *payload.Object) Object {
-	object := Object{UID: read.UID, ResourceVersion: read.ResourceVersion, Generation: read.Generation}
+	both := string(read.UID) + read.ResourceVersion // This is one allocation, and usually no larger than the UID's.
+	object := Object{
+		UID: types.UID(both[:len(read.UID)]), ResourceVersion: both[len(read.UID):], Generation: read.Generation,
+	}
 	if read.TooLarge {
 		object.Limit = TooLarge
 	}
