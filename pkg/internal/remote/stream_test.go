@@ -112,7 +112,8 @@ func TestAWatchGoesOnAfterALargeObject(t *testing.T) {
 		event := `{"type":"ADDED","object":` + configMap("a", strings.Repeat("x", size)) + "}\n"
 		all, each = all+event, append(each, strings.NewReader(event))
 	}
-	for name, body := range map[string]io.Reader{"at once": strings.NewReader(all), "one by one": io.MultiReader(each...)} {
+	bodies := map[string]io.Reader{"at once": strings.NewReader(all), "one by one": io.MultiReader(each...)}
+	for name, body := range bodies {
 		s := &stream{ctx: t.Context(), body: io.NopCloser(body), contact: new(instant)}
 		s.startDecoding(&payload.Scanner{MaxBytes: 1 << 20}, 1<<20, newGates().forCluster())
 		for _, size := range sizes {
