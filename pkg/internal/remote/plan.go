@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -159,6 +160,7 @@ func (c *Cluster) rebalance(namespace source.Query) {
 	}
 	switch {
 	case unshared > c.nameFeedLimit:
+		c.startNewcomer(named)
 		c.replaceSharedFeed(named, c.startFeed(namespace, maps.Clone(named.byName), true))
 	case len(named.byName) <= c.nameFeedLimit, unshared == len(named.byName):
 		c.replaceSharedFeed(named, nil)
@@ -170,6 +172,16 @@ func (c *Cluster) rebalance(namespace source.Query) {
 	}
 	if len(named.byName) == 0 {
 		delete(c.namespaces, namespace)
+	}
+}
+
+// startNewcomer gives a single new name a feed of its own, as others have. A shared feed takes a second to
+// prove that it can watch before it takes over from those, and the name should not wait for that.
+func (c *Cluster) startNewcomer(named *namedObjects) {
+	newcomers := slices.DeleteFunc(slices.Collect(maps.Values(named.byName)),
+		func(sub *subscription) bool { return sub.feed != nil })
+	if len(newcomers) == 1 {
+		c.startOwnFeed(newcomers[0])
 	}
 }
 

@@ -52,6 +52,19 @@ func TestManyNamesShareAWatchAndPartAgainUnnoticed(t *testing.T) {
 	}
 }
 
+func TestTheNameThatStartsASharedWatchDoesNotWaitForIt(t *testing.T) {
+	remote := &fakeRemote{list: func(w http.ResponseWriter, r *http.Request) {
+		name, isByName := strings.CutPrefix(r.URL.Query().Get("fieldSelector"), "metadata.name=")
+		if !isByName {
+			<-r.Context().Done()
+		}
+		fmt.Fprint(w, listOf(configMap(name, "")))
+	}}
+	c := remote.connect(t, DefaultOptions)
+	awaitLive(t, c, named(maxNameFeeds))
+	awaitLive(t, c, named(maxNameFeeds+1))
+}
+
 func TestOnACrowdedClusterEvenAFewNamesShareAWatch(t *testing.T) {
 	const namespaces = 4 * concurrentLists
 	var few, many []source.Query
