@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -94,4 +95,49 @@ func TestATopHostShowsWhatIsStaleInItsRegions(t *testing.T) {
 	t.Log("the loss of a region's server")
 	america.server.Kill()
 	top.awaitImages(v1alpha1.ReasonClusterUnreachable, `"tier:2"`)
+}
+
+func TestATopHostKeepsNothingThatARegionHasWithdrawn(t *testing.T) {
+	top := newEnv(t)
+	region := &env{t: t, dir: t.TempDir(), namespace: top.namespace, host: clusters.privateHost(t)}
+	east, _ := region.attach("east", region.host).allowAll(), region.attach("west", region.host).allowAll()
+	east.setValue("a", "confidential")
+	east.setValue("gone", "old")
+	region.serverArgs = []string{"--denial-grace-period=1s"}
+	region.startEntries(entriesOf("name: a, clusters: [east], "+sourceNamed("a"),
+		"name: gone, clusters: [east], "+sourceNamed("gone"),
+		`name: both, clusters: [east, west], merge: AllClusters, fields: {from: "items.map(i, 'from-' + i.cluster)"}, `+
+			sourceNamed("a")))
+	top.attach("europe", region.host).allowAll()
+	const value = "fields: {value: object.status.data.data.value}, "
+	mirrorOf := func(name string) string {
+		return "clusters: [europe], sourceResource: " +
+			"{apiVersion: mirror.example.io/v1alpha1, kind: InputMirror, namespace: NAMESPACE, name: " + name + "}"
+	}
+	top.startEntries(entriesOf("name: plain, "+mirrorOf("a"), "name: bare, dataOnly: true, "+value+mirrorOf("a"),
+		"name: gone, "+value+mirrorOf("gone"),
+		`name: merged, merge: AllClusters, fields: {value: "items[0].object.status.data.data.value"}, `+mirrorOf("a"),
+		`name: second, projection: {include: [/status/fields]}, fields: {second: "object.status.fields.from[1]"}, `+
+			mirrorOf("both")))
+	for _, name := range []string{"plain", "gone", "merged", "second"} {
+		top.awaitReason(name, v1alpha1.ReasonSynced)
+	}
+	top.awaitNames("bare", "gone", "merged", "plain", "second")
+
+	east.deleteConfigMap("gone")
+	assert.Nil(t, top.awaitReason("gone", v1alpha1.ReasonSourceNotFound).Status.Data)
+
+	before := top.list(metav1.ListOptions{}).ResourceVersion
+	require.NoError(t, east.Revoke(t.Context(), east.user))
+	east.relay.Refuse() // The open watch would go on for a minute.
+	require.NoError(t, east.relay.Pass())
+	eventually(t, func(c *assert.CollectT) {
+		shown := top.kubectl("get", "inputmirrors", "-o", "json")
+		assert.NotContains(c, shown, "confidential")
+		assert.NotContains(c, shown, "from-east")
+	})
+	top.awaitNames("bare", "gone", "merged", "plain", "second")
+	_, err := top.mirrors().List(t.Context(),
+		metav1.ListOptions{ResourceVersion: before, ResourceVersionMatch: metav1.ResourceVersionMatchExact})
+	requireStatus(t, http.StatusGone, err)
 }

@@ -57,7 +57,8 @@ type member struct {
 // served is the part of a member's last Outcome that many have in common.
 type served struct {
 	mirror.Verdict
-	health string
+	health    string
+	withdraws bool
 }
 
 type (

@@ -100,7 +100,7 @@ func (c *Controller) decide(key string, previous, recorded *mirror.Object) (outc
 			}}))
 		default:
 			outcome, previous, recorded = next, nil, nil
-			c.count(m, unique.Make(served{next.Verdict, next.Health}))
+			c.count(m, unique.Make(served{next.Verdict, next.Health, next.Withdraws && m.merged == nil}))
 			if next.IsCurrent {
 				m.copied = next.Copied
 			}
@@ -200,6 +200,9 @@ func (c *Controller) setOrphan(key string, isOrphan bool) {
 // still applies to its cluster, and this leader, or one that handed over to it, has read there
 // and has not been refused since.
 func (c *Controller) hidesFromHistory(o *store.Object) bool {
+	if c.upstreamMayHaveWithdrawn(o) {
+		return true
+	}
 	for m := c.claims[o.Key()]; m != nil; m = m.rival {
 		if m.merged != nil && m.group.Digest == o.Label(v1alpha1.LabelDefinition) {
 			return o.Version() < cmp.Or(m.merged.historyFloor, math.MaxUint64)
@@ -214,4 +217,12 @@ func (c *Controller) hidesFromHistory(o *store.Object) bool {
 	}
 	// An earlier release may have shown more for the same definition.
 	return o.Version() < c.term && s.group.Viewer.Redact(o.Data()) != o.Data()
+}
+
+// upstreamMayHaveWithdrawn holds for a mirror of a mirror that has lost its data, or has gone while it was not synced.
+func (c *Controller) upstreamMayHaveWithdrawn(o *store.Object) bool {
+	if m := c.claims[o.Key()]; m != nil {
+		return m.served != notServed && m.served.Value().withdraws
+	}
+	return o.Label(v1alpha1.LabelDepth) != "" && o.Label(v1alpha1.LabelSynced) == "false"
 }

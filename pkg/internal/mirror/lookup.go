@@ -193,7 +193,7 @@ func keepsLastKnown(reason string) bool { return !source.IsAnswer(reason) }
 func (in *Input) lastKnown(spec *v1alpha1.InputMirrorSpec) content {
 	previous, origin := in.Previous, in.origin()
 	if origin == nil || in.denialHasLasted(origin) || origin.limit() == source.OverBudget ||
-		origin.upstream() == source.Empty {
+		dropsData(&origin.Observation) {
 		return content{}
 	}
 	filter := spec.SourceResource.Filter

@@ -43,6 +43,8 @@ type merger struct {
 	// previousItems is by cluster. It is nil until it is needed.
 	previousItems map[string][]item
 	depth         uint8
+	// hasDropped is set if the previous data has an item that may have been withdrawn.
+	hasDropped bool
 	// unheard and isComputed are for the Outcome.
 	unheard    []string
 	isComputed bool
@@ -63,7 +65,7 @@ func Merge(in *MergeInput) Outcome {
 	}
 	shown := m.content()
 	verdict := m.verdict()
-	outcome := Outcome{Exists: true, Verdict: verdict, Withdraws: m.withdraws(), Unheard: m.unheard}
+	outcome := Outcome{Exists: true, Verdict: verdict, Withdraws: m.hasDropped || m.withdraws(), Unheard: m.unheard}
 	outcome.IsCurrent = m.isComputed && verdict.Reason != v1alpha1.ReasonPending
 	switch {
 	case verdict.Reason == v1alpha1.ReasonPending && in.previousStands(&m.spec, shown):
@@ -109,12 +111,12 @@ func (m *merger) addSources(cluster string, sources []source.Observation) {
 			continue
 		}
 		m.hasSources, m.depth = true, max(m.depth, s.Source.Depth)
-		if s.Source.Upstream != source.Current {
-			m.faults = append(m.faults, verdictOf(cluster, s.Source.Upstream.Fault()))
+		if !s.Source.Upstream.IsSynced() {
+			m.faults, m.unheard = append(m.faults, verdictOf(cluster, s.Source.Upstream.Fault())), append(m.unheard, cluster)
 		}
 		switch health := s.View.Remarks().Health; {
 		case s.Source.Upstream == source.Empty:
-			m.unheard, m.isPartial = append(m.unheard, cluster), m.isPartial || !m.wasComplete()
+			m.dropItem(cluster, s)
 		case s.View.Remarks().Missing != "":
 			m.ail(cluster, v1alpha1.ReasonFieldMissing, "a source has no "+s.View.Remarks().Missing)
 		case s.View.Data.IsZero():
@@ -133,15 +135,32 @@ func (m *merger) addFailed(cluster string, s *source.Observation) {
 	if !s.Live() {
 		m.faults = append(m.faults, verdictOf(cluster, s.Fault))
 	}
-	known := m.lastKnownOf(cluster)
-	at, found := slices.BinarySearchFunc(known, item{cluster: cluster, namespace: s.Name.Namespace, name: s.Name.Name},
-		inOrder)
-	if found && s.Source.Limit != source.OverBudget {
-		m.items = append(m.items, known[at])
-	} else {
+	switch last, found := m.lastKnownItem(cluster, s); {
+	case dropsData(s) && s.Source.Limit != source.OverBudget:
+		m.dropItem(cluster, s)
+	case found && s.Source.Limit != source.OverBudget:
+		m.items = append(m.items, last)
+	default:
 		m.unheard = append(m.unheard, cluster)
 		m.isPartial = m.isPartial || found || !m.wasComplete()
 	}
+}
+
+// dropItem treats a source whose data another host may have withdrawn like one whose cluster refuses.
+func (m *merger) dropItem(cluster string, s *source.Observation) {
+	_, found := m.lastKnownItem(cluster, s)
+	m.hasDropped = m.hasDropped || found
+	m.unheard, m.isPartial = append(m.unheard, cluster), m.isPartial || !m.wasComplete()
+}
+
+func (m *merger) lastKnownItem(cluster string, s *source.Observation) (item, bool) {
+	known := m.lastKnownOf(cluster)
+	at, found := slices.BinarySearchFunc(known, item{cluster: cluster, namespace: s.Name.Namespace, name: s.Name.Name},
+		inOrder)
+	if !found {
+		return item{}, false
+	}
+	return known[at], true
 }
 
 func (m *merger) ail(cluster, reason, cause string) {
@@ -264,6 +283,12 @@ func (m *merger) lastKnown() (data, fields payload.Payload) {
 	for i := range m.Steps {
 		if !m.denialHasLasted(&m.Steps[i]) {
 			items = append(items, m.lastKnownOf(m.Steps[i].Cluster.Name)...)
+		}
+	}
+	// Other hosts may have withdrawn a part of the items that are their mirrors.
+	if m.depth > 0 || m.Previous.Labels[v1alpha1.LabelDepth] != "" {
+		if items = m.items; size(items) > m.MaxBytes {
+			return data, fields
 		}
 	}
 	if data = encode(items); data == m.Previous.Data {

@@ -55,6 +55,12 @@ func (s *Step) upstream() source.Upstream {
 	return s.Source.Upstream
 }
 
+// dropsData reports whether the source is a mirror of which nothing can be shown now. Its host decides what is
+// kept through a fault, and may have withdrawn what was shown before.
+func dropsData(seen *source.Observation) bool {
+	return seen.Source != nil && seen.Source.Depth > 0 && seen.View.Data.IsZero()
+}
+
 // Input is all that a mirror depends on.
 type Input struct {
 	Entry        *definition.Definition
@@ -86,7 +92,7 @@ type Outcome struct {
 	Copied payload.Payload
 	// Health is the reason that its source has, whatever the Verdict.
 	Health string
-	// Withdraws is set if the history must no longer show a merged mirror's earlier versions.
+	// Withdraws is set if the history must no longer show the mirror's earlier versions.
 	Withdraws bool
 	// IsCurrent is set if the data is the best that there is, and IsGone if each cluster has surely said
 	// that there is none.
@@ -115,6 +121,10 @@ func Next(in *Input) Outcome {
 	}
 	outcome := Outcome{Exists: true, Verdict: verdict, Copied: shown.copiedText, Health: shown.health.Reason}
 	outcome.IsCurrent = verdict.Reason == v1alpha1.ReasonSynced
+	outcome.Withdraws = slices.ContainsFunc(in.Steps, func(s Step) bool {
+		return s.Cluster.Name == verdict.Cluster &&
+			(s.upstream() == source.Empty || dropsData(&s.Observation) && keepsLastKnown(verdict.Reason))
+	})
 	outcome.IsGone = verdict.Absent &&
 		!slices.ContainsFunc(in.Steps, func(s Step) bool { return !s.Live() && !in.denialHasLasted(&s) })
 	switch {
@@ -142,7 +152,7 @@ func (in *Input) staysListed(verdict Verdict) bool {
 		return false
 	}
 	if origin := in.origin(); origin != nil {
-		return origin.limit() == source.OverBudget && !in.denialHasLasted(origin)
+		return (origin.limit() == source.OverBudget || dropsData(&origin.Observation)) && !in.denialHasLasted(origin)
 	}
 	// It is not known where the data was from, so one cluster's refusal counts only once the others have answered.
 	isRefused := func(s Step) bool { return in.denialHasLasted(&s) }

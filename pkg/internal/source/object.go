@@ -127,9 +127,9 @@ func Observed(state State, name types.NamespacedName, object *Object, view View)
 	observation, remarks := Observation{state, name, object, view}, view.Remarks()
 	var fault Fault
 	switch {
-	case object.Upstream != Current && (remarks.IsFiltered || remarks.Failure != ""):
+	case !object.Upstream.IsSynced() && (remarks.IsFiltered || remarks.Failure != ""):
 		fault = object.Upstream.Fault() // The expressions have not seen the source as it is.
-	case remarks.IsFiltered:
+	case remarks.IsFiltered, remarks.Failure != "" && object.Upstream == Absent:
 		observation.Source = nil
 	case remarks.Failure != "":
 		fault = Fault{v1alpha1.ReasonExpressionFailed, remarks.Failure}

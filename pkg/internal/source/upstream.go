@@ -12,6 +12,8 @@ type Upstream uint8
 // The states of an upstream mirror. Any other source is Current.
 const (
 	Current Upstream = iota
+	// Absent is a mirror whose own source is known not to exist.
+	Absent
 	// Stale is a mirror with last known data, and Empty one whose data is unknown or has been withdrawn.
 	Stale
 	Empty
@@ -28,6 +30,8 @@ func upstreamOf(mirror payload.Value) Upstream {
 	for _, condition := range status.At("conditions").Children() {
 		switch {
 		case condition.At("type").Text() != v1alpha1.ConditionSynced:
+		case condition.At("reason").Text() == v1alpha1.ReasonSourceNotFound:
+			return Absent
 		case condition.At("status").Text() == "True", IsAnswer(condition.At("reason").Text()):
 		case status.At("data") == nil:
 			return Empty
@@ -38,7 +42,10 @@ func upstreamOf(mirror payload.Value) Upstream {
 	return Current
 }
 
-// Fault is zero for Current.
+// IsSynced reports whether the mirror says what its source is like now.
+func (u Upstream) IsSynced() bool { return u == Current || u == Absent }
+
+// Fault is zero if the mirror IsSynced.
 func (u Upstream) Fault() Fault {
 	switch u {
 	case Stale:
