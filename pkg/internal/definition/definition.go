@@ -105,8 +105,8 @@ func (d *Definition) estimateMemory() {
 	text, _ := json.Marshal(d.Mirror)
 	metadata, _ := json.Marshal([]map[string]string{d.Labels, d.Annotations})
 	d.MirrorBytes, d.TemplateBytes = mirrorOverhead+2*int64(len(metadata)), 2*int64(templateOverhead+len(text))
-	// Mirrors share a template only if their sources have the same of these labels.
-	if len(d.CopyLabels) > 4 {
+	// Mirrors share a template only if they are in the same state, and their sources have the same of these labels.
+	if len(d.CopyLabels) > 4 || len(text) > 2<<10 {
 		d.MirrorBytes += d.TemplateBytes
 	} else if d.SelectsMany() {
 		d.TemplateBytes <<= len(d.CopyLabels)

@@ -42,7 +42,7 @@ const (
 	specOpening        = `,"spec":`
 	statusOpening      = `,"status":`
 	clustersOpening    = `"clusters":[`
-	originOpening      = `"origin":{`
+	targetOpening      = `"target":{`
 	conditionsOpening  = `"conditions":[`
 	fieldsOpening      = `"fields":`
 	dataOpening        = `"data":`

@@ -26,9 +26,26 @@ const (
 // splitter makes a template and its values.
 type splitter struct {
 	template, values []byte
-	// numbered are the values so far. Equal ones share a number.
-	numbered [][]byte
+	numbered         []numberedValue
 }
+
+// numberedValue shares its number with an equal one of the same meaning. Sharing between others would be by chance,
+// and make for many templates.
+type numberedValue struct {
+	meaning meaning
+	text    []byte
+}
+
+type meaning uint8
+
+const (
+	constant meaning = iota
+	unrelated
+	aNamespace
+	aName
+	aRevision
+	aTime
+)
 
 var splitters = sync.Pool{New: func() any { return new(splitter) }}
 
@@ -38,17 +55,14 @@ func (o *Object) setText(text []byte, metadataEnd int) {
 	defer splitters.Put(s)
 	namespace, name := SplitKey(o.key)
 	s.template, s.values = s.template[:0], s.values[:0]
-	s.numbered = append(s.numbered[:0], payload.Bytes(namespace), payload.Bytes(name))
+	s.numbered = append(s.numbered[:0],
+		numberedValue{aNamespace, payload.Bytes(namespace)}, numberedValue{aName, payload.Bytes(name)})
 
 	s.addMetadata(text[:metadataEnd])
 	o.metadataEnd = int32(len(s.template))
-	// The names of the clusters are the same in all mirrors of a template, and may be many.
-	spec, rest, found := bytes.Cut(text[metadataEnd:], []byte(clustersOpening))
-	if s.addMembers(spec); found {
-		end := max(bytes.IndexByte(rest, ']'), 0)
-		s.template = append(append(s.template, clustersOpening...), rest[:end]...)
-		s.addMembers(rest[end:])
-	}
+	statusAt := max(bytes.LastIndex(text, []byte(statusOpening)), metadataEnd)
+	s.addSpec(text[metadataEnd:statusAt])
+	s.addStatus(text[statusAt:])
 	o.template, o.values = payload.New(s.template), string(s.values)
 	clear(s.numbered)
 }
@@ -56,40 +70,72 @@ func (o *Object) setText(text []byte, metadataEnd int) {
 func (s *splitter) addMetadata(text []byte) {
 	text, annotations, isAnnotated := bytes.Cut(text, []byte(annotationsOpening))
 	text, labels, isLabelled := bytes.Cut(text, []byte(labelsOpening))
-	if s.addMembers(text); isLabelled {
+	if s.addStrings(text, meaningOfMember); isLabelled {
 		s.template = append(s.template, labelsOpening...)
-		s.addStrings(labels, func(key []byte) bool {
-			return !bytes.HasPrefix(key, []byte(ownLabelPrefix)) || string(key) == v1alpha1.LabelRevision
-		})
+		s.addStrings(labels, meaningOfLabel)
 	}
 	if isAnnotated {
 		s.template = append(s.template, annotationsOpening...)
-		s.addValue(annotations)
+		s.addValue(unrelated, annotations)
 	}
 }
 
-func (s *splitter) addMembers(text []byte) {
-	// Of the numbers, only the generation of the source varies.
-	before, generation, found := bytes.Cut(text, []byte(`,"generation":`))
-	if end := bytes.IndexAny(generation, ",}"); found && end > 0 && bytes.Contains(before, []byte(originOpening)) {
-		s.addStrings(text[:len(text)-len(generation)], isVariable)
-		s.addValue(generation[:end])
+// addSpec takes out only the names of the source and the target. The rest comes from the entry, and may be long.
+func (s *splitter) addSpec(text []byte) {
+	source, _, _ := bytes.Cut(text, []byte(clustersOpening))
+	s.addStrings(source, meaningOfMember)
+	text = text[len(source):]
+	targetAt := bytes.LastIndex(text, []byte(targetOpening))
+	if targetAt < 0 {
+		s.template = append(s.template, text...)
+		return
+	}
+	target, _, _ := bytes.Cut(text[targetAt:], []byte(labelsOpening))
+	s.template = append(s.template, text[:targetAt]...)
+	s.addStrings(target, meaningOfMember)
+	s.template = append(s.template, text[targetAt+len(target):]...)
+}
+
+func (s *splitter) addStatus(text []byte) {
+	_, generation, found := bytes.Cut(text, []byte(`,"generation":`))
+	if end := bytes.IndexAny(generation, ",}"); found && end > 0 {
+		s.addStrings(text[:len(text)-len(generation)], meaningOfMember)
+		s.addValue(unrelated, generation[:end])
 		text = generation[end:]
 	}
-	s.addStrings(text, isVariable)
+	s.addStrings(text, meaningOfMember)
 }
 
-func isVariable(member []byte) bool {
-	switch string(member) {
-	case "name", "namespace", "uid", "creationTimestamp", "revision", "resourceVersion", "lastChangeTime":
-		return true
+func meaningOfMember(name []byte) meaning {
+	switch string(name) {
+	case "namespace":
+		return aNamespace
+	case "name":
+		return aName
+	case "revision":
+		return aRevision
+	case "creationTimestamp", "lastChangeTime":
+		return aTime
+	case "uid", "resourceVersion":
+		return unrelated
 	default:
-		return false
+		return constant
+	}
+}
+
+func meaningOfLabel(key []byte) meaning {
+	switch {
+	case string(key) == v1alpha1.LabelRevision:
+		return aRevision
+	case bytes.HasPrefix(key, []byte(ownLabelPrefix)):
+		return constant
+	default:
+		return unrelated
 	}
 }
 
 // addStrings adds text, with a placeholder for the string of each member that varies.
-func (s *splitter) addStrings(text []byte, varies func(member []byte) bool) {
+func (s *splitter) addStrings(text []byte, meaningOf func(member []byte) meaning) {
 	for {
 		colon := bytes.Index(text, []byte(`":"`))
 		start := colon + len(`":"`)
@@ -98,9 +144,9 @@ func (s *splitter) addStrings(text []byte, varies func(member []byte) bool) {
 			return
 		}
 		end := start + max(bytes.IndexByte(text[start:], '"'), 0)
-		if varies(text[bytes.LastIndexByte(text[:colon], '"')+1 : colon]) {
+		if means := meaningOf(text[bytes.LastIndexByte(text[:colon], '"')+1 : colon]); means != constant {
 			s.template = append(s.template, text[:start]...)
-			s.addValue(text[start:end])
+			s.addValue(means, text[start:end])
 		} else {
 			s.template = append(s.template, text[:end]...)
 		}
@@ -108,18 +154,16 @@ func (s *splitter) addStrings(text []byte, varies func(member []byte) bool) {
 	}
 }
 
-func (s *splitter) addValue(value []byte) {
-	// Short values are often equal by chance, which would make for many templates.
-	const minSharedBytes = 5
-	number := slices.IndexFunc(s.numbered, func(v []byte) bool {
-		return len(v) >= minSharedBytes && bytes.Equal(v, value)
+func (s *splitter) addValue(means meaning, value []byte) {
+	number := slices.IndexFunc(s.numbered, func(v numberedValue) bool {
+		return means != unrelated && v.meaning == means && bytes.Equal(v.text, value)
 	})
 	if number < 0 {
 		if number = len(s.numbered); number == maxValues {
 			s.template = append(s.template, value...)
 			return
 		}
-		s.numbered, s.values = append(s.numbered, value), append(append(s.values, value...), marker)
+		s.numbered, s.values = append(s.numbered, numberedValue{means, value}), append(append(s.values, value...), marker)
 	}
 	s.template = append(s.template, marker, byte(firstNumber+number))
 }

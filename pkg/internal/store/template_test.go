@@ -63,12 +63,13 @@ func TestTheMirrorsOfAnEntryShareATemplate(t *testing.T) {
 		return encodeMirror(&v1alpha1.InputMirror{
 			ObjectMeta: metav1.ObjectMeta{
 				Namespace: own("team"), Name: own("east.web"), UID: types.UID(own("uid")), CreationTimestamp: created,
-				Labels:      map[string]string{"app": own("app"), v1alpha1.LabelRevision: own("revision")},
+				Labels:      map[string]string{"app": own("app"), "tier": "app-1", v1alpha1.LabelRevision: own("revision")},
 				Annotations: map[string]string{"note": own("note")},
 			},
 			Spec: v1alpha1.InputMirrorSpec{
 				SourceResource: v1alpha1.SourceResource{Namespace: own("team"), Name: own("web")},
 				Clusters:       []v1alpha1.ClusterReference{{Name: "east"}},
+				Fields:         map[string]string{"name": "an expression"},
 				Target:         &v1alpha1.Target{Name: own("target")},
 			},
 			Status: v1alpha1.InputMirrorStatus{
@@ -80,4 +81,5 @@ func TestTheMirrorsOfAnEntryShareATemplate(t *testing.T) {
 	assert.Equal(t, numbered(1).Shape(), numbered(22).Shape())
 	assert.NotContains(t, numbered(1).values, "east")
 	assert.NotContains(t, numbered(1).values, "team")
+	assert.NotContains(t, numbered(1).values, "expression")
 }
