@@ -17,7 +17,7 @@ const (
 	// A list needs a turn from longListBytes on, and another for each streamBufferBytes. If a thousand were
 	// decoded at once, each request and each renewal of the Lease would wait for all of them.
 	longListBytes = 32 << 10
-	longListTurn  = 100 * time.Millisecond
+	longListTurn  = 25 * time.Millisecond
 )
 
 // turns lets a few readers work at a time. One that is slow loses its turn, and goes on without.
@@ -27,10 +27,8 @@ type turns struct {
 }
 
 func (t turns) take(ctx context.Context) (end func(), err error) {
-	select {
-	case t.slots <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := acquire(ctx, t.slots); err != nil {
+		return nil, err
 	}
 	free := sync.OnceFunc(func() { <-t.slots })
 	timer := time.AfterFunc(t.length, free)
@@ -43,8 +41,8 @@ func (t turns) take(ctx context.Context) (end func(), err error) {
 // gates limit what is being read at once, from all clusters.
 type gates struct {
 	largeObjects, longLists turns
-	// ownSlot allows each cluster one large object.
-	ownSlot chan struct{}
+	// Each cluster may read one large object, and have one list waiting for a turn.
+	ownLargeObject, ownWaitingList chan struct{}
 }
 
 func newGates() gates {
@@ -55,23 +53,38 @@ func newGates() gates {
 }
 
 func (g gates) forCluster() *gates {
-	g.ownSlot = make(chan struct{}, 1)
+	g.ownLargeObject, g.ownWaitingList = make(chan struct{}, 1), make(chan struct{}, 1)
 	return &g
 }
 
+func (g *gates) takeListTurn(ctx context.Context) (end func(), err error) {
+	if err := acquire(ctx, g.ownWaitingList); err != nil {
+		return nil, err
+	}
+	defer func() { <-g.ownWaitingList }()
+	return g.longLists.take(ctx)
+}
+
 func (g *gates) enterLargeObject(ctx context.Context) (leave func(), err error) {
-	select {
-	case g.ownSlot <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := acquire(ctx, g.ownLargeObject); err != nil {
+		return nil, err
 	}
 	endTurn, err := g.largeObjects.take(ctx)
 	if err != nil {
-		<-g.ownSlot
+		<-g.ownLargeObject
 		return nil, err
 	}
 	return func() {
 		endTurn()
-		<-g.ownSlot
+		<-g.ownLargeObject
 	}, nil
+}
+
+func acquire(ctx context.Context, slots chan<- struct{}) error {
+	select {
+	case slots <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

@@ -103,7 +103,7 @@ func (s *stream) passGates() (err error) {
 			s.endTurn()
 		}
 		s.nextTurnAt = s.received + streamBufferBytes
-		s.endTurn, err = s.gates.longLists.take(s.ctx)
+		s.endTurn, err = s.gates.takeListTurn(s.ctx)
 	}
 	return err
 }

@@ -131,9 +131,9 @@ func TestAWatchGoesOnAfterALargeObject(t *testing.T) {
 func TestLongListsTakeTurnsAndAStalledOneLosesItsTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		shared := newGates()
-		open := func(body io.Reader) *stream {
+		open := func(cluster *gates, body io.Reader) *stream {
 			s := &stream{ctx: t.Context(), body: io.NopCloser(body), contact: new(instant), nextTurnAt: longListBytes}
-			s.startDecoding(&payload.Scanner{MaxBytes: 1 << 20}, 1<<20, shared.forCluster())
+			s.startDecoding(&payload.Scanner{MaxBytes: 1 << 20}, 1<<20, cluster)
 			return s
 		}
 		listOf := func(items int) string {
@@ -141,22 +141,24 @@ func TestLongListsTakeTurnsAndAStalledOneLosesItsTurn(t *testing.T) {
 		}
 		timeToRead := func(items int) time.Duration {
 			began := time.Now()
-			_, err := open(strings.NewReader(listOf(items) + configMap("a", "") + "]}")).readList(
+			_, err := open(shared.forCluster(), strings.NewReader(listOf(items)+configMap("a", "")+"]}")).readList(
 				func(*payload.Object) error { return nil })
 			require.NoError(t, err)
 			return time.Since(began)
 		}
 		stalled, resume := io.Pipe()
 		defer resume.Close()
-		for range cap(shared.longLists.slots) {
+		slowCluster := shared.forCluster()
+		for range 20 * cap(shared.longLists.slots) {
 			go func() {
-				_, _ = open(io.MultiReader(strings.NewReader(listOf(200)), stalled)).readList(
+				_, _ = open(slowCluster, io.MultiReader(strings.NewReader(listOf(200)), stalled)).readList(
 					func(*payload.Object) error { return nil })
 			}()
 		}
 		synctest.Wait()
 		assert.Zero(t, timeToRead(2))
-		assert.Equal(t, longListTurn, timeToRead(200))
+		assert.Contains(t, []time.Duration{longListTurn, 2 * longListTurn}, timeToRead(200))
+		time.Sleep(time.Minute)
 	})
 }
 
