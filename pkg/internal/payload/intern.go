@@ -9,8 +9,8 @@ import (
 	"weak"
 )
 
-// Package unique does the same job, but takes about 290 bytes for each text, which is more than many mirrors show.
-// This takes about 80: a text is one allocation that starts with its length, and needs no cleanup function.
+// Package unique does the same job, but its overhead for each text is about as large as a small mirror's data.
+// Here a text is one allocation that starts with its length, and needs no cleanup function.
 
 const lengthBytes = 4
 

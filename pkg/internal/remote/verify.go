@@ -155,12 +155,10 @@ func (c *comparison) fetchWithRetries(ctx context.Context, timeout time.Duration
 
 func (c *comparison) fetch(ctx context.Context) error {
 	slots := c.feed.cluster.verifySlots
-	select {
-	case slots <- struct{}{}:
-		defer func() { <-slots }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := acquire(ctx, slots); err != nil {
+		return err
 	}
+	defer func() { <-slots }()
 
 	c.unlisted, c.differing = c.feed.heldNames(), sets.New[types.NamespacedName]()
 	first, err := c.reader.listPage(ctx, pageOf(1, ""), c.compare)

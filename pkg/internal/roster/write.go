@@ -30,7 +30,7 @@ const (
 	retryInterval   = 5 * time.Second
 	// reloadInterval is how soon a roster that someone has deleted or edited is written again.
 	reloadInterval = 5 * time.Minute
-	// maxShardBytes is of the JSON, which mostly compresses to a twentieth. Each shard repeats the spec for each
+	// maxShardBytes is of the JSON, which usually compresses well. Each shard repeats the spec for each
 	// cluster, so small ones would make the roster grow with the square of the fleet.
 	maxShardBytes = 4 << 20
 	// maxPackedBytes fits a ConfigMap.

@@ -9,7 +9,7 @@ import "example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 //
 //	Text                                        Held in                    Written by
 //	{"kind":"…","apiVersion":"…",               not stored                 registry, for each response
-//	"metadata":{"resourceVersion":"…",          Object.version             AppendMetadata, for each response
+//	"metadata":{"resourceVersion":"…",          Object.version             appendVersion, for each response
 //	"name":"…",…},"spec":…,"status":{…,         Object.template, .values   NewObject, Revise
 //	"conditions":[…]                            Object.tail                NewObject
 //	,"fields":…                                 Object.fields              definition

@@ -122,8 +122,7 @@ func (o *Object) redacted() *Object {
 	without := *o
 	without.data, without.fields = payload.Payload{}, payload.Payload{}
 	// Annotations follow the labels, and are the last member of the metadata.
-	if strings.Contains(o.metadataTemplate(), annotationsOpening) {
-		metadata, _, _ := strings.Cut(o.metadataTemplate(), annotationsOpening)
+	if metadata, _, found := strings.Cut(o.metadataTemplate(), annotationsOpening); found {
 		text := append(o.appendFilled(nil, metadata), '}')
 		without.setText(o.appendFilled(text, o.bodyTemplate()), len(text))
 	}
