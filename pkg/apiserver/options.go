@@ -28,7 +28,6 @@ type Options struct {
 	historyBytes                int64
 	memoryBudget                resource.QuantityValue
 	remote                      remote.Options
-	denialGrace                 time.Duration
 
 	exactAuthorization bool
 	compressResponses  bool
@@ -52,7 +51,6 @@ func NewOptions() *Options {
 		maxConfigBytes:      config.DefaultMaxBytes,
 		historyBytes:        32 << 20,
 		remote:              remote.DefaultOptions,
-		denialGrace:         30 * time.Second,
 		stallTimeout:        30 * time.Second,
 		certificateLifetime: 365 * 24 * time.Hour,
 		election:            defaultElection,
@@ -86,9 +84,9 @@ func (o *Options) Flags() cliflag.NamedFlagSets {
 			"This bounds the time to notice a frozen watch, revoked access or a dead token.")
 	flags.DurationVar(&o.remote.PingInterval, "remote-ping-interval", o.remote.PingInterval,
 		"How long a connection to a remote may be silent before it is tested, and how long the test may take.")
-	flags.DurationVar(&o.denialGrace, "denial-grace-period", o.denialGrace,
-		"How long data is kept once its cluster answers Forbidden or KindNotServed, "+
-			"which a starting API server does wrongly.")
+	flags.DurationVar(&o.remote.DenialGrace, "denial-grace-period", o.remote.DenialGrace,
+		"How long data is kept once its cluster answers Forbidden or KindNotServed, which a starting API server "+
+			"does wrongly, and how long a source or a cluster must be gone before a target follows.")
 
 	flags = sections.FlagSet("limits")
 	flags.Var(&o.memoryBudget, "memory-budget",
@@ -150,7 +148,7 @@ func (o *Options) Complete() error {
 	return errors.Join(append(errs,
 		atLeast("remote-watch-timeout", o.remote.WatchTimeout, time.Second),
 		atLeast("remote-ping-interval", o.remote.PingInterval, time.Second),
-		atLeast("denial-grace-period", o.denialGrace, 0),
+		atLeast("denial-grace-period", o.remote.DenialGrace, 0),
 		atLeast("client-stall-timeout", o.stallTimeout, time.Second),
 		atLeast("serving-cert-lifetime", o.certificateLifetime, 10*time.Second),
 		atLeast("max-config-bytes", o.maxConfigBytes, 1),

@@ -62,7 +62,7 @@ func Run(ctx context.Context, o *Options) error {
 	budget, historyBytes := o.splitMemoryBudget()
 	stores := replica.Stores{Mirrors: store.New(historyBytes), Clusters: store.New(historyBytes / 8)}
 	self := replica.New(stores, loader, replica.Options{
-		Remote: o.remote, DenialGrace: o.denialGrace, MemoryBudget: budget, OnProblem: reloads.reportProblems,
+		Remote: o.remote, MemoryBudget: budget, OnProblem: reloads.reportProblems,
 		Roster: o.rosterOptions(host), Definitions: definitions, Targets: targets,
 	})
 	go stores.Mirrors.ExpireHistory(background)

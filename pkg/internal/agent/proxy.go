@@ -19,7 +19,7 @@ import (
 const accessReviewPath = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 var (
-	discoveryPath = regexp.MustCompile(`^/(version|api/[^/]+|apis/[^/]+/[^/]+)$`)
+	discoveryPath = regexp.MustCompile(`^/(version|api/[^/]+|apis|apis/[^/]+/[^/]+)$`)
 	requestParser = request.RequestInfoFactory{
 		APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api"),
 	}

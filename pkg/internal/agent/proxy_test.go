@@ -19,7 +19,7 @@ func (r *recorder) RoundTrip(out *http.Request) (*http.Response, error) {
 func TestOnlyReadsAndAccessReviewsArePassed(t *testing.T) {
 	const pod = "/api/v1/namespaces/a/pods/b"
 	for line, want := range map[string]bool{
-		"GET /version": true, "GET /api/v1": true, "GET /apis/apps/v1": true, "GET " + pod: true,
+		"GET /version": true, "GET /apis": true, "GET /api/v1": true, "GET /apis/apps/v1": true, "GET " + pod: true,
 		"GET /apis/apps/v1/deployments?watch=true": true, "GET /api/v1/namespaces": true, "POST " + accessReviewPath: true,
 
 		"GET " + pod + "/exec": false, "GET " + pod + "/log": false, "GET /api/v1/nodes/a/proxy/pods": false,

@@ -32,9 +32,7 @@ const (
 	// A namespace's changes are applied in batches: a burst of them at once, and then this many a second.
 	batchBurst, batchesPerSecond = 20, 4
 	// compileSlice is how long one namespace's definitions are compiled before the others have their turn.
-	compileSlice = 20 * time.Millisecond
-	// absenceGrace is how long the host must say that it has no such kind, which it also does while it starts.
-	absenceGrace    = 30 * time.Second
+	compileSlice    = 20 * time.Millisecond
 	maxMessageBytes = 2048
 )
 
@@ -105,15 +103,15 @@ func (s *tenantSource) describe(in *plan.Input) bool {
 
 func (s *tenantSource) run(ctx context.Context) {
 	for {
-		pause := time.Second // The grace of an absent kind ends without a notice.
+		var nextTurn <-chan time.Time
 		if isBehind := s.update(); isBehind {
-			pause = compileSlice
+			nextTurn = time.After(compileSlice)
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.wake:
-		case <-time.After(pause):
+		case <-nextTurn:
 		}
 	}
 }
@@ -139,8 +137,8 @@ func (s *tenantSource) update() (isBehind bool) {
 		}
 		isBehind = isBehind || t.outdated.Len() > 0
 	}
-	isAbsent := state.Fault.Reason == v1alpha1.ReasonKindNotServed && time.Since(state.DeniedSince) > absenceGrace
-	isKnown, isAnswered := wasKnown || state.EverListed() || isAbsent, wasAnswered || state.Fault != source.NoAnswerYet
+	isKnown := wasKnown || state.EverListed() || state.KindIsAbsent
+	isAnswered := wasAnswered || state.Fault != source.NoAnswerYet
 	if changed || isKnown != wasKnown || isAnswered != wasAnswered {
 		s.publish(isKnown, isAnswered)
 	}

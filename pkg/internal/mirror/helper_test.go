@@ -64,7 +64,8 @@ func failed(name, reason string, deniedFor time.Duration, listed bool) Step {
 		step = live(name, object(name, "cached"))
 	}
 	step.Fault = source.Fault{Reason: reason, Cause: "a cause"}
-	if deniedFor > 0 {
+	step.KindIsAbsent = reason == v1alpha1.ReasonKindNotServed && deniedFor >= grace
+	if step.KindIsAbsent || deniedFor > 0 && reason != v1alpha1.ReasonKindNotServed {
 		step.DeniedSince = now.Add(-deniedFor)
 	}
 	return step

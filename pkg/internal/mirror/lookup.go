@@ -34,7 +34,7 @@ func (in *Input) answerOf(step *Step) answer {
 		return wrongScope
 	case step.Fault.Reason != v1alpha1.ReasonKindNotServed:
 		return cannotAnswer
-	case (step.EverListed() || in.isOrigin(step) || in.isUnconfirmed()) && !in.denialHasLasted(step):
+	case (step.EverListed() || in.isOrigin(step) || in.isUnconfirmed()) && !step.KindIsAbsent:
 		return cannotAnswer // An API server that is starting says so of kinds that it has.
 	default:
 		return lacksKind
@@ -48,7 +48,7 @@ func (in *Input) isUnconfirmed() bool {
 }
 
 func (in *Input) denialHasLasted(step *Step) bool {
-	return !step.DeniedSince.IsZero() && in.Now.Sub(step.DeniedSince) >= in.DenialGrace
+	return step.KindIsAbsent || !step.DeniedSince.IsZero() && in.Now.Sub(step.DeniedSince) >= in.DenialGrace
 }
 
 // isOrigin reports whether the data that is being served came from the step's cluster.

@@ -78,7 +78,7 @@ func Merge(in *MergeInput) Outcome {
 
 func (m *merger) addCluster(step *Step, sources []source.Observation) {
 	cluster := step.Cluster.Name
-	if m.Entry.Optional && step.Fault.Reason == v1alpha1.ReasonKindNotServed && m.denialHasLasted(step) {
+	if m.Entry.Optional && step.KindIsAbsent {
 		return
 	}
 	if !step.Live() {

@@ -126,7 +126,7 @@ func Next(in *Input) Outcome {
 			(s.upstream() == source.Empty || dropsData(&s.Observation) && keepsLastKnown(verdict.Reason))
 	})
 	outcome.IsGone = verdict.Absent &&
-		!slices.ContainsFunc(in.Steps, func(s Step) bool { return !s.Live() && !in.denialHasLasted(&s) })
+		!slices.ContainsFunc(in.Steps, func(s Step) bool { return !s.Live() && !s.KindIsAbsent })
 	switch {
 	case verdict.Reason == v1alpha1.ReasonPending && in.previousStands(&spec, shown):
 		outcome.Object = in.Previous

@@ -119,13 +119,20 @@ func (f *feed) dropStaged() {
 	})
 }
 
+func (f *feed) noteAttempt(fault source.Fault) {
+	f.eachOwned(func(sub *subscription) notice {
+		sub.noteAttempt(fault)
+		return notice{}
+	})
+}
+
 func (f *feed) report(fault source.Fault) {
 	f.eachOwned(func(sub *subscription) notice {
 		if f.shared && fault.Reason == v1alpha1.ReasonForbidden {
 			f.cluster.startOwnFeed(sub) // Its own name may still be allowed.
 			return notice{}
 		}
-		return sub.fail(fault)
+		return f.cluster.fail(sub, fault)
 	})
 }
 
@@ -194,7 +201,7 @@ func (f *feed) markOverdue() {
 		switch {
 		case f.unwatched == nil:
 		case sub.state.Live():
-			return sub.fail(errSlowList)
+			return f.cluster.fail(sub, errSlowList)
 		case sub.state.Fault == source.NoAnswerYet:
 			sub.state.Overdue = true
 			return notice{query: sub.query, stateChanged: true}

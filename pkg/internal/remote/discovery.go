@@ -65,19 +65,47 @@ func (s *session) findResource(ctx context.Context, kind source.Kind) (Resource,
 		kind.Kind, strings.Join(apiVersions, " or "), suggestKind(kind.Kind, seen))
 }
 
+// servedAt returns nothing for a version that the cluster lacks. A 404 alone does not show that, since an ingress
+// that has lost its route gives one too.
 func (s *session) servedAt(ctx context.Context, apiVersion string) ([]metav1.APIResource, error) {
-	resources, err := s.discovery.get(ctx, s, apiVersion)
-	switch status := statusOf(err); {
-	case status == http.StatusNotFound:
-		return nil, nil
-	case status == http.StatusForbidden:
-		return nil, source.Fault{Reason: v1alpha1.ReasonForbidden, Cause: "may not get " + apiPath(apiVersion)}
-	case err != nil:
-		return nil, err
-	case resources.GroupVersion != apiVersion:
+	document, err := s.discover(ctx, apiPath(apiVersion))
+	switch {
+	case err == nil && document.GroupVersion != apiVersion:
 		return nil, errNotKubernetes
+	case err == nil:
+		return document.Resources, nil
+	case statusOf(err) != http.StatusNotFound || apiVersion == "v1":
+		return nil, err
 	}
-	return resources.APIResources, nil
+	switch index, indexErr := s.discover(ctx, "/apis"); {
+	case indexErr != nil:
+		return nil, indexErr
+	case index.Groups == nil:
+		return nil, errNotKubernetes
+	case index.lists(apiVersion):
+		return nil, err
+	default:
+		return nil, nil
+	}
+}
+
+// discoveryDocument is an APIResourceList or an APIGroupList.
+type discoveryDocument struct {
+	GroupVersion string               `json:"groupVersion"`
+	Resources    []metav1.APIResource `json:"resources"`
+	Groups       []metav1.APIGroup    `json:"groups"`
+}
+
+func (d *discoveryDocument) lists(apiVersion string) bool {
+	return slices.Contains(metav1.ExtractGroupVersions(&metav1.APIGroupList{Groups: d.Groups}), apiVersion)
+}
+
+func (s *session) discover(ctx context.Context, path string) (*discoveryDocument, error) {
+	document, err := s.discovery.get(ctx, s, path)
+	if statusOf(err) == http.StatusForbidden {
+		return nil, source.Fault{Reason: v1alpha1.ReasonForbidden, Cause: "may not get " + path}
+	}
+	return document, err
 }
 
 // suggestKind knows the names that kubectl takes in place of a kind.
@@ -113,47 +141,47 @@ func (r Resource) CheckScope(query source.Query) error {
 }
 
 type discoveryCache struct {
-	// mu guards answers.
+	// mu guards answers, which is by path.
 	mu      sync.Mutex
 	answers map[string]*discoveryAnswer
 }
 
 type discoveryAnswer struct {
-	done      chan struct{}
-	resources *metav1.APIResourceList
-	err       error
+	done     chan struct{}
+	document *discoveryDocument
+	err      error
 }
 
-func (d *discoveryCache) get(ctx context.Context, s *session, apiVersion string) (*metav1.APIResourceList, error) {
+func (d *discoveryCache) get(ctx context.Context, s *session, path string) (*discoveryDocument, error) {
 	d.mu.Lock()
-	answer := d.answers[apiVersion]
+	answer := d.answers[path]
 	if answer == nil {
 		answer = &discoveryAnswer{done: make(chan struct{})}
 		if d.answers == nil {
 			d.answers = map[string]*discoveryAnswer{}
 		}
-		d.answers[apiVersion] = answer
-		go d.fill(s, apiVersion, answer)
+		d.answers[path] = answer
+		go d.fill(s, path, answer)
 	}
 	d.mu.Unlock()
 	select {
 	case <-answer.done:
-		return answer.resources, answer.err
+		return answer.document, answer.err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-func (d *discoveryCache) fill(s *session, apiVersion string, answer *discoveryAnswer) {
-	answer.resources, answer.err = fetch[metav1.APIResourceList](s.lifetime, s, apiPath(apiVersion), nil)
+func (d *discoveryCache) fill(s *session, path string, answer *discoveryAnswer) {
+	answer.document, answer.err = fetch[discoveryDocument](s.lifetime, s, path, nil)
 	if answer.err == nil {
-		answer.resources.APIResources = slices.DeleteFunc(answer.resources.APIResources, isUnusable)
+		answer.document.Resources = slices.DeleteFunc(answer.document.Resources, isUnusable)
 	}
 	close(answer.done)
 	time.AfterFunc(discoveryAge, func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		delete(d.answers, apiVersion)
+		delete(d.answers, path)
 	})
 }
 

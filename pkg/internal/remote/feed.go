@@ -55,7 +55,8 @@ type endpoint struct {
 	resource Resource
 }
 
-func (f *feed) attempt(ctx context.Context, s *session, succeeded func()) error {
+func (f *feed) attempt(ctx context.Context, s *session, succeeded func()) (err error) {
+	defer func() { f.noteAttempt(cluster.Classify(err)) }()
 	resumeOn := f.resumeOn
 	f.resumeOn = endpoint{}
 	r, err := f.newReader(ctx, s)

@@ -30,6 +30,8 @@ type Options struct {
 	WatchTimeout time.Duration
 	// PingInterval is how long a connection may be silent before it is tested.
 	PingInterval time.Duration
+	// DenialGrace is how long a Forbidden or a KindNotServed is doubted.
+	DenialGrace time.Duration
 	// MaxObjectBytes and MaxCacheBytes bound one object, and all that is held from one cluster.
 	MaxObjectBytes, MaxCacheBytes int64
 }
@@ -39,5 +41,6 @@ const ObjectBytesCeiling = 1 << 30
 
 // DefaultOptions are the defaults of the flags.
 var DefaultOptions = Options{
-	WatchTimeout: time.Minute, PingInterval: 10 * time.Second, MaxObjectBytes: 8 << 20, MaxCacheBytes: 512 << 20,
+	WatchTimeout: time.Minute, PingInterval: 10 * time.Second, DenialGrace: 30 * time.Second,
+	MaxObjectBytes: 8 << 20, MaxCacheBytes: 512 << 20,
 }

@@ -64,8 +64,6 @@ func (r *reader) open(ctx context.Context, verb string, partial request) (*strea
 	switch status := statusOf(err); {
 	case status == http.StatusForbidden:
 		return nil, forbiddenVerb(verb)
-	case status == http.StatusNotFound:
-		return nil, notServed("%s is not served at %s", r.query.Kind.Kind, r.resource.GroupVersion())
 	case err != nil:
 		return nil, err
 	}

@@ -21,6 +21,9 @@ type subscription struct {
 	objects objectMap
 	// staged is the list in progress.
 	staged objectMap
+	// unservedSince is when discovery began to lack the kind in every attempt, and unservedFor how much later it last did.
+	unservedSince time.Time
+	unservedFor   time.Duration
 
 	subscribers map[string]*subscriber
 	// viewers are those of the admitted subscribers, each once. The slice is replaced and never changed.
@@ -182,6 +185,7 @@ func (c *Cluster) commit(sub *subscription, apiVersion string) notice {
 		}
 	}
 	sub.state, sub.objects, sub.held = live, sub.staged, sub.listing
+	sub.noteAttempt(source.Fault{})
 	sub.listed = sub.listed[:0]
 	for _, viewer := range sub.viewers {
 		sub.listed = append(sub.listed, viewer.ViewID())
@@ -214,13 +218,30 @@ func (c *Cluster) put(sub *subscription, name types.NamespacedName, next *object
 	return nil
 }
 
-func (sub *subscription) fail(fault source.Fault) notice {
-	n := notice{query: sub.query, stateChanged: sub.state.Fault != fault}
-	sub.state.Fault, sub.state.Overdue = fault, false
-	if isDenial(fault) && sub.state.DeniedSince.IsZero() {
-		sub.state.DeniedSince = time.Now()
+// noteAttempt is told of every outcome, even one that passes too soon to be reported.
+func (sub *subscription) noteAttempt(fault source.Fault) {
+	switch {
+	case fault.Reason != v1alpha1.ReasonKindNotServed:
+		sub.unservedSince, sub.unservedFor = time.Time{}, 0
+	case sub.unservedSince.IsZero():
+		sub.unservedSince = time.Now()
+	default:
+		sub.unservedFor = time.Since(sub.unservedSince)
 	}
-	return n
+}
+
+func (c *Cluster) fail(sub *subscription, fault source.Fault) notice {
+	before, state := sub.state, &sub.state
+	state.Fault, state.Overdue = fault, false
+	state.KindIsAbsent = fault.Reason == v1alpha1.ReasonKindNotServed && sub.unservedFor > c.options.DenialGrace
+	switch {
+	case !state.DeniedSince.IsZero():
+	case state.KindIsAbsent:
+		state.DeniedSince = sub.unservedSince
+	case fault.Reason == v1alpha1.ReasonForbidden:
+		state.DeniedSince = time.Now()
+	}
+	return notice{query: sub.query, stateChanged: before.Fault != fault || before.KindIsAbsent != state.KindIsAbsent}
 }
 
 func isDenial(fault source.Fault) bool {

@@ -44,8 +44,6 @@ func (s Stores) byResource() map[string]*store.Store {
 // Options apply to each term in which a Replica leads.
 type Options struct {
 	Remote remote.Options
-	// DenialGrace is how long data is kept once its cluster answers Forbidden or KindNotServed.
-	DenialGrace time.Duration
 	// MemoryBudget bounds the plan, the remotes' objects and their mirrors.
 	MemoryBudget int64
 	// OnProblem is told which declarations of a unit are left out, and why.

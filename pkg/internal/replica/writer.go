@@ -57,7 +57,7 @@ func (r *Replica) write(
 	recorded := r.loadRoster(ctx, report.roster, start.Partial)
 	start.Total -= time.Since(began)
 	mirrors := controller.New(r.stores.Mirrors, clusters, report, controller.Options{
-		DenialGrace: r.options.DenialGrace, MaxMergedBytes: r.options.Remote.MaxObjectBytes, Start: start,
+		DenialGrace: r.options.Remote.DenialGrace, MaxMergedBytes: r.options.Remote.MaxObjectBytes, Start: start,
 		Targets: report.targets,
 		Limits: plan.Limits{
 			MaxBytes: r.options.MemoryBudget / 2, Selected: clusters.Selected,

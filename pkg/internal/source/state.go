@@ -33,8 +33,11 @@ type State struct {
 	Fault Fault
 	// APIVersion is what the objects were read at. It is empty if they never were.
 	APIVersion string
-	// DeniedSince is the time of the first Forbidden or KindNotServed after the last successful read.
+	// DeniedSince is the time of the first Forbidden after the last successful read, or of the first KindNotServed if
+	// that has been confirmed.
 	DeniedSince time.Time
+	// KindIsAbsent confirms a KindNotServed: discovery has said so for a whole grace period, with no other fault between.
+	KindIsAbsent bool
 	// Overdue is set if the first answer has taken so long that what was known before no longer counts as live.
 	Overdue bool
 }
