@@ -61,12 +61,13 @@ func (s *Store) Follow(selection Selection, version uint64) *Cursor {
 func (c *Cursor) Ready() <-chan struct{} { return c.ready }
 
 // Read appends the next events, if there are any, and returns the version up to which all have been read.
-// It returns ErrExpired if the log has dropped changes that this cursor has not read.
+// It returns ErrExpired if the log has dropped changes that this cursor has not read, or data that it needs.
 func (c *Cursor) Read(events []Event) ([]Event, uint64, error) {
 	version, err := c.fillBatch()
 	for _, change := range c.batch {
 		event := c.eventOf(change)
-		if event.Object != nil && event.Object.evicted && !c.ForCopy {
+		if event.Object != nil && event.Object.evicted && !c.ForCopy ||
+			c.selection.cannotJudge(change.previous) || c.selection.cannotJudge(change.next) {
 			err = ErrExpired
 		}
 		if event.Type != "" {

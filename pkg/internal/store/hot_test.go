@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/fields"
 )
 
 func TestAHotObjectSpendsItsOwnHistory(t *testing.T) {
@@ -37,6 +38,10 @@ func TestAHotObjectSpendsItsOwnHistory(t *testing.T) {
 	require.NoError(t, err)
 	_, _, err = hot.Read(nil)
 	require.ErrorIs(t, err, ErrExpired, "a version without its data is never sent")
+
+	byContent := Select("hot", nil, fields.ParseSelectorOrDie("status.data.any=value"))
+	_, _, err = s.Follow(byContent, before).Read(nil)
+	require.ErrorIs(t, err, ErrExpired, "nor is it taken for one that does not match")
 
 	for version, evicted := range map[uint64]bool{before: false, before + 1: true} {
 		snapshot, err := s.At(version, "")

@@ -23,7 +23,8 @@ type Object struct {
 
 	data, fields payload.Payload
 	metadataEnd  int32 // in template
-	evicted      bool
+	// An old version loses its data if it is evicted from the history for room, or withdrawn.
+	evicted, withdrawn bool
 }
 
 // Key returns the key of the object with this namespace, which may be empty, and name.

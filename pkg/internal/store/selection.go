@@ -73,11 +73,18 @@ func (s Selection) Scope() Selection { return Selection{scope: s.scope} }
 // Unfiltered reports whether the Selection has no selectors.
 func (s Selection) Unfiltered() bool { return s.labels == nil && s.fields == nil }
 
-// matches takes an object that is within the scope, or nil.
+// cannotJudge reports whether the object may match, and has lost the content that would say so.
+func (s Selection) cannotJudge(o *Object) bool {
+	return len(s.contents) > 0 && o != nil && o.hasLostData() && s.matches(o)
+}
+
+func (o *Object) hasLostData() bool { return o.evicted || o.withdrawn }
+
+// matches takes an object that is within the scope, or nil. One that has lost its data may match any content.
 func (s Selection) matches(o *Object) bool {
 	return o != nil && !slices.ContainsFunc(s.texts, o.lacks) &&
 		(s.labels == nil || s.labels.Matches((*objectLabels)(o))) &&
-		!slices.ContainsFunc(s.contents, func(r contentRequirement) bool { return !r.matches(o) }) &&
+		(o.hasLostData() || !slices.ContainsFunc(s.contents, func(r contentRequirement) bool { return !r.matches(o) })) &&
 		(s.fields == nil || s.fields.Matches((*objectFields)(o)))
 }
 

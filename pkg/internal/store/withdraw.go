@@ -82,7 +82,7 @@ func (s *Store) isWithdrawn(replaced, current *Object) bool {
 }
 
 // withdraw keeps requests from being shown what c replaces. A watcher that has seen that object may still read on,
-// and gets it without its data if the change is a deletion.
+// unless it selects by content, and gets it without its data if the change is a deletion.
 func (s *Store) withdraw(c *change) {
 	if s.floors == nil {
 		s.floors = map[string]versionFloor{}
@@ -120,7 +120,7 @@ func (o *Object) showsAllOf(other *Object) bool {
 // redacted returns the object without its data and annotations. The labels stay, since selectors need them.
 func (o *Object) redacted() *Object {
 	without := *o
-	without.data, without.fields = payload.Payload{}, payload.Payload{}
+	without.data, without.fields, without.withdrawn = payload.Payload{}, payload.Payload{}, true
 	// Annotations follow the labels, and are the last member of the metadata.
 	if metadata, _, found := strings.Cut(o.metadataTemplate(), annotationsOpening); found {
 		text := append(o.appendFilled(nil, metadata), '}')

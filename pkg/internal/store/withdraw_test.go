@@ -8,6 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/payload"
@@ -114,4 +117,39 @@ func TestALongHistoryIsSweptInParts(t *testing.T) {
 	assert.Equal(t, []bool{true, true, false}, []bool{s.SweepHistory(), s.SweepHistory(), s.SweepHistory()})
 	_, err := s.At(1, "a")
 	assert.ErrorIs(t, err, ErrExpired)
+}
+
+// A watcher either keeps a cache that equals a list, or is told to list again.
+func TestAWatcherByContentNeverMissesAWithdrawal(t *testing.T) {
+	selection := Select("a", nil, fields.ParseSelectorOrDie("status.fields.image=web"))
+	var expired, agreed int
+	for seed := range uint64(300) {
+		random, s := rand.New(rand.NewPCG(seed, 0)), New(1<<20)
+		cursor, cache := s.Follow(selection, 0), sets.New[string]()
+		for i := range 8 {
+			key, image := fmt.Sprint("a/", random.IntN(2)), []string{"web", "db"}[random.IntN(2)]
+			next := definedBy([]string{"retired", "kept"}[random.IntN(2)], key, fmt.Sprint(i))
+			s.Set(key, []*Object{nil, next.WithFields(payload.New([]byte(`{"image":"` + image + `"}`)))}[random.IntN(2)])
+			if i == 5 {
+				hideRetired(s)
+			}
+			events, _, err := cursor.Read(nil)
+			if err != nil {
+				expired++
+				break
+			}
+			for _, event := range events {
+				if cache.Insert(event.Object.Key()); event.Type == watch.Deleted {
+					cache.Delete(event.Object.Key())
+				}
+			}
+			listed := sets.New[string]()
+			for object := range s.Current().Objects(selection, "") {
+				listed.Insert(object.Key())
+			}
+			require.Equal(t, listed, cache, "seed %d", seed)
+			agreed++
+		}
+	}
+	assert.Greater(t, min(expired, agreed), 20)
 }
