@@ -74,6 +74,8 @@ type shard struct {
 	// written is the digest of the content on the host, and isEmpty is set if that has no record.
 	written string
 	isEmpty bool
+	// declarations are those of its last content, by digest. A definition leaves the plan before its mirrors go.
+	declarations map[string]declaration
 
 	// The Roster's lock guards these. changedSince is zero while the shard is up to date.
 	changedSince time.Time

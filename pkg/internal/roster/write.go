@@ -106,7 +106,8 @@ func (r *Roster) update(ctx context.Context, s *shard) (time.Duration, error) {
 	since, clusters := s.changedSince, s.changedClusters
 	s.changedSince, s.changedClusters = time.Time{}, nil
 	b := &builder{
-		declarations: r.declarations, recorded: r.recorded, planned: r.planned, groups: map[string]*groupRecord{},
+		declarations: r.declarations, recorded: r.recorded, last: s.declarations, planned: r.planned,
+		groups: map[string]*groupRecord{},
 	}
 	end, all := endOf(r.shards, slices.Index(r.shards, s)), r.clusters
 	r.mu.Unlock()
@@ -117,6 +118,7 @@ func (r *Roster) update(ctx context.Context, s *shard) (time.Duration, error) {
 	for _, maxBytes := range []int{maxShardBytes, maxPackedBytes} {
 		next = b.build(records, maxBytes)
 		next.From = cmp.Or(next.From, s.from)
+		s.declarations = next.declarations()
 		text := toJSON(next)
 		if digest = payload.Digest(text); digest == s.written {
 			return compareInterval, nil
@@ -169,6 +171,14 @@ func (r *Roster) split(s *shard, from string, changedSince time.Time, changedClu
 	return tail
 }
 
+func (c *content) declarations() map[string]declaration {
+	byDigest := make(map[string]declaration, len(c.Groups))
+	for _, group := range c.Groups {
+		byDigest[group.Definition] = group.declaration
+	}
+	return byDigest
+}
+
 // record is a cluster or a mirror.
 type record struct {
 	key     string
@@ -194,9 +204,9 @@ func recordsBackward(from, end string, clusters []clusterRecord, mirrors *store.
 
 // builder makes the content of one shard.
 type builder struct {
-	declarations, recorded map[string]declaration
-	planned                *plan.Plan
-	groups                 map[string]*groupRecord
+	declarations, recorded, last map[string]declaration
+	planned                      *plan.Plan
+	groups                       map[string]*groupRecord
 }
 
 // build takes the records from the last to the first. It returns them all, or if they are too many a last part of
@@ -258,6 +268,9 @@ func (b *builder) add(r record, into *content) int {
 func (b *builder) newGroup(digest string, first *store.Object) *groupRecord {
 	sample := store.Decode[v1alpha1.InputMirror](first)
 	declared, found := b.declarations[digest]
+	if !found {
+		declared, found = b.last[digest]
+	}
 	if !found {
 		declared = b.recorded[digest]
 	}
