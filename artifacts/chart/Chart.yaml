@@ -2,5 +2,5 @@ apiVersion: v2
 name: mirror-apiserver
 description: Read one Kubernetes cluster's objects from another, live, with no data stored.
 type: application
-version: 0.2.0
+version: 0.3.0
 kubeVersion: ">=1.29.0-0"

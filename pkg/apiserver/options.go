@@ -18,6 +18,7 @@ import (
 
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/remote"
+	"example.io/inputmirror/pkg/internal/target"
 )
 
 // Options are the server's flags.
@@ -26,6 +27,7 @@ type Options struct {
 	kubeconfig                  string
 	maxConfigBytes              int64
 	historyBytes                int64
+	targetBytesPerSecond        int
 	memoryBudget                resource.QuantityValue
 	remote                      remote.Options
 
@@ -48,17 +50,18 @@ type Options struct {
 // NewOptions returns the defaults.
 func NewOptions() *Options {
 	o := &Options{
-		maxConfigBytes:      config.DefaultMaxBytes,
-		historyBytes:        32 << 20,
-		remote:              remote.DefaultOptions,
-		stallTimeout:        30 * time.Second,
-		certificateLifetime: 365 * 24 * time.Hour,
-		election:            defaultElection,
-		run:                 genericoptions.NewServerRunOptions(),
-		serving:             genericoptions.NewSecureServingOptions().WithLoopback(),
-		authentication:      genericoptions.NewDelegatingAuthenticationOptions(),
-		authorization:       genericoptions.NewDelegatingAuthorizationOptions(),
-		audit:               genericoptions.NewAuditOptions(),
+		maxConfigBytes:       config.DefaultMaxBytes,
+		historyBytes:         32 << 20,
+		targetBytesPerSecond: target.DefaultBytesPerSecond,
+		remote:               remote.DefaultOptions,
+		stallTimeout:         30 * time.Second,
+		certificateLifetime:  365 * 24 * time.Hour,
+		election:             defaultElection,
+		run:                  genericoptions.NewServerRunOptions(),
+		serving:              genericoptions.NewSecureServingOptions().WithLoopback(),
+		authentication:       genericoptions.NewDelegatingAuthenticationOptions(),
+		authorization:        genericoptions.NewDelegatingAuthorizationOptions(),
+		audit:                genericoptions.NewAuditOptions(),
 	}
 	// Without these, open watches hold the exit for a minute.
 	o.run.ShutdownDelayDuration, o.run.ShutdownWatchTerminationGracePeriod = time.Second, 3*time.Second
@@ -101,6 +104,8 @@ func (o *Options) Flags() cliflag.NamedFlagSets {
 	flags.Int64Var(&o.historyBytes, "watch-history-bytes", o.historyBytes,
 		"The room for replaced objects, from which watches resume and lists are paged, "+
 			"beside one change of status of every mirror.")
+	flags.IntVar(&o.targetBytesPerSecond, "target-bytes-per-second", o.targetBytesPerSecond,
+		"The most that all targets together may add to the host's etcd, after a burst of 32 times as much.")
 	flags.DurationVar(&o.stallTimeout, "client-stall-timeout", o.stallTimeout,
 		"How long a client may take in nothing before its request is closed.")
 
@@ -154,6 +159,7 @@ func (o *Options) Complete() error {
 		atLeast("max-config-bytes", o.maxConfigBytes, 1),
 		atLeast("max-object-bytes", o.remote.MaxObjectBytes, 1),
 		atLeast("max-cluster-cache-bytes", o.remote.MaxCacheBytes, 1),
+		atLeast("target-bytes-per-second", o.targetBytesPerSecond, 64<<10),
 		atLeast("memory-budget", o.memoryBudget.Value(), 0),
 		atLeast("watch-history-bytes", o.historyBytes, 0),
 	)...)

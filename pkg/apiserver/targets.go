@@ -26,7 +26,8 @@ func (o *Options) targetOptions(host kubernetes.Interface) (target.Options, erro
 	options := target.Options{
 		Client: host, Host: cluster.Resolver(o.hostKubeconfig()), Remote: o.remote,
 		OwnNamespaces: []string{o.election.ResourceNamespace},
-		OnRequest:     func(err error) { requests.WithLabelValues(strconv.FormatBool(err == nil)).Inc() },
+		IndexName:     o.election.ResourceName + "-targets", BytesPerSecond: o.targetBytesPerSecond,
+		OnRequest: func(err error) { requests.WithLabelValues(strconv.FormatBool(err == nil)).Inc() },
 	}
 	if o.configNamespace != "" && o.configNamespace != o.election.ResourceNamespace {
 		options.OwnNamespaces = append(options.OwnNamespaces, o.configNamespace)

@@ -61,6 +61,10 @@ func TestValidateAloneNeedsNoClusters(t *testing.T) {
 func TestRBACNeverInventsAResource(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
+		if r.URL.Path == "/apis" {
+			_, _ = io.WriteString(w, `{"groups":[{"name":"apps","versions":[{"groupVersion":"apps/v1"}]}]}`)
+			return
+		}
 		if r.URL.Path != "/apis/apps/v1" {
 			w.WriteHeader(http.StatusNotFound)
 			_, _ = io.WriteString(w, `{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"NotFound","code":404}`)

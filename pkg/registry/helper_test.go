@@ -31,7 +31,7 @@ func (g *openGate) Stopped() <-chan struct{}              { return g.stopped }
 func (g *openGate) Unknown(_, _, _ string) string         { return g.unknown }
 func (g *openGate) Unavailable(_, _ string) string        { return "" }
 func (g *openGate) Misconfigured(_, _, _ string) string   { return "" }
-func (g *openGate) Incomplete(_, _ string) []string       { return nil }
+func (g *openGate) Incomplete(_, _, _ string) []string    { return nil }
 
 type fixture struct {
 	*REST

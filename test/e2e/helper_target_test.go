@@ -18,7 +18,14 @@ const (
 	toSecret    = "target: {kind: Secret}, "
 )
 
-func (e *env) allowTargets() { require.NoError(e.t, e.host.AllowTargets(e.t.Context(), e.namespace)) }
+// shortGrace has targets follow a loss after about a second.
+const shortGrace = "--denial-grace-period=100ms"
+
+// allowTargets also shortens the grace period.
+func (e *env) allowTargets() {
+	require.NoError(e.t, e.host.AllowTargets(e.t.Context(), e.namespace))
+	e.serverArgs = append(e.serverArgs, shortGrace)
+}
 
 // entriesOf returns a list of entries in the test's namespace, from their other fields.
 func entriesOf(entries ...string) string {

@@ -31,6 +31,7 @@ func TestATargetFollowsItsSource(t *testing.T) {
 			settingsOf,
 		"name: taken, " + fromEast + toConfigMap + settingsOf,
 	}
+	e.serverArgs = []string{shortGrace}
 	e.startEntries(entriesOf(entries...))
 	assert.Contains(t, e.awaitTargetReason("settings", v1alpha1.ReasonForbidden), "mirror-apiserver-targets")
 	e.allowTargets()
@@ -95,7 +96,6 @@ func TestATargetKeepsItsDataInEveryFault(t *testing.T) {
 				`fields: {value: "items.map(i, i.object.data.value).join(' ')"}, `+sharedSources,
 			"name: probe, clusters: [west], "+toConfigMap+sourceNamed("probe"))
 	}
-	e.serverArgs = []string{"--denial-grace-period=100ms"}
 	e.startEntries(entries(""))
 	settings, selected := e.awaitKeys("settings", `{"a": "1", "b": "2"}`), e.awaitCopy("a", "east")
 	e.awaitCopy("all", "east west")
@@ -166,10 +166,6 @@ func TestARefusedTargetSaysWhyAndRecovers(t *testing.T) {
 	assert.Contains(t, inServer.awaitTargetReason("own", v1alpha1.ReasonInvalid), "own namespace")
 
 	e.writeEntries(entries("Opaque"))
-	e.awaitTargetReason("typed", v1alpha1.ReasonWritten)
-	e.writeEntries(entries("example.com/other"))
-	assert.Contains(t, e.awaitTargetReason("typed", v1alpha1.ReasonInvalid), "delete it")
-	e.kubectl("delete", "secret/typed")
 	e.awaitTargetReason("typed", v1alpha1.ReasonWritten)
 
 	e.awaitCopy("frozen", "initial")
@@ -283,6 +279,7 @@ func TestAnUninstallOrANewInstallationDeletesNoTarget(t *testing.T) {
 	require.NoError(t, e.host.EnsureNamespace(t.Context(), e.namespace))
 	east, s := e.remote("east"), e.newTenant()
 	require.NoError(t, e.host.AllowTargets(t.Context(), ""))
+	e.serverArgs = []string{shortGrace}
 	for _, name := range []string{"settings", "dropped", "removed"} {
 		east.setValue(name, "initial")
 	}
@@ -319,7 +316,9 @@ func TestAnUninstallOrANewInstallationDeletesNoTarget(t *testing.T) {
 	e.kubectl("delete", "namespace", e.server.Namespace, "--wait=false")
 	e.writeEntries(entriesOf(probe, copyOf("settings", toConfigMap)))
 	east.deleteConfigMap("settings")
-	assert.Contains(t, e.awaitTargetReason("settings", v1alpha1.ReasonPending), "uninstalled")
+	e.await("settings", func(c *assert.CollectT, m *v1alpha1.InputMirror) {
+		assert.Contains(c, condition(m.Status.Conditions, v1alpha1.ConditionTargetWritten).Message, "uninstalled")
+	})
 	first := e.awaitCopy("settings", "initial")
 	e.server.Stop()
 	east.setValue("settings", "adopted")

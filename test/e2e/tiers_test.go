@@ -141,3 +141,52 @@ func TestATopHostKeepsNothingThatARegionHasWithdrawn(t *testing.T) {
 		metav1.ListOptions{ResourceVersion: before, ResourceVersionMatch: metav1.ResourceVersionMatchExact})
 	requireStatus(t, http.StatusGone, err)
 }
+
+func TestARegionsColdStartInAnOutageDeletesNothingAtTheTop(t *testing.T) {
+	top := newEnv(t)
+	top.allowTargets()
+	region := &env{t: t, dir: t.TempDir(), namespace: top.namespace, host: clusters.privateHost(t)}
+	east, other := region.attach("east", region.host).allowAll(), top.remote("other")
+	east.share("a", "initial")
+	east.share("goes", "initial")
+	east.setValue("unshared", "initial")
+	region.startEntries(entriesOf("name: $(name), clusters: [east], copyLabels: [share], " +
+		"sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, selector: {}}"))
+	top.attach("europe", region.host).allowAll()
+	const shared = "clusters: [europe], target: {kind: ConfigMap, from: Fields}, sourceResource: {namespace: NAMESPACE, " +
+		"apiVersion: mirror.example.io/v1alpha1, kind: InputMirror, selector: {matchLabels: {share: 'true'}}}"
+	top.startEntries(entriesOf("name: probe, clusters: [other], "+toConfigMap+sourceNamed("probe"),
+		"name: top-$(name), fields: {value: object.status.data.data.value}, "+shared,
+		"name: all, merge: AvailableClusters, fields: {value: 'string(size(items))'}, "+shared))
+	plain, merged := top.awaitCopy("top-a", "initial"), top.awaitCopy("all", "2")
+	region.awaitRoster("a", "goes", "unshared")
+
+	east.relay.Refuse()
+	requireKept := func() {
+		top.await("top-a", func(c *assert.CollectT, m *v1alpha1.InputMirror) {
+			assert.Equal(c, v1alpha1.ReasonSourceNotSynced, synced(m).Reason)
+			assert.Nil(c, m.Status.Data)
+		})
+		top.awaitReason("all", v1alpha1.ReasonSourceNotSynced)
+		top.outlastDeletions(other)
+		top.awaitNames("all", "probe", "top-a", "top-goes")
+		top.requireUntouched(plain, merged)
+	}
+	t.Log("With its roster, the region lists the mirrors without their copied labels.")
+	region.restart()
+	requireKept()
+
+	t.Log("Without it, the region lists none, and warns of that.")
+	region.server.Kill()
+	top.awaitReason("top-a", v1alpha1.ReasonClusterUnreachable)
+	region.kubectl("delete", "configmaps", "--all", "--namespace="+region.server.Namespace)
+	region.restart()
+	requireKept()
+
+	east.deleteConfigMap("goes")
+	require.NoError(t, east.relay.Pass())
+	top.awaitNoCopy("top-goes")
+	top.awaitCopy("all", "1")
+	top.awaitReason("top-a", v1alpha1.ReasonSynced)
+	top.requireUntouched(plain)
+}

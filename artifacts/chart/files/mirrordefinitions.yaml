@@ -353,7 +353,9 @@ spec:
                       it may use the same variables as that.
                     type: string
                   type:
-                    description: The type of a Secret. The default is Opaque.
+                    description: |-
+                      The type of a Secret. The default is the source's for a copy of a whole Secret, and otherwise Opaque.
+                      An edit of it replaces the Secret.
                     type: string
                 required:
                 - kind

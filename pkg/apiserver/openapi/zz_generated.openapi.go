@@ -869,7 +869,7 @@ func schema_pkg_apis_mirror_v1alpha1_SourceResource(ref common.ReferenceCallback
 					},
 					"selector": {
 						SchemaProps: spec.SchemaProps{
-							Description: "The label selector of a merged mirror's sources.",
+							Description: "The label selector that picks the sources.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -948,7 +948,7 @@ func schema_pkg_apis_mirror_v1alpha1_Target(ref common.ReferenceCallback) common
 					},
 					"type": {
 						SchemaProps: spec.SchemaProps{
-							Description: "The type of a Secret. The default is Opaque.",
+							Description: "The type of a Secret. The default is the source's for a copy of a whole Secret, and otherwise Opaque. An edit of it replaces the Secret.",
 							Type:        []string{"string"},
 							Format:      "",
 						},

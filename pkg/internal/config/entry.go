@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -43,6 +44,11 @@ func (m *Mirror) SelectsMany() bool {
 
 // Digest identifies the entry by its meaning: neither layout nor a default that is spelled out changes it.
 func (m *Mirror) Digest() string {
+	if t := m.Target; t != nil && t.Kind == v1alpha1.TargetSecret && t.Type == "" { // Rosters hold digests of this form.
+		m = new(*m)
+		m.Target = new(*t)
+		m.Target.Type = string(corev1.SecretTypeOpaque)
+	}
 	text, err := json.Marshal(m)
 	if err == nil {
 		text, err = jsontext.AppendFormat(nil, text,

@@ -33,12 +33,32 @@ func IsTrackingLabel(key string) bool {
 	return slices.ContainsFunc(trackingLabels, func(start string) bool { return strings.HasPrefix(key, start) })
 }
 
-// completeTarget spells out the defaults.
+// completeTarget spells out the defaults, except for the type, whose default may be the source's.
 func completeTarget(t *v1alpha1.Target) {
 	t.From, t.DeletionPolicy = cmp.Or(t.From, v1alpha1.TargetFromData), cmp.Or(t.DeletionPolicy, v1alpha1.DeletionDelete)
-	if t.Kind == v1alpha1.TargetSecret {
-		t.Type = cmp.Or(t.Type, string(corev1.SecretTypeOpaque))
+}
+
+// IsCredentialType reports whether no target may have this type.
+func IsCredentialType(name string) bool {
+	return slices.Contains(credentialTypes, corev1.SecretType(name))
+}
+
+// TargetType returns the type of a new target. It is empty for a ConfigMap, and where the source's type applies.
+func (m *Mirror) TargetType() string {
+	if m.Target.Kind != v1alpha1.TargetSecret || m.Target.Type == "" && m.copiesWholeSecret() {
+		return ""
 	}
+	return cmp.Or(m.Target.Type, string(corev1.SecretTypeOpaque))
+}
+
+func (m *Mirror) copiesWholeSecret() bool {
+	p := cmp.Or(m.Projection, &v1alpha1.Projection{})
+	hasAllKeys := func(pointer string) bool { return slices.Contains([]string{"/data", "/data/*", "/*"}, pointer) }
+	hasKeys := func(pointer string) bool {
+		return strings.HasPrefix(pointer+"/", "/data/") || strings.HasPrefix(pointer+"/", "/*/")
+	}
+	return m.ReadsSecrets() && m.Target.From == v1alpha1.TargetFromData &&
+		(len(p.Include) == 0 || slices.ContainsFunc(p.Include, hasAllKeys)) && !slices.ContainsFunc(p.Exclude, hasKeys)
 }
 
 func checkChoice[T ~string](path *field.Path, value T, choices []T) field.ErrorList {
@@ -60,7 +80,7 @@ func checkTarget(m *Mirror, path *field.Path) field.ErrorList {
 		checkChoice(path.Child("deletionPolicy"), t.DeletionPolicy, DeletionPolicies),
 		checkOptional(path.Child("type"), t.Type, func(name string) []string {
 			return slices.Concat(problemIf(t.Kind != v1alpha1.TargetSecret, "is only for a Secret"),
-				problemIf(slices.Contains(credentialTypes, corev1.SecretType(name)), "would be a credential of the host"))
+				problemIf(IsCredentialType(name), "would be a credential of the host"))
 		}),
 		checkRequired(path.Child("from"), string(t.From), func(string) []string { return contentProblems(m) }),
 		checkLabels(t.Labels, path.Child("labels")),

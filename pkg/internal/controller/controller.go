@@ -88,6 +88,8 @@ type Controller struct {
 	wake            chan struct{}
 	opened, stopped chan struct{}
 	lastHeartbeat   atomic.Pointer[time.Time]
+	// firstVersion is that of the term. It is set when Run begins, and so needs no lock.
+	firstVersion uint64
 
 	// mu guards the fields below, and every group, step and member. Writes to the store are made under it.
 	mu sync.Mutex
@@ -142,6 +144,7 @@ func (c *Controller) heartbeat() { c.lastHeartbeat.Store(new(time.Now())) }
 // Run writes versions from term on, until ctx ends. inherited describes what the store holds.
 func (c *Controller) Run(ctx context.Context, inputs Inputs, inherited *plan.Plan, term uint64) {
 	defer close(c.stopped)
+	c.firstVersion = term
 	ticker := time.NewTicker(heartbeatInterval)
 	defer ticker.Stop()
 	go c.followInputs(ctx, inputs, inherited)

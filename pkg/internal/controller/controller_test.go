@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -125,22 +126,24 @@ func TestAnEditGetsThroughInTheMiddleOfALargeReload(t *testing.T) {
 			many = append(many, entry(fmt.Sprint("m", i), "x", "east"))
 		}
 		var groupsAtEdit atomic.Int64
-		begun := make(chan struct{}, 1)
+		query := small.Accepted.Definitions[0].QueryOn(config.ClusterRef{Name: "west"})
+		begun, editing := make(chan struct{}), make(chan struct{})
+		awaitEditor := sync.OnceFunc(func() { // On a busy machine the reload could end before the editor has run at all.
+			close(begun)
+			<-editing
+		})
 		w.locked(func() {
 			w.onObserve = func() {
 				if w.mirrors.Get("team/a").Data().IsZero() {
 					groupsAtEdit.Store(int64(len(w.controller.groups)))
 				}
-				select {
-				case begun <- struct{}{}:
-				default:
-				}
+				awaitEditor()
 			}
 		})
-		query := small.Accepted.Definitions[0].QueryOn(config.ClusterRef{Name: "west"})
 		w.configure(small, unit("large", many...))
 		<-begun
 		w.locked(func() { w.values["west"]["a"] = "edited" })
+		close(editing)
 		w.controller.QueryChanged("west", query, []types.NamespacedName{inApps("a")}, false)
 		assert.Len(t, w.shown(), len(many)+1)
 		assert.Less(t, int(groupsAtEdit.Load()), len(many))

@@ -97,7 +97,7 @@ func (c *Controller) enqueue(s *step, objects []types.NamespacedName, stateChang
 		return
 	}
 	s.notices++
-	inSlices(c, maps.Keys(g.members), func(m *member) { c.queue.push(m.key) })
+	inSlices(c, maps.Keys(g.members), func(m *member) { c.queue.push(g.touch(m).key) })
 	if g.removed {
 		return
 	}

@@ -55,7 +55,7 @@ func (c *Controller) mergedOutcome(m *member, previous *mirror.Object, recorded 
 		in.Recorded, in.Existed = true, true
 		return mirror.Merge(in) // With no answers there is nothing to compute.
 	default:
-		return mirror.Outcome{Exists: true, Object: previous, Verdict: pending}
+		return mirror.Outcome{Exists: true, Object: previous, Verdict: pending, IsDeferred: true}
 	}
 }
 
@@ -142,14 +142,14 @@ func (c *Controller) sourceReader(g *group) sourceReader {
 		(g.SourceResource.Namespace != source.AllNamespaces || g.Pattern.Uses(naming.SourceNamespace))
 	if isOnePerCluster {
 		return func(step int, m *member) ([]source.Observation, source.State) {
-			return c.fleet.List(&g.Steps[step], m.source)
+			return c.listSources(g, step, m.source)
 		}
 	}
 	states, sources := make([]source.State, len(g.Steps)),
 		make([]map[types.NamespacedName][]source.Observation, len(g.Steps))
 	for i := range g.Steps {
 		var all []source.Observation
-		all, states[i] = c.fleet.List(&g.Steps[i])
+		all, states[i] = c.listSources(g, i)
 		sources[i] = map[types.NamespacedName][]source.Observation{}
 		for _, s := range all {
 			common := g.commonSource(s.Name)
@@ -159,6 +159,16 @@ func (c *Controller) sourceReader(g *group) sourceReader {
 	return func(step int, m *member) ([]source.Observation, source.State) {
 		return sources[step][m.source], states[step]
 	}
+}
+
+func (c *Controller) listSources(
+	g *group, step int, only ...types.NamespacedName,
+) ([]source.Observation, source.State) {
+	sources, state := c.fleet.List(&g.Steps[step], only...)
+	for i := range sources {
+		c.skipOwnTarget(g, &sources[i])
+	}
+	return sources, state
 }
 
 // commonSource returns what all sources of a merged mirror share with this one.

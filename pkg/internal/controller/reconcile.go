@@ -53,6 +53,7 @@ func (c *Controller) decode(key string) *mirror.Object {
 	}
 	return &mirror.Object{
 		InputMirror: store.Decode[v1alpha1.InputMirror](stored), Data: stored.Data(), Fields: stored.Fields(),
+		IsBehind: c.options.Start.Partial && stored.Version() < c.firstVersion,
 	}
 }
 
@@ -92,6 +93,8 @@ func (c *Controller) decide(key string, previous, recorded *mirror.Object) (outc
 	}
 	for m := c.claims[key]; m != nil; m = m.rival {
 		switch next := c.evaluate(m, previous, recorded); {
+		case next.Unlisted:
+			c.count(m, unique.Make(served{Verdict: next.Verdict}))
 		case !next.Exists:
 			c.release(m)
 		case outcome.Exists:
@@ -134,7 +137,7 @@ func (c *Controller) evaluate(m *member, previous, recorded *mirror.Object) mirr
 	}
 	in := c.inputOf(m)
 	in.Previous, in.Recorded = previous, recorded != nil
-	in.Existed = previous != nil || in.Recorded || m.served != notServed
+	in.Existed = previous != nil || in.Recorded || m.served != notServed && !m.served.Value().Unlisted
 	return mirror.Next(in)
 }
 
@@ -143,6 +146,7 @@ func (c *Controller) inputOf(m *member) *mirror.Input {
 	in := c.unobservedInputOf(m)
 	for i := range in.Steps {
 		in.Steps[i].Observation = c.fleet.Observe(&m.group.Steps[i], m.source)
+		c.skipOwnTarget(m.group, &in.Steps[i].Observation)
 		m.sourceSeen = m.sourceSeen || in.Steps[i].Source != nil
 	}
 	in.SourceSeen = m.sourceSeen

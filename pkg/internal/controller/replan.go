@@ -21,6 +21,7 @@ func (c *Controller) followInputs(ctx context.Context, inputs Inputs, current *p
 		latest, superseded := inputs.Latest()
 		if latest != nil {
 			current = plan.Build(latest, current, c.options.Limits)
+			current.BuiltAt = time.Now()
 			c.locked(func() {
 				for _, g := range current.Removed {
 					c.groups[g].isLeaving = true

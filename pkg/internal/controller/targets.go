@@ -6,28 +6,46 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/mirror"
+	"example.io/inputmirror/pkg/internal/naming"
+	"example.io/inputmirror/pkg/internal/source"
 	"example.io/inputmirror/pkg/internal/store"
 )
 
 // Targets writes real objects for mirrors. See package target.
 type Targets interface {
 	Claim(name types.NamespacedName, previous *mirror.Object, outcome *mirror.Outcome) mirror.Verdict
+	// EntryID is what the targets of a definition have as source.TargetOrigin.Entry. It needs no lock.
+	EntryID(d *definition.Definition) string
 }
 
 func hasTarget(m *mirror.Object) bool { return m != nil && m.Spec.Target != nil }
 
 // claimTarget leaves the target of an orphan alone, since nobody knows what its definition wants.
 func (c *Controller) claimTarget(key string, previous *mirror.Object, outcome *mirror.Outcome) {
-	if !hasTarget(previous) && !hasTarget(outcome.Object) || c.orphans.Has(key) || c.options.Targets == nil {
+	if !hasTarget(previous) && !hasTarget(outcome.Object) || outcome.IsDeferred || c.orphans.Has(key) ||
+		c.options.Targets == nil {
 		return
 	}
 	var name types.NamespacedName
 	name.Namespace, name.Name = store.SplitKey(key)
 	verdict := c.options.Targets.Claim(name, previous, outcome)
 	if hasTarget(outcome.Object) {
-		outcome.Object = outcome.Object.WithTargetVerdict(verdict, previous, time.Now())
+		outcome.ShowTargetVerdict(verdict, previous, time.Now())
 	}
+}
+
+// skipOwnTarget makes a source absent if the group has written it. Each would otherwise give rise to another.
+func (c *Controller) skipOwnTarget(g *group, seen *source.Observation) {
+	writer := seen.View.Remarks().WrittenBy
+	if writer == "" || g.Target == nil || c.options.Targets == nil || writer != c.options.Targets.EntryID(g.Definition) {
+		return
+	}
+	if seen.Fault.Reason == v1alpha1.ReasonExpressionFailed {
+		seen.Fault = source.Fault{}
+	}
+	seen.Source, seen.View = nil, source.View{}
 }
 
 // Refresh implements target.Mirrors.
@@ -36,26 +54,42 @@ func (c *Controller) Refresh(name types.NamespacedName) {
 	c.signal()
 }
 
-// LacksTarget implements target.Mirrors. It is for a mirror that this leader has not seen go, so it
-// needs all to be known.
-func (c *Controller) LacksTarget(name types.NamespacedName, declaredBy string, kind v1alpha1.TargetKind) bool {
+// WhyMissing implements target.Mirrors.
+func (c *Controller) WhyMissing(
+	name types.NamespacedName, d *definition.Definition, object types.NamespacedName, clusters []string,
+) (why mirror.Missing) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	key := store.Key(name.Namespace, name.Name)
-	if c.term == 0 || c.replanning || len(c.queue.keys) > 0 || c.orphans.Has(key) ||
-		!c.plan.HasAllGroups(name.Namespace, declaredBy, kind) {
-		return false
-	}
-	mayWrite := func(g *group) bool { return g.Target != nil && (g.Tenant() == "") == (declaredBy == "") }
-	if m := c.claims[key]; m != nil && mayWrite(m.group) {
-		return false
-	}
-	for _, steps := range c.bySelector {
-		for _, s := range steps {
-			if !s.state.Live() && mayWrite(s.group) && s.group.Pattern.CouldRender(name.Namespace, name.Name) {
-				return false
-			}
+	_, why.IsQueued = c.queue.queued[key]
+	why.IsQueued, why.IsOrphan = why.IsQueued || c.term == 0, c.orphans.Has(key)
+	isExpected := false
+	for m := c.claims[key]; m != nil; m = m.rival {
+		why.IsQueued = why.IsQueued || m.merged != nil && m.merged.outcome == nil
+		if d != nil && m.group.Digest == d.Digest {
+			isExpected = true
+			why.IsNameLost = m.served != notServed && m.served.Value().Reason == v1alpha1.ReasonNameClash
 		}
 	}
-	return true
+	if d == nil {
+		return why
+	}
+	for _, cluster := range clusters {
+		switch s := c.byOrigin[originKey{d.Digest, naming.LabelValue(cluster)}]; {
+		case s != nil && s.state.KindIsAbsent:
+		case s != nil && !isExpected && c.lacks(s, object):
+			why.Lacking = append(why.Lacking, cluster)
+		default:
+			why.Unheard = append(why.Unheard, cluster)
+		}
+	}
+	return why
+}
+
+// lacks reports whether a cluster is known not to have an object. Without a name, its list must be complete.
+func (c *Controller) lacks(s *step, object types.NamespacedName) bool {
+	seen := c.fleet.Observe(s.Step, object)
+	c.skipOwnTarget(s.group, &seen)
+	// The step's own state says that the queue has had all that the cluster showed.
+	return s.state.Live() && seen.Live() && (object.Name != "" || !seen.MayLackObjects)
 }

@@ -63,7 +63,7 @@ func (c *computer) compute(object, cluster payload.Value, onlyFilter bool) (fiel
 	if c.filter != nil {
 		passes, err := run.Test(c.filter)
 		if err != nil {
-			return fields, source.Remarks{Failure: "the filter failed: " + err.Error()}
+			return fields, source.Remarks{Failure: "the filter failed: " + err.Error(), FilterFailed: true}
 		}
 		r.IsFiltered = !passes
 	}
@@ -76,7 +76,7 @@ func (c *computer) compute(object, cluster payload.Value, onlyFilter bool) (fiel
 			return fields, source.Remarks{Failure: "the health check failed: " + err.Error()}
 		}
 	}
-	if fields, err = c.fieldsOf(run); err != nil {
+	if fields, r.ByteFields, err = c.fieldsOf(run); err != nil {
 		return fields, source.Remarks{Failure: err.Error()}
 	}
 	return fields, r
@@ -97,35 +97,39 @@ func (c *computer) healthOf(object payload.Value, run *expression.Run) (string, 
 	return v1alpha1.ReasonUnhealthy, err
 }
 
-func (c *computer) fieldsOf(run *expression.Run) (_ payload.Payload, err error) {
+// fieldsOf also returns source.Remarks.ByteFields.
+func (c *computer) fieldsOf(run *expression.Run) (_ payload.Payload, byteFields string, err error) {
 	text := append(make([]byte, 0, 256), '{')
 	for _, field := range c.fields {
 		before := len(text)
 		text = append(append(append(text, '"'), field.name...), `":`...) // A name needs no escaping.
 		start := len(text)
-		if text, err = run.AppendField(text, field.program); err != nil {
-			return payload.Payload{}, fmt.Errorf("the field %s failed: %w", field.name, err)
+		var isBytes bool
+		if text, isBytes, err = run.AppendField(text, field.program); err != nil {
+			return payload.Payload{}, "", fmt.Errorf("the field %s failed: %w", field.name, err)
+		} else if isBytes {
+			byteFields += field.name + " "
 		}
 		switch {
 		case len(text) == start:
 			text = text[:before]
 		case len(text) > MaxFieldsBytes:
-			return payload.Payload{}, fmt.Errorf("with %s, the fields are larger than %d bytes", field.name, MaxFieldsBytes)
+			return payload.Payload{}, "", fmt.Errorf("with %s, the fields are larger than %d bytes", field.name, MaxFieldsBytes)
 		default:
 			text = append(text, ',')
 		}
 	}
 	if len(text) == 1 {
-		return payload.Payload{}, nil
+		return payload.Payload{}, "", nil
 	}
 	text[len(text)-1] = '}'
-	return payload.New(text), nil
+	return payload.New(text), byteFields, nil
 }
 
 // MergedFields returns the fields of a merged mirror with this data.
-func (d *Definition) MergedFields(data payload.Payload) (payload.Payload, error) {
+func (d *Definition) MergedFields(data payload.Payload) (fields payload.Payload, byteFields string, err error) {
 	if d.merged == nil {
-		return payload.Payload{}, nil
+		return fields, "", nil
 	}
 	run := d.merged.runner.OnItems(data.Value().At("items"))
 	defer run.End()

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/naming"
 	"example.io/inputmirror/pkg/internal/source"
@@ -65,7 +66,9 @@ type Definition struct {
 	// Digest is the value of the definition label.
 	Digest string
 	Names  naming.Pattern
-	Viewer *Viewer
+	// TargetNames is nil without a target.
+	TargetNames *naming.Pattern
+	Viewer      *Viewer
 	// MirrorBytes estimates the memory of each mirror, apart from its data, and TemplateBytes what those of one
 	// cluster share.
 	MirrorBytes, TemplateBytes int64
@@ -90,6 +93,9 @@ func compile(entry *config.Mirror, viewers map[source.ViewID]*Viewer) *Definitio
 		sourceSelector: config.Selector(entry.SourceResource.Selector).String(),
 	}
 	d.estimateMemory()
+	if entry.Target != nil {
+		d.TargetNames = new(entry.TargetPattern())
+	}
 	if entry.ClusterSelector != nil {
 		d.clusterSelector = config.Selector(entry.ClusterSelector)
 	}
@@ -124,7 +130,7 @@ func (d *Definition) SourceSelector() string { return d.sourceSelector }
 // QueryOn returns what the definition needs from a cluster.
 func (d *Definition) QueryOn(cluster config.ClusterRef) source.Query {
 	wanted := &d.SourceResource
-	return source.Query{
+	query := source.Query{
 		Kind:          source.NewKind(d.APIVersionOn(cluster), wanted.Kind, wanted.AlternateVersions...),
 		Namespace:     wanted.Namespace,
 		Name:          wanted.Name,
@@ -132,4 +138,8 @@ func (d *Definition) QueryOn(cluster config.ClusterRef) source.Query {
 		Tenant:        d.Tenant(),
 		Expressions:   d.Viewer.expressions,
 	}
+	if query.Kind.IsMirror() && query.LabelSelector != "" {
+		query.LabelSelector += "," + v1alpha1.SelectUnknown // Or a mirror that loses its data would seem to be deleted.
+	}
+	return query
 }

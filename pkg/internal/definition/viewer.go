@@ -106,11 +106,14 @@ func (v *Viewer) View(object *payload.Object) source.View {
 	if v.computer != nil {
 		view.Fields, remarks = v.computer.compute(object.Value(), v.cluster, missing != "")
 	}
+	if origin, isTarget := source.TargetOriginOf(object); isTarget {
+		remarks.WrittenBy = origin.Entry
+	}
 	switch {
 	case remarks.IsFiltered || remarks.Failure != "":
 		return source.View{}.With(remarks)
 	case missing != "":
-		return source.View{}.With(source.Remarks{Missing: missing})
+		return source.View{}.With(source.Remarks{Missing: missing, WrittenBy: remarks.WrittenBy})
 	}
 	for _, at := range v.Unmatched(object) {
 		remarks.Unmatched += v.spec.Projection.Include[at] + "\n"

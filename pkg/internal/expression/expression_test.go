@@ -20,7 +20,7 @@ func field(t *testing.T, text, object string) (string, error) {
 	require.NoError(t, err, text)
 	run := new(Runner).OnSource(payload.Value(object), payload.Value(`{"labels":{"env":"prod"},"name":"east"}`))
 	defer run.End()
-	result, err := run.AppendField(nil, program)
+	result, _, err := run.AppendField(nil, program)
 	return string(result), err
 }
 
@@ -137,7 +137,7 @@ func TestTenThousandItemsFit(t *testing.T) {
 	require.NoError(t, err)
 	run := new(Runner).OnItems(payload.Value("[" + strings.Join(items, ",") + "]"))
 	defer run.End()
-	result, err := run.AppendField(nil, program)
+	result, _, err := run.AppendField(nil, program)
 	require.NoError(t, err)
 	assert.Equal(t, len(items), strings.Count(string(result), "web:"))
 	assert.Regexp(t, `^\["proxy","web:00001",`, string(result[:40]))

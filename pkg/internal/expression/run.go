@@ -99,18 +99,20 @@ func (r *Run) Test(p *Program) (bool, error) {
 }
 
 // AppendField appends a program's result as JSON in normal form. It appends nothing for null, or an absent optional.
-func (r *Run) AppendField(dst []byte, p *Program) (text []byte, err error) {
+// isBytes is set if the result is bytes, which JSON cannot tell from a string.
+func (r *Run) AppendField(dst []byte, p *Program) (text []byte, isBytes bool, err error) {
 	result, err := r.evaluate(p)
 	optional, isOptional := result.(*types.Optional)
 	if isOptional && optional.HasValue() {
 		result = optional.GetValue()
 	}
 	if err != nil || result == types.NullValue || isOptional && !optional.HasValue() {
-		return dst, err
+		return dst, false, err
 	}
 	defer recoverLimit(&err)
 	r.chargeWhole(result)
-	return appendJSON(dst, result)
+	text, err = appendJSON(dst, result)
+	return text, result.Type() == types.BytesType, err
 }
 
 func (r *Run) evaluate(p *Program) (ref.Val, error) {

@@ -103,10 +103,10 @@ func (f *Fleet) Prepare(ctx context.Context, p *plan.Plan) {
 	})
 }
 
-// sourcesOf returns the step's Query without what only sets it apart. A changed expression reads the same objects.
+// sourcesOf returns the step's Query without its selector and expressions. When those change, many mirrors stay.
 func sourcesOf(step *plan.Step) source.Query {
 	query := step.Query
-	query.Expressions = source.ViewID{}
+	query.LabelSelector, query.Expressions = "", source.ViewID{}
 	return query
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -57,7 +58,23 @@ func (in *Input) build(spec v1alpha1.InputMirrorSpec, verdict Verdict, shown con
 		maps.Copy(next.Annotations, in.Entry.Annotations)
 		maps.Copy(next.Annotations, shown.copied.Annotations)
 	}
+	if shown.data.IsZero() && keepsLastKnown(verdict.Reason) && !verdict.Absent {
+		next.setUnknownLabels(in.labelsThatNeedData()...)
+	}
 	return next
+}
+
+func (in *Input) labelsThatNeedData() []string {
+	if len(in.Steps) == 1 || in.Entry.Merge != "" {
+		return in.Entry.CopyLabels
+	}
+	return slices.Concat(in.Entry.CopyLabels, in.Entry.CopyClusterLabels, []string{v1alpha1.LabelCluster})
+}
+
+func (o *Object) setUnknownLabels(keys ...string) {
+	if len(keys) > 0 {
+		metav1.SetMetaDataAnnotation(&o.ObjectMeta, v1alpha1.AnnotationUnknownLabels, strings.Join(keys, ","))
+	}
 }
 
 // describeData keeps the previous description for as long as the data and its cluster are the same,

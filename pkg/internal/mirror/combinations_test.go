@@ -119,7 +119,8 @@ func (c combination) check(t *testing.T, steps []Step, previous *Object) {
 	decider, absent := c.decision()
 	reason := c.states[decider].reason
 	require.True(t, got.Exists)
-	require.Equal(t, Verdict{clusterNames[decider], reason, got.Message, absent}, got.Verdict)
+	require.Equal(t, Verdict{Cluster: clusterNames[decider], Reason: reason, Message: got.Message, Absent: absent},
+		got.Verdict)
 	require.Contains(t, got.Message, clusterNames[decider])
 
 	wantData, wantCluster := "", ""

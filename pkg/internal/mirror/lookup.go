@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/definition"
@@ -77,7 +78,7 @@ func (in *Input) hasSource() bool {
 		case cannotAnswer:
 			mayBeFromHere := !step.EverListed() && (in.isOrigin(step) || in.origin() == nil && !in.SourceSeen)
 			isUnviewable := step.limit() != source.WithinLimits || step.View.Remarks().Failure != ""
-			if isUnviewable || in.Existed && (step.Source != nil || mayBeFromHere) {
+			if isUnviewable && in.isPicked(&step.Observation) || in.Existed && (step.Source != nil || mayBeFromHere) {
 				return true
 			}
 		default:
@@ -86,9 +87,28 @@ func (in *Input) hasSource() bool {
 	return false
 }
 
+// isPicked is false for a source that the selector or the filter may be meant to hide, name and all.
+func (in *Input) isPicked(seen *source.Observation) bool {
+	return !seen.Source.MayNotMatch && !seen.View.Remarks().IsFiltered && !in.filterHasNoAnswer(seen)
+}
+
+// filterHasNoAnswer reports whether the filter has failed on a source, or has not been able to run.
+func (in *Input) filterHasNoAnswer(seen *source.Observation) bool {
+	return seen.Source != nil && in.Entry.SourceResource.Filter != "" &&
+		(seen.View.Remarks().FilterFailed || seen.Source.Limit != source.WithinLimits)
+}
+
+func (in *Input) faultAt(cluster string, seen *source.Observation) Verdict {
+	verdict := verdictOf(cluster, seen.Fault)
+	verdict.Undecided = in.filterHasNoAnswer(seen)
+	return verdict
+}
+
 // content is the data of a mirror, and all that comes and goes with it.
 type content struct {
 	data, fields payload.Payload
+	// byteFields is source.Remarks.ByteFields, if the fields have just been computed.
+	byteFields string
 	// health has a reason and a message. They count only while the mirror is synced.
 	health Verdict
 	// depth is that of a merged mirror.
@@ -122,7 +142,7 @@ func (in *Input) lookUp() (Verdict, content) {
 		case cannotAnswer:
 			aboutToAnswer := step.Fault.Reason == v1alpha1.ReasonPending && !step.Overdue && in.isOrigin(step)
 			if in.Entry.FallbackPolicy != v1alpha1.FallbackIfUnavailable || aboutToAnswer {
-				return faultOf(step), content{}
+				return in.faultAt(step.Cluster.Name, &step.Observation), content{}
 			}
 			if blocked == nil {
 				blocked = step
@@ -131,10 +151,11 @@ func (in *Input) lookUp() (Verdict, content) {
 	}
 	switch {
 	case blocked != nil:
-		return faultOf(blocked), content{}
+		return in.faultAt(blocked.Cluster.Name, &blocked.Observation), content{}
 	case len(lacking) > 0:
 		return Verdict{
-			lacking[0], v1alpha1.ReasonSourceNotFound, Message(strings.Join(lacking, ", "), absence), true,
+			Cluster: lacking[0], Reason: v1alpha1.ReasonSourceNotFound, Absent: true,
+			Message: Message(strings.Join(lacking, ", "), absence),
 		}, content{}
 	default:
 		verdict := faultOf(&in.Steps[0])
@@ -151,7 +172,7 @@ func read(step *Step) (Verdict, content) {
 	}
 	return syncedAt(step), content{
 		data: view.Data, fields: view.Fields, health: Verdict{Reason: view.Remarks().Health}, origin: originAt(step),
-		copied: definition.CopiedOf(view), copiedText: view.Copied,
+		copied: definition.CopiedOf(view), copiedText: view.Copied, byteFields: view.Remarks().ByteFields,
 	}
 }
 
@@ -196,9 +217,7 @@ func (in *Input) lastKnown(spec *v1alpha1.InputMirrorSpec) content {
 		dropsData(&origin.Observation) {
 		return content{}
 	}
-	filter := spec.SourceResource.Filter
-	if !sameObject(&spec.SourceResource, &previous.Spec.SourceResource) ||
-		filter != "" && filter != previous.Spec.SourceResource.Filter ||
+	if !picksAllOf(&spec.SourceResource, &previous.Spec.SourceResource) ||
 		!slices.Contains(in.Entry.QueryOn(origin.Cluster).Kind.APIVersions(), previous.Status.Origin.APIVersion) {
 		return content{}
 	}
@@ -225,6 +244,24 @@ func (in *Input) lastKnown(spec *v1alpha1.InputMirrorSpec) content {
 		Labels:      definition.Pick(in.Entry.CopyLabels, labels.Set(previous.Labels).Lookup),
 		Annotations: definition.Pick(in.Entry.CopyAnnotations, labels.Set(previous.Annotations).Lookup),
 	}}
+}
+
+// Tests returns what a source must pass to be picked: each term of the selector, and the filter.
+func Tests(wanted *v1alpha1.SourceResource) (tests []string) {
+	terms, _ := labels.ParseToRequirements(wanted.Selector) // It was written from a valid selector.
+	for _, term := range terms {
+		tests = append(tests, term.String())
+	}
+	if wanted.Filter != "" {
+		tests = append(tests, "filter "+wanted.Filter)
+	}
+	return tests
+}
+
+// picksAllOf reports whether each source that was picked before is sure to be picked now.
+func picksAllOf(now, before *v1alpha1.SourceResource) bool {
+	isSame := now.Selector == before.Selector && now.Filter == before.Filter
+	return sameObject(now, before) && (isSame || sets.New(Tests(before)...).HasAll(Tests(now)...))
 }
 
 // lastKnownFields returns those of the previous fields whose expressions have not changed.

@@ -38,6 +38,8 @@ type merger struct {
 	items []item
 	// faults has the causes that keep the mirror from being synced, and ailments those that keep it from being healthy.
 	faults, ailments []Verdict
+	// sources counts those that clusters have shown.
+	sources int
 	// hasSources is set if any source exists, or may. isPartial is set if a cluster's items are not known.
 	hasSources, isPartial bool
 	// previousItems is by cluster. It is nil until it is needed.
@@ -45,9 +47,11 @@ type merger struct {
 	depth         uint8
 	// hasDropped is set if the previous data has an item that may have been withdrawn.
 	hasDropped bool
-	// unheard and isComputed are for the Outcome.
-	unheard    []string
+	// evidence and isComputed are for the Outcome.
+	evidence   Evidence
 	isComputed bool
+	// unlisted is the fault of a source for which the filter has no answer.
+	unlisted Verdict
 }
 
 // Merge is Next for an entry with merge. It runs expressions, so it can take long.
@@ -57,7 +61,7 @@ func Merge(in *MergeInput) Outcome {
 		m.addCluster(&in.Steps[i], in.Sources[i])
 	}
 	if !m.hasSources && !in.HasFixedName {
-		return Outcome{}
+		return Outcome{Verdict: m.unlisted}
 	}
 	if in.ClustersUnknown {
 		m.faults = append(m.faults, Verdict{Reason: v1alpha1.ReasonPending, Message: "discovery has not found every cluster"})
@@ -65,8 +69,8 @@ func Merge(in *MergeInput) Outcome {
 	}
 	shown := m.content()
 	verdict := m.verdict()
-	outcome := Outcome{Exists: true, Verdict: verdict, Withdraws: m.hasDropped || m.withdraws(), Unheard: m.unheard}
-	outcome.IsCurrent = m.isComputed && verdict.Reason != v1alpha1.ReasonPending
+	outcome := Outcome{Exists: true, Verdict: verdict, Withdraws: m.hasDropped || m.withdraws()}
+	outcome.Entry, outcome.Evidence = in.Entry, m.completeEvidence(verdict, shown)
 	switch {
 	case verdict.Reason == v1alpha1.ReasonPending && in.previousStands(&m.spec, shown):
 		outcome.Object = in.Previous
@@ -76,28 +80,67 @@ func Merge(in *MergeInput) Outcome {
 	return outcome
 }
 
-func (m *merger) addCluster(step *Step, sources []source.Observation) {
-	cluster := step.Cluster.Name
-	if m.Entry.Optional && step.KindIsAbsent {
-		return
+// completeEvidence lets no target be emptied for want of a source that the entry needs, or of an answer.
+func (m *merger) completeEvidence(verdict Verdict, shown content) Evidence {
+	e := m.evidence
+	needsItem := len(m.Steps) == 0 || m.Entry.SourceResource.Name != "" && !m.Entry.Optional
+	e.IsGone = needsItem && m.sources+len(m.items)+len(e.Unheard) == 0 && !m.ClustersUnknown
+	e.IsCurrent = m.isComputed && (len(m.items) > 0 || !needsItem && len(e.Unheard) == 0)
+	e.IsAwaited, e.ByteFields = verdict.Reason == v1alpha1.ReasonPending, shown.byteFields
+	return e
+}
+
+func (m *merger) markUnheard(cluster string) {
+	if unheard := m.evidence.Unheard; len(unheard) == 0 || unheard[len(unheard)-1] != cluster {
+		m.evidence.Unheard = append(m.evidence.Unheard, cluster)
 	}
-	if !step.Live() {
+}
+
+func (m *merger) addCluster(step *Step, sources []source.Observation) {
+	cluster, itemsBefore, unheardBefore := step.Cluster.Name, len(m.items), len(m.evidence.Unheard)
+	if !step.Live() && (!step.KindIsAbsent || !m.Entry.Optional) {
 		m.faults = append(m.faults, faultOf(step))
 	}
 	switch {
+	case step.KindIsAbsent:
+		return
 	case m.denialHasLasted(step), step.Fault.Reason == v1alpha1.ReasonScopeMismatch:
-		m.unheard = append(m.unheard, cluster)
 		// A cluster that has only ever refused has not said what it holds.
 		m.isPartial = m.isPartial || !step.Complete() && !step.EverListed() && !m.wasComplete()
 	case !step.EverListed():
 		m.items = append(m.items, m.lastKnownOf(cluster)...)
-		if len(m.lastKnownOf(cluster)) == 0 {
-			m.unheard = append(m.unheard, cluster)
-		}
+		m.evidence.IsRemembered = m.evidence.IsRemembered || len(m.items) > itemsBefore
 		m.hasSources = m.hasSources || m.Existed
 		m.isPartial = m.isPartial || !m.wasComplete()
 	default:
 		m.addSources(cluster, sources)
+		if step.MayLackObjects && (m.Source.Name == "" || m.Source.Namespace == source.AllNamespaces) {
+			m.addUnlisted(cluster)
+		}
+	}
+	switch {
+	case len(m.items) > itemsBefore || len(m.evidence.Unheard) > unheardBefore:
+	case step.Live():
+		m.evidence.Lacking = append(m.evidence.Lacking, cluster)
+	default:
+		m.markUnheard(cluster)
+	}
+}
+
+// addUnlisted is for a host that may have sources which it has not listed, and whose names are not known.
+func (m *merger) addUnlisted(cluster string) {
+	m.faults = append(m.faults, verdictOf(cluster, source.Unlisted.Upstream.Fault()))
+	m.markUnheard(cluster)
+	m.hasSources, m.isPartial = m.hasSources || m.Existed, m.isPartial || !m.wasComplete()
+}
+
+// noteSource makes no new mirror for a source that may be meant to be hidden, since the mirror may have its name.
+func (m *merger) noteSource(cluster string, s *source.Observation) {
+	m.sources++
+	m.hasSources, m.depth = m.hasSources || m.Existed || m.isPicked(s), max(m.depth, s.Source.Depth)
+	if m.filterHasNoAnswer(s) && s.Source.Upstream.IsSynced() {
+		m.unlisted = m.faultAt(cluster, s)
+		m.unlisted.Unlisted = true
 	}
 }
 
@@ -110,9 +153,10 @@ func (m *merger) addSources(cluster string, sources []source.Observation) {
 		if s.Source == nil { // It is filtered out.
 			continue
 		}
-		m.hasSources, m.depth = true, max(m.depth, s.Source.Depth)
+		m.noteSource(cluster, s)
 		if !s.Source.Upstream.IsSynced() {
-			m.faults, m.unheard = append(m.faults, verdictOf(cluster, s.Source.Upstream.Fault())), append(m.unheard, cluster)
+			m.faults = append(m.faults, verdictOf(cluster, s.Source.Upstream.Fault()))
+			m.markUnheard(cluster)
 		}
 		switch health := s.View.Remarks().Health; {
 		case s.Source.Upstream == source.Empty:
@@ -133,15 +177,15 @@ func (m *merger) addSources(cluster string, sources []source.Observation) {
 // addFailed keeps the last item of a source that is over a limit, or whose expression has failed.
 func (m *merger) addFailed(cluster string, s *source.Observation) {
 	if !s.Live() {
-		m.faults = append(m.faults, verdictOf(cluster, s.Fault))
+		m.faults = append(m.faults, m.faultAt(cluster, s))
 	}
 	switch last, found := m.lastKnownItem(cluster, s); {
 	case dropsData(s) && s.Source.Limit != source.OverBudget:
 		m.dropItem(cluster, s)
 	case found && s.Source.Limit != source.OverBudget:
-		m.items = append(m.items, last)
+		m.items, m.evidence.IsRemembered = append(m.items, last), true
 	default:
-		m.unheard = append(m.unheard, cluster)
+		m.markUnheard(cluster)
 		m.isPartial = m.isPartial || found || !m.wasComplete()
 	}
 }
@@ -150,7 +194,7 @@ func (m *merger) addFailed(cluster string, s *source.Observation) {
 func (m *merger) dropItem(cluster string, s *source.Observation) {
 	_, found := m.lastKnownItem(cluster, s)
 	m.hasDropped = m.hasDropped || found
-	m.unheard, m.isPartial = append(m.unheard, cluster), m.isPartial || !m.wasComplete()
+	m.isPartial = m.isPartial || !m.wasComplete()
 }
 
 func (m *merger) lastKnownItem(cluster string, s *source.Observation) (item, bool) {
@@ -179,8 +223,8 @@ func (m *merger) canKeepItems() bool {
 		return false
 	}
 	before, now := &previous.Spec.SourceResource, &m.spec.SourceResource
-	return sameObject(before, now) && before.APIVersion == now.APIVersion && before.Selector == now.Selector &&
-		(now.Filter == "" || now.Filter == before.Filter) && m.Entry.Viewer.CanNarrow(previous.Spec.Projection)
+	return picksAllOf(now, before) && before.APIVersion == now.APIVersion &&
+		m.Entry.Viewer.CanNarrow(previous.Spec.Projection)
 }
 
 // wasComplete reports whether each cluster has answered once, so that a cluster without an answer has joined since.
@@ -223,8 +267,8 @@ func (m *merger) content() (shown content) {
 	if m.isPartial && (m.Entry.Merge == v1alpha1.MergeAllClusters || isUnasked && len(m.items) == 0) {
 		return shown
 	}
-	var fault Verdict
-	if shown.data, shown.fields, fault = m.compute(); fault.Reason != "" {
+	fault := m.compute(&shown)
+	if fault.Reason != "" {
 		m.faults = slices.Insert(m.faults, 0, fault)
 		shown.data, shown.fields = m.lastKnown()
 	}
@@ -232,29 +276,33 @@ func (m *merger) content() (shown content) {
 	return shown
 }
 
-func (m *merger) compute() (data, fields payload.Payload, fault Verdict) {
+// compute sets the data and the fields, or returns why it cannot.
+func (m *merger) compute(shown *content) (fault Verdict) {
 	if size(m.items) > m.MaxBytes {
-		return data, fields, Verdict{
+		return Verdict{
 			Reason:  v1alpha1.ReasonLimitExceeded,
 			Message: fmt.Sprintf("the items are larger than %d bytes (--max-object-bytes); project more narrowly", m.MaxBytes),
 		}
 	}
-	data = encode(m.items)
-	if previous := m.Previous; previous != nil && previous.Data == data && !previous.Fields.IsZero() &&
-		previous.Labels[v1alpha1.LabelDefinition] == m.Entry.Digest && previous.Labels[v1alpha1.LabelSynced] == "true" {
-		return data, previous.Fields, fault
+	shown.data = encode(m.items)
+	// Only running the expressions shows which fields are bytes, and a target has to know.
+	if previous := m.Previous; previous != nil && previous.Data == shown.data && !previous.Fields.IsZero() &&
+		previous.Labels[v1alpha1.LabelDefinition] == m.Entry.Digest && previous.Labels[v1alpha1.LabelSynced] == "true" &&
+		m.Entry.Target == nil {
+		shown.fields = previous.Fields
+		return fault
 	}
-	fields, err := m.Entry.MergedFields(data)
-	if err != nil {
+	var err error
+	if shown.fields, shown.byteFields, err = m.Entry.MergedFields(shown.data); err != nil {
 		fault = Verdict{Reason: v1alpha1.ReasonExpressionFailed, Message: m.blame(err.Error())}
 	}
-	return data, fields, fault
+	return fault
 }
 
 // blame names an item on which the fields fail in this way by itself, if halving the list finds one.
 func (m *merger) blame(failure string) string {
 	failsAlike := func(items []item) bool {
-		_, err := m.Entry.MergedFields(encode(items))
+		_, _, err := m.Entry.MergedFields(encode(items))
 		return err != nil && err.Error() == failure
 	}
 	suspects := m.items

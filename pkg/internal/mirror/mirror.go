@@ -27,6 +27,8 @@ import (
 type Object struct {
 	*v1alpha1.InputMirror
 	Data, Fields payload.Payload
+	// IsBehind is set for one from a copy that has missed changes, so that nothing it says is known to hold.
+	IsBehind bool
 }
 
 func revisionOf(data, fields payload.Payload) string {
@@ -94,11 +96,11 @@ type Outcome struct {
 	Health string
 	// Withdraws is set if the history must no longer show the mirror's earlier versions.
 	Withdraws bool
-	// IsCurrent is set if the data is the best that there is, and IsGone if each cluster has surely said
-	// that there is none.
-	IsCurrent, IsGone bool
-	// Unheard are the clusters whose items a merged mirror may lack.
-	Unheard []string
+	// IsDeferred is set if Object is only the previous one, while the next is being computed.
+	IsDeferred bool
+	// Entry is nil unless the mirror exists and has a definition.
+	Entry *definition.Definition
+	Evidence
 }
 
 // Verdict is the Synced condition, which a dataOnly mirror has without showing it.
@@ -107,12 +109,14 @@ type Verdict struct {
 	Cluster, Reason, Message string
 	// Absent is set if the mirror is known to have no source.
 	Absent bool
+	// Undecided is set if the filter has no answer for a source, and Unlisted if that source therefore has no mirror.
+	Undecided, Unlisted bool
 }
 
 // Next returns the mirror as it should be now.
 func Next(in *Input) Outcome {
 	if in.Entry.SelectsMany() && !in.hasSource() {
-		return Outcome{}
+		return in.withoutSource()
 	}
 	spec := in.spec()
 	verdict, shown := in.lookUp()
@@ -120,13 +124,11 @@ func Next(in *Input) Outcome {
 		shown = in.lastKnown(&spec)
 	}
 	outcome := Outcome{Exists: true, Verdict: verdict, Copied: shown.copiedText, Health: shown.health.Reason}
-	outcome.IsCurrent = verdict.Reason == v1alpha1.ReasonSynced
+	outcome.Entry, outcome.Evidence = in.Entry, in.evidence(verdict, shown)
 	outcome.Withdraws = slices.ContainsFunc(in.Steps, func(s Step) bool {
 		return s.Cluster.Name == verdict.Cluster &&
 			(s.upstream() == source.Empty || dropsData(&s.Observation) && keepsLastKnown(verdict.Reason))
 	})
-	outcome.IsGone = verdict.Absent &&
-		!slices.ContainsFunc(in.Steps, func(s Step) bool { return !s.Live() && !s.KindIsAbsent })
 	switch {
 	case verdict.Reason == v1alpha1.ReasonPending && in.previousStands(&spec, shown):
 		outcome.Object = in.Previous
@@ -134,6 +136,18 @@ func Next(in *Input) Outcome {
 		outcome.Absent = true
 	case !in.Entry.DataOnly || !shown.data.IsZero() || in.staysListed(verdict):
 		outcome.Object = in.build(spec, verdict, shown)
+	}
+	return outcome
+}
+
+// withoutSource has a Verdict if a filter has no answer, since that failure has no mirror to show on.
+func (in *Input) withoutSource() (outcome Outcome) {
+	for i := range in.Steps {
+		if step := &in.Steps[i]; in.filterHasNoAnswer(&step.Observation) && step.upstream().IsSynced() {
+			outcome.Verdict = in.faultAt(step.Cluster.Name, &step.Observation)
+			outcome.Unlisted = true
+			break
+		}
 	}
 	return outcome
 }
@@ -166,7 +180,7 @@ func (in *Input) spec() v1alpha1.InputMirrorSpec {
 		SourceResource: v1alpha1.SourceResource{
 			APIVersion: e.SourceResource.APIVersion, Kind: e.SourceResource.Kind,
 			Namespace: in.Source.Namespace, Name: in.Source.Name, AlternateVersions: e.SourceResource.AlternateVersions,
-			Filter: e.SourceResource.Filter,
+			Filter: e.SourceResource.Filter, Selector: e.SourceSelector(),
 		},
 		Clusters:       make([]v1alpha1.ClusterReference, len(in.Steps)),
 		FallbackPolicy: cmp.Or(e.FallbackPolicy, v1alpha1.FallbackIfNotFound),
@@ -179,10 +193,11 @@ func (in *Input) spec() v1alpha1.InputMirrorSpec {
 	}
 	if e.Target != nil {
 		spec.Target = new(*e.Target)
-		spec.Target.Name = in.TargetName
+		spec.Target.Name, spec.Target.Type = in.TargetName, e.TargetType()
 	}
-	if e.Merge != "" {
-		spec.SourceResource.Selector = e.SourceSelector()
+	// Not every release shows the selector, and an upgrade should change no mirror.
+	if in.Previous != nil && in.Previous.Labels[v1alpha1.LabelDefinition] == e.Digest {
+		spec.SourceResource.Selector = in.Previous.Spec.SourceResource.Selector
 	}
 	for i := range in.Steps {
 		spec.Clusters[i] = v1alpha1.ClusterReference(in.Steps[i].Cluster)
@@ -214,7 +229,7 @@ func sameProjection(a, b *v1alpha1.Projection) bool {
 // That is no news about the mirror, unless it says Synced and the watch is overdue.
 func (in *Input) previousStands(spec *v1alpha1.InputMirrorSpec, shown content) bool {
 	previous := in.Previous
-	if previous == nil || shown.data != previous.Data || !sameSpec(spec, &previous.Spec) ||
+	if previous == nil || previous.IsBehind || shown.data != previous.Data || !sameSpec(spec, &previous.Spec) ||
 		previous.Labels[v1alpha1.LabelDefinition] != in.Entry.Digest || !in.showsClusterLabels(previous, shown) {
 		return false
 	}

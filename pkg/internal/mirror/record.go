@@ -33,5 +33,7 @@ func (r Record) Object(name types.NamespacedName, now time.Time) *Object {
 	m.Spec.SourceResource.Namespace, m.Spec.SourceResource.Name = r.Source.Namespace, r.Source.Name
 	maps.Copy(m.Labels, r.Labels)
 	m.Labels[v1alpha1.LabelDefinition] = r.Digest
-	return &Object{InputMirror: m}
+	recorded := &Object{InputMirror: m}
+	recorded.setUnknownLabels("*")
+	return recorded
 }

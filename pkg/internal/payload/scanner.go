@@ -164,6 +164,9 @@ func (o *Object) Release() {
 // Labels returns the object's labels.
 func (o *Object) Labels() Labels { return Labels{o.labels} }
 
+// Annotation returns the value of one, or "".
+func (o *Object) Annotation(key string) string { return o.annotations.member(key).text() }
+
 // AppendLabels appends a JSON object of the labels with these keys, which need no escaping, or {} if there are none.
 func (o *Object) AppendLabels(dst []byte, keys []string) []byte {
 	return appendStrings(dst, o.labels, keys, nil)

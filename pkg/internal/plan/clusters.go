@@ -8,6 +8,7 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/naming"
 	"example.io/inputmirror/pkg/internal/source"
 )
@@ -50,6 +51,30 @@ func (p *Plan) resolveClusters(previous *Plan) []*Cluster {
 		}
 	}
 	return slices.SortedFunc(maps.Values(p.Clusters), func(a, b *Cluster) int { return ByPrecedence(*a, *b) })
+}
+
+func (p *Plan) noteDepartures(previous *Plan) {
+	const maxDeparted = 1000
+	p.departed = map[string]map[string]string{}
+	note := func(name string, own map[string]string) {
+		if p.declaredLabels(name) == nil && own != nil && len(p.departed) < maxDeparted {
+			p.departed[name] = own
+		}
+	}
+	for name := range previous.Clusters {
+		note(name, previous.declaredLabels(name))
+	}
+	for name, own := range previous.departed {
+		note(name, own)
+	}
+}
+
+// declaredLabels returns nil for a cluster that nothing declares.
+func (p *Plan) declaredLabels(name string) map[string]string {
+	if c := p.Clusters[name]; c != nil && c.DeclaredBy != "" {
+		return definition.Known(c.Labels)
+	}
+	return nil
 }
 
 // keepUniqueName keeps a discovered cluster from changing its name when the older Secret that had the plain one goes.

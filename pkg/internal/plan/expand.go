@@ -79,6 +79,9 @@ func (g *Group) newID() string {
 			id = append(id, payload.Payload(step.Viewer.ViewID()).Revision(), labels.Set(step.ClusterLabels).String())
 		}
 	}
+	if g.Target != nil {
+		id = append(id, g.Target.Type) // The digest does not tell the default from Opaque.
+	}
 	if g.ClustersUnknown {
 		id = append(id, "?")
 	}

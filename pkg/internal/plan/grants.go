@@ -52,10 +52,7 @@ func (all grants) quota() (quota source.Quota) {
 
 // allowing returns the grant that covers both the cluster and the query, or nil. Two that cover one each do not count.
 func (p *Plan) allowing(all grants, cluster string, query source.Query) *grant {
-	var clusterLabels map[string]string
-	if c := p.Clusters[cluster]; c != nil && c.DeclaredBy != "" {
-		clusterLabels = definition.Known(c.Labels)
-	}
+	clusterLabels := p.declaredLabels(cluster)
 	for i := range all {
 		if all[i].CoversCluster(cluster, clusterLabels) && all[i].CoversQuery(query) {
 			return &all[i]

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/source"
@@ -62,16 +63,20 @@ func (p *Plan) mayStillWant(outcome *Outcome, digest string, from Provenance) bo
 		return p.TenantsUnknown
 	case outcome.Accepted != nil && outcome.Accepted.Digest == digest:
 		return p.mayLackGrants(from)
-	default:
-		return outcome.InUse == nil
+	default: // One that does not fit is known, and may hide what the earlier one showed.
+		return outcome.InUse == nil && outcome.Reason != configv1alpha1.ReasonQuotaExceeded
 	}
 }
 
 // mayLackGrants reports whether a grant that a definition used may be in force without being known.
 func (p *Plan) mayLackGrants(from Provenance) bool {
+	return p.mayLackNamespaceLabels() || from.GrantedBy == nil && p.mayBeUnknown("") ||
+		slices.ContainsFunc(from.GrantedBy, p.mayBeUnknown)
+}
+
+func (p *Plan) mayLackNamespaceLabels() bool {
 	hasSelector := func(g grant) bool { return g.NamespaceSelector != nil }
-	return p.NamespaceLabels == nil && slices.ContainsFunc(p.grants, hasSelector) ||
-		from.GrantedBy == nil && p.mayBeUnknown("") || slices.ContainsFunc(from.GrantedBy, p.mayBeUnknown)
+	return p.NamespaceLabels == nil && slices.ContainsFunc(p.grants, hasSelector)
 }
 
 // Keeps reports whether an inherited mirror stays without a group. A tenant's still needs its grants.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -40,6 +41,8 @@ type Plan struct {
 	Bytes int64
 	// IsShort is set if a tenant's definition is left out that may fit later, without a new Input.
 	IsShort bool
+	// BuiltAt is for the caller of Build to set.
+	BuiltAt time.Time
 
 	// provenance is that of the Orphans, as in an Inheritance.
 	provenance map[string]Provenance
@@ -66,6 +69,11 @@ type Platform struct {
 	listed   map[string]*Cluster
 	steps    map[string][]*Step
 	bytes    int64
+	// departed has the last labels of the clusters that have left.
+	departed map[string]map[string]string
+	// withTargets has the Definitions that have one, by the name of their source. targetUnits is by their digests.
+	withTargets map[string][]*definition.Definition
+	targetUnits map[string]string
 }
 
 // Group is the mirrors of one definition that share one ordered list of clusters.
@@ -163,6 +171,8 @@ func (p *Plan) planPlatform(previous *Plan, maxBytes int64) {
 	p.keepOrphans(previous, false)
 	p.declared = p.resolveClusters(previous)
 	p.expandAll(p.resolveNames(previous), p.declared, previous, maxBytes)
+	p.indexTargets()
+	p.noteDepartures(previous)
 	p.Removed = appendMissing(nil, previous.Groups, p.Groups)
 	p.listed, p.steps, p.bytes = maps.Clone(p.Clusters), maps.Clone(p.Steps), p.Bytes
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
+	"example.io/inputmirror/pkg/internal/naming"
 )
 
 // This file decides which groups of a tenant fit its quota and the server's memory.
@@ -22,10 +23,10 @@ func (t *tenantPlanner) admit(claims []*tenantClaim) {
 		selected = t.limits.Selected(t.next.Namespace)
 	}
 	for i := range t.next.Outcomes {
-		if outcome := &t.next.Outcomes[i]; outcome.InUse == nil {
-			t.take(t.orphaned[outcome.Unit])
+		if outcome := &t.next.Outcomes[i]; outcome.InUse == nil && outcome.Reason != configv1alpha1.ReasonQuotaExceeded {
+			t.take(t.orphaned[outcome.Unit].Mirrors)
 			// Some of them may turn out not to stay.
-			t.next.isShort = t.next.isShort || t.orphaned[outcome.Unit] > 0 && t.before.Tenant == nil
+			t.next.isShort = t.next.isShort || t.orphaned[outcome.Unit].Mirrors > 0 && t.before.Tenant == nil
 		}
 	}
 	for _, c := range claims {
@@ -56,12 +57,24 @@ func (t *tenantPlanner) hasMirrors(c *tenantClaim, g *Group, isAlone bool) bool 
 	switch {
 	case t.before.groups[g.id] != nil:
 		return true
-	case c.seniority == inherited:
-		from := t.previous.provenance[g.Digest]
+	case c.seniority == inherited, c.seniority == edited:
+		from := t.orphaned[c.Unit]
 		return g.Merge != "" || slices.ContainsFunc(g.Steps, func(s Step) bool { return from.Clusters.Has(s.Cluster.Name) })
-	default: // The group of a merge is replaced when a cluster joins.
-		return c.last.InUse == c.InUse && len(c.last.Groups) == 1 && isAlone
+	case c.last.InUse == c.InUse && len(c.last.Groups) == 1 && isAlone:
+		return true // The group of a merge is replaced when a cluster joins.
+	default: // An edit that needs no more room must be taken, since it may hide something.
+		return slices.ContainsFunc(c.last.Groups, g.fitsInPlaceOf)
 	}
+}
+
+// fitsInPlaceOf reports whether the group reads none but another's clusters, and counts as no more mirrors.
+func (g *Group) fitsInPlaceOf(other *Group) bool {
+	isNew := func(s Step) bool {
+		return !slices.ContainsFunc(other.Steps, func(old Step) bool { return old.Cluster.Name == s.Cluster.Name })
+	}
+	isSplitAlike := func(v naming.Variable) bool { return g.Names.Uses(v) == other.Names.Uses(v) }
+	return isSplitAlike(naming.Cluster) && isSplitAlike(naming.ClusterNamespace) &&
+		mirrorsOf(g) <= mirrorsOf(other) && len(g.Steps) > 0 && !slices.ContainsFunc(g.Steps, isNew)
 }
 
 // unlistedOf keeps a new leader from giving away what a selector will take again once its clusters answer.
@@ -88,12 +101,13 @@ func (t *tenantPlanner) admitNew(c *tenantClaim, selected int64) {
 		mirrors += mirrorsOf(g)
 	}
 	isEdit := c.seniority == unchanged && c.last.InUse != c.InUse
+	grows := stepsIn(c.wanted)+stepsIn(c.Groups) > stepsIn(c.last.Groups)
 	switch {
 	case mirrors == 0:
 	case mirrors > t.next.Quota.Mirrors, c.seniority == added && mirrors+selected > t.next.Quota.Mirrors:
 		t.refuseForQuota(c)
 		t.next.isShort = t.next.isShort || selected > 0
-	case (c.seniority == added || isEdit && stepsIn(c.wanted) > stepsIn(c.last.Groups)) && !t.hasRoom():
+	case (c.seniority == added || isEdit && grows) && !t.hasRoom():
 		c.refuse(configv1alpha1.ReasonQuotaExceeded, "the server has no memory for more mirrors")
 		t.next.isShort = true
 	default:

@@ -104,9 +104,11 @@ func (p *Plan) planTenants(previous *Plan, clusters []*Cluster, limits Limits) {
 	}
 	// The smallest go first, so that one namespace does not take the last memory from all others.
 	slices.SortStableFunc(changed, func(a, b *Tenant) int { return cmp.Compare(len(a.Declarations), len(b.Declarations)) })
-	orphaned := map[string]int64{}
+	orphaned := map[string]Provenance{}
 	for digest := range previous.Orphans {
-		orphaned[previous.provenance[digest].Unit] += previous.provenance[digest].Mirrors
+		from := previous.provenance[digest]
+		sum := orphaned[from.Unit]
+		orphaned[from.Unit] = Provenance{Mirrors: sum.Mirrors + from.Mirrors, Clusters: from.Clusters.Union(sum.Clusters)}
 	}
 	for _, tenant := range changed {
 		before := cmp.Or(previous.Tenants[tenant.Namespace], &TenantPlan{})
@@ -151,8 +153,8 @@ type tenantPlanner struct {
 	limits       Limits
 	previous     *Plan
 	before, next *TenantPlan
-	// orphaned counts the inherited mirrors that have no group, by unit.
-	orphaned map[string]int64
+	// orphaned describes the inherited mirrors that have no group, by unit.
+	orphaned map[string]Provenance
 	cost     costs
 }
 
@@ -215,6 +217,8 @@ func (t *tenantPlanner) try(
 			c.seniority = inherited
 		case before != nil && before.Name == c.InUse.Name:
 			c.seniority = unchanged
+		case t.orphaned[c.Unit].Mirrors > 0:
+			c.seniority = edited
 		}
 		t.expandGranted(c, clusters)
 		claims = append(claims, c)

@@ -26,6 +26,7 @@ type Cluster struct {
 	options  Options
 	budget   *Budget
 	listener Listener
+	isHost   bool
 	// fullCheckInterval is the constant of that name, except in tests.
 	fullCheckInterval time.Duration
 
@@ -110,10 +111,12 @@ func (c *Cluster) observe(sub *subscription, id string, name types.NamespacedNam
 	who := sub.subscribers[id]
 	observation := source.Observation{State: c.stateFor(sub, who)}
 	held := sub.objects[keyOf(name)]
-	if held == nil || !observation.EverListed() {
+	switch {
+	case !observation.EverListed(), held == nil && !sub.mayExist(name):
 		return observation
-	}
-	if observation.Live() {
+	case held == nil:
+		return source.Observed(observation.State, name, source.Unlisted, source.View{})
+	case observation.Live():
 		observation.Fault = c.faultOf(held.Limit)
 	}
 	return source.Observed(observation.State, name, &held.Object, held.view(who.Viewer.ViewID()))
@@ -148,7 +151,7 @@ func (c *Cluster) List(
 	}
 	objects := make([]source.Observation, 0, len(names))
 	for _, name := range names {
-		if sub.objects[keyOf(name)] != nil {
+		if sub.objects[keyOf(name)] != nil || sub.mayExist(name) {
 			objects = append(objects, c.observe(sub, subscriber, name))
 		}
 	}
@@ -182,5 +185,7 @@ func (i *instant) get() time.Time {
 // NewHostCluster returns a Cluster without the limits that are meant for remotes. The host's own are on each object.
 func NewHostCluster(ctx context.Context, access cluster.Access, options Options, listener Listener) *Cluster {
 	options.MaxObjectBytes, options.MaxCacheBytes = ObjectBytesCeiling, math.MaxInt64
-	return NewCluster(ctx, access, options, NewBudget(math.MaxInt64), listener)
+	c := NewCluster(ctx, access, options, NewBudget(math.MaxInt64), listener)
+	c.isHost = true
+	return c
 }

@@ -27,7 +27,7 @@ func (f *feed) subscriptionFor(object types.NamespacedName) *subscription {
 }
 
 // take returns what is kept of an object, or nil if nobody wants it. It holds no lock while the viewers work.
-func (f *feed) take(read *payload.Object) *object {
+func (f *feed) take(r *reader, read *payload.Object) *object {
 	var viewers []source.Viewer
 	f.cluster.locked(func() {
 		if sub := f.subscriptionFor(read.NamespacedName); sub != nil {
@@ -37,11 +37,16 @@ func (f *feed) take(read *payload.Object) *object {
 	if viewers == nil {
 		return nil
 	}
-	return newObject(f.query.Kind, read, viewers)
+	described := source.NewObject(f.query.Kind, read)
+	described.MayNotMatch = described.Upstream == source.Empty && !r.selector.Matches(read.Labels())
+	if described.Limit == source.TooDeep && f.cluster.isHost {
+		described.Limit = source.WithinLimits // The server reads its own targets to keep them, not to mirror them.
+	}
+	return newObject(described, read, viewers)
 }
 
-func (f *feed) stage(read *payload.Object) error {
-	taken := f.take(read)
+func (f *feed) stage(r *reader, read *payload.Object) error {
+	taken := f.take(r, read)
 	if taken == nil {
 		return nil
 	}
@@ -105,8 +110,9 @@ func (f *feed) eachOwned(change func(*subscription) notice) {
 }
 
 func (f *feed) commit(apiVersion string) {
+	live := source.State{APIVersion: apiVersion, MayLackObjects: f.mayLackObjects}
 	f.noteWatched()
-	f.eachOwned(func(sub *subscription) notice { return f.cluster.commit(sub, apiVersion) })
+	f.eachOwned(func(sub *subscription) notice { return f.cluster.commit(sub, live) })
 	if f.cluster.Health().Fault != (source.Fault{}) {
 		f.cluster.askForHealthCheck()
 	}

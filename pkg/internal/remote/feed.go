@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/payload"
 	"example.io/inputmirror/pkg/internal/source"
@@ -42,6 +43,8 @@ type feed struct {
 	// resourceVersion is how far the feed has read. It is empty if the API has no versions.
 	resourceVersion string
 	listDuration    time.Duration
+	// mayLackObjects is set if the last list said that it may be incomplete.
+	mayLackObjects bool
 	// resumeOn is where the last attempt read from, if the next may go on without a list.
 	resumeOn      endpoint
 	everListed    bool
@@ -69,7 +72,7 @@ func (f *feed) attempt(ctx context.Context, s *session, succeeded func()) (err e
 	}
 
 	err = f.read(ctx, r, resumeOn == r.endpoint(), succeeded)
-	for errors.Is(err, errUnversioned) { // This list is routine, so it is no fault.
+	for errors.Is(err, errListAgain) { // This list is routine, so it is no fault.
 		err = f.read(ctx, r, false, succeeded)
 	}
 	verb, refused := errors.AsType[forbiddenVerb](err)
@@ -122,7 +125,7 @@ func (f *feed) read(ctx context.Context, r *reader, resume bool, succeeded func(
 	})
 	f.noteUnwatched()
 	switch {
-	case ctx.Err() != nil, errors.Is(err, errUnversioned):
+	case ctx.Err() != nil, errors.Is(err, errListAgain):
 		return err
 	case errors.Is(err, errFrozen):
 		f.failedWatches = maxFailedWatches
@@ -147,12 +150,13 @@ func (f *feed) list(ctx context.Context, r *reader) error {
 	return f.cluster.inTurn(ctx, func() error {
 		f.takeAll(ctx) // Until its turn, other feeds keep the objects current.
 		started := time.Now()
+		r.wasWarned = false
 		resourceVersion, err := r.list(ctx, pageOf(firstPageItems, ""), func(object *payload.Object) error {
 			f.cluster.lastProgress.touch()
 			if !r.selects(object) {
 				return nil
 			}
-			return f.stage(object)
+			return f.stage(r, object)
 		})
 		if err != nil {
 			return err
@@ -161,13 +165,15 @@ func (f *feed) list(ctx context.Context, r *reader) error {
 			f.cluster.relists.Add(1)
 		}
 		f.resourceVersion, f.listDuration, f.everListed = resourceVersion, time.Since(started), true
+		f.mayLackObjects = r.wasWarned
 		return nil
 	})
 }
 
 // selects holds a remote to the name, namespace and labels that it was asked for.
 func (r *reader) selects(object *payload.Object) bool {
-	return r.query.Covers(object.NamespacedName) && (r.selector.Empty() || r.selector.Matches(object.Labels()))
+	return r.query.Covers(object.NamespacedName) && (r.selector.Empty() || r.selector.Matches(object.Labels()) ||
+		source.MayMatch(r.selector, object.Labels(), object.Annotation(v1alpha1.AnnotationUnknownLabels)))
 }
 
 // denialPause gives shared feeds a queue of their own, since one of them can bring many mirrors back.

@@ -14,7 +14,7 @@ import (
 
 var (
 	errVersionChanged = cluster.Unreachable("the kind has moved to another version")
-	errUnversioned    = cluster.Unreachable("its lists have no resourceVersion, so each watch needs a new list")
+	errListAgain      = cluster.Unreachable("the next watch needs a new list")
 )
 
 // follow renews the watch until one fails, and has each renewal verified. It calls live once the first is open.
@@ -47,10 +47,17 @@ func (f *feed) renew(ctx context.Context, r *reader, v *verifier, next watchRequ
 	}
 	for ; ; next.afterList = false {
 		next.from, next.duration = f.resourceVersion, f.schedule.next(f.cluster.options.WatchTimeout)
+		if f.mayLackObjects {
+			next.duration = min(next.duration, incompleteWatchDuration)
+		}
 		started := time.Now()
+		r.wasWarned = false
 		end, err := r.watch(ctx, next)
 		if err != nil {
 			return err
+		}
+		if f.mayLackObjects && !r.wasWarned {
+			return errListAgain
 		}
 		if err := f.afterWatch(end, time.Since(started), v); err != nil {
 			return err
@@ -75,7 +82,7 @@ func (f *feed) afterWatch(end watchEnd, lasted time.Duration, v *verifier) error
 	case end == neverEnded && endedOnTimeBefore:
 		return errFrozen
 	case f.resourceVersion == "":
-		return errUnversioned
+		return errListAgain
 	case end == neverEnded:
 		v.require(true, errFrozen)
 	case end == endedEarly:
@@ -102,11 +109,13 @@ func (f *feed) onEvent(r *reader, eventType watch.EventType, object *payload.Obj
 	if eventType == watch.Deleted || !r.selects(object) {
 		return f.apply(object, nil)
 	}
-	return f.apply(object, f.take(object))
+	return f.apply(object, f.take(r, object))
 }
 
 const (
 	minWatchDuration = 2 * time.Second
+	// incompleteWatchDuration is short, since only a new request shows that a list is no longer incomplete.
+	incompleteWatchDuration = 3 * time.Second
 	// shortWatchesFor is how long watches stay short before a full-length one is tried again.
 	shortWatchesFor = time.Hour
 )

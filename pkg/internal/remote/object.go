@@ -52,14 +52,14 @@ type heldView struct {
 	bytes int64
 }
 
-func newObject(kind source.Kind, read *payload.Object, viewers []source.Viewer) *object {
+func newObject(described source.Object, read *payload.Object, viewers []source.Viewer) *object {
 	// Most objects have one view. One allocation for both is less for the collector to visit.
 	both := &struct {
 		object
 		first [1]heldView
-	}{object: object{Object: source.NewObject(kind, read)}}
+	}{object: object{Object: described}}
 	o := &both.object
-	if o.Limit != source.WithinLimits {
+	if o.Limit != source.WithinLimits || o.MayNotMatch {
 		return o
 	}
 	if o.views = both.first[:]; len(viewers) != 1 {

@@ -5,13 +5,16 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/payload"
 	"example.io/inputmirror/pkg/internal/source"
 )
@@ -39,6 +42,8 @@ type reader struct {
 	scanner  payload.Scanner
 	// accept is empty, or acceptMetadata.
 	accept string
+	// wasWarned is set when another mirror server answers that its list may be incomplete.
+	wasWarned bool
 }
 
 // metadataOnly returns a reader whose lists ask for metadata alone.
@@ -67,6 +72,9 @@ func (r *reader) open(ctx context.Context, verb string, partial request) (*strea
 	case err != nil:
 		return nil, err
 	}
+	r.wasWarned = r.wasWarned || r.query.Kind.IsMirror() && slices.ContainsFunc(body.warnings, func(text string) bool {
+		return strings.Contains(text, v1alpha1.WarningIncomplete)
+	})
 	body.startDecoding(&r.scanner, r.scanner.MaxBytes+oversizeRoom, r.cluster.gates)
 	return body, nil
 }

@@ -110,7 +110,7 @@ func (s *session) send(ctx context.Context, r request) (*stream, *statusError, e
 		return nil, nil, err
 	}
 	s.contact.touch()
-	out.body = response.Body
+	out.body, out.warnings = response.Body, response.Header.Values("Warning")
 	if response.StatusCode < http.StatusMultipleChoices {
 		return out, nil, nil
 	}

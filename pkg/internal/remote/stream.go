@@ -30,9 +30,10 @@ var eventTypes = []watch.EventType{watch.Added, watch.Modified, watch.Deleted, w
 
 // stream is the body of a response, read one JSON value at a time.
 type stream struct {
-	body   io.ReadCloser
-	ctx    context.Context
-	cancel context.CancelFunc
+	body     io.ReadCloser
+	warnings []string
+	ctx      context.Context
+	cancel   context.CancelFunc
 	// watchdog cancels the request. If idleTimeout is set, each read puts it off by that much.
 	watchdog    *time.Timer
 	idleTimeout time.Duration

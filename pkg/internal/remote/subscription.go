@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/source"
@@ -21,6 +22,8 @@ type subscription struct {
 	objects objectMap
 	// staged is the list in progress.
 	staged objectMap
+	// deleted has the objects that the watch has shown to go, while the State says MayLackObjects.
+	deleted sets.Set[objectKey]
 	// unservedSince is when discovery began to lack the kind in every attempt, and unservedFor how much later it last did.
 	unservedSince time.Time
 	unservedFor   time.Duration
@@ -171,8 +174,7 @@ func (c *Cluster) dropStaged(sub *subscription) {
 }
 
 // commit replaces the objects with the staged ones, and makes the subscription live.
-func (c *Cluster) commit(sub *subscription, apiVersion string) notice {
-	live := source.State{APIVersion: apiVersion}
+func (c *Cluster) commit(sub *subscription, live source.State) notice {
 	n := notice{query: sub.query, stateChanged: sub.state != live || len(sub.listed) != len(sub.viewers)}
 	for key, staged := range sub.staged {
 		if n.stateChanged || sub.objects[key] != staged {
@@ -186,6 +188,9 @@ func (c *Cluster) commit(sub *subscription, apiVersion string) notice {
 	}
 	sub.state, sub.objects, sub.held = live, sub.staged, sub.listing
 	sub.noteAttempt(source.Fault{})
+	if !live.MayLackObjects {
+		sub.deleted = nil
+	}
 	sub.listed = sub.listed[:0]
 	for _, viewer := range sub.viewers {
 		sub.listed = append(sub.listed, viewer.ViewID())
@@ -200,6 +205,7 @@ func (c *Cluster) put(sub *subscription, name types.NamespacedName, next *object
 	held := sub.objects[key]
 	if next == nil {
 		delete(sub.objects, key)
+		sub.noteDeletion(key)
 	} else {
 		var err error
 		if next, _, err = c.admit(sub, sub.held, held, next); err != nil {
@@ -216,6 +222,22 @@ func (c *Cluster) put(sub *subscription, name types.NamespacedName, next *object
 	sub.held = sub.held.replace(held, next)
 	c.recharge(sub)
 	return nil
+}
+
+func (sub *subscription) noteDeletion(key objectKey) {
+	const maxRemembered = 10000
+	if !sub.state.MayLackObjects {
+		return
+	}
+	if sub.deleted == nil || sub.deleted.Len() >= maxRemembered {
+		sub.deleted = sets.New[objectKey]()
+	}
+	sub.deleted.Insert(key)
+}
+
+// mayExist reports whether an object that is not held may just be missing from the list.
+func (sub *subscription) mayExist(name types.NamespacedName) bool {
+	return sub.state.MayLackObjects && name.Name != "" && !sub.deleted.Has(keyOf(name))
 }
 
 // noteAttempt is told of every outcome, even one that passes too soon to be reported.

@@ -54,7 +54,7 @@ func (r *Replica) servePosition(
 	// The Warnings come first, so that the version has whatever a missing Warning promises.
 	answer := position{
 		Misconfigured: writer.Misconfigured(info.Resource, selection.Namespace(), selection.Name()),
-		Incomplete:    writer.Incomplete(info.Resource, selection.Namespace()),
+		Incomplete:    writer.Incomplete(info.Resource, selection.Namespace(), selection.Name()),
 	}
 	if answer.Misconfigured != "" {
 		answer.WarnedNamespaces = writer.WarnedNamespaces()

@@ -30,7 +30,7 @@ type copyView struct {
 type copyViewKey struct{}
 
 func (v *copyView) Stopped() <-chan struct{}            { return v.stopped }
-func (v *copyView) Incomplete(_, _ string) []string     { return v.position.Incomplete }
+func (v *copyView) Incomplete(_, _, _ string) []string  { return v.position.Incomplete }
 func (v *copyView) Misconfigured(_, _, _ string) string { return v.position.Misconfigured }
 
 // Unknown and Unavailable are asked only of an object that has changed since viewOfCopy looked at it.

@@ -28,6 +28,7 @@ type reporter struct {
 	*status.Status
 	roster  *roster.Roster
 	targets *target.Writer
+	term    context.Context
 }
 
 func (r reporter) Listed(key, cluster string) { r.roster.Changed(key, cluster) }
@@ -35,7 +36,7 @@ func (r reporter) Listed(key, cluster string) { r.roster.Changed(key, cluster) }
 func (r reporter) Planned(p *plan.Plan) {
 	r.Status.Planned(p)
 	r.roster.Planned(p)
-	r.targets.Planned(p)
+	r.targets.Planned(r.term, p)
 }
 
 // write puts a term's fleet, controller, status and roster together. It returns after their last change to the
@@ -51,6 +52,7 @@ func (r *Replica) write(
 		status.New(r.stores.Mirrors, r.stores.Clusters, clusters, r.options.OnProblem),
 		roster.New(r.options.Roster, r.stores.Mirrors),
 		target.New(r.options.Targets),
+		ctx,
 	}
 	defer report.targets.Stop()
 	began := time.Now()

@@ -1,10 +1,10 @@
 package source
 
 import (
+	"encoding/json"
 	"strconv"
 	"unique"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -13,8 +13,6 @@ import (
 
 // MaxDepth is how many mirrors may lie between a mirror and its original. It ends a loop, on one host or several.
 const MaxDepth = 3
-
-var inputMirrorKind = schema.GroupKind{Group: v1alpha1.GroupName, Kind: "InputMirror"}
 
 // Limit is why an object has no View.
 type Limit uint8
@@ -32,10 +30,12 @@ type Object struct {
 	UID             types.UID
 	ResourceVersion string
 	Generation      int64
-	// Depth is the depth label of a mirror of this object. It is 0 unless the object is an InputMirror.
+	// Depth is the depth label of a mirror of this object. It is 0 unless that is an InputMirror or a target.
 	Depth    uint8
 	Limit    Limit
 	Upstream Upstream
+	// MayNotMatch is set for an Empty mirror of which it is not known whether the Query has it. It has no View.
+	MayNotMatch bool
 }
 
 // NewObject describes an object that has just been read.
@@ -47,14 +47,36 @@ func NewObject(kind Kind, read *payload.Object) Object {
 	if read.TooLarge {
 		object.Limit = TooLarge
 	}
-	if kind.GroupKind == inputMirrorKind {
+	if kind.IsMirror() {
 		depth, _ := strconv.ParseUint(read.Labels().Get(v1alpha1.LabelDepth), 10, 8) // No label means 0.
-		object.Depth, object.Upstream = uint8(min(depth+1, MaxDepth)), upstreamOf(read.Value())
-		if depth >= MaxDepth {
-			object.Limit = TooDeep
-		}
+		object.Upstream = upstreamOf(read.Value())
+		object.setDepthAfter(uint8(depth))
+	} else if origin, isTarget := TargetOriginOf(read); isTarget {
+		object.setDepthAfter(origin.Depth)
 	}
 	return object
+}
+
+func (o *Object) setDepthAfter(depth uint8) {
+	if o.Depth = min(depth, MaxDepth-1) + 1; depth >= MaxDepth {
+		o.Limit = TooDeep
+	}
+}
+
+// TargetOrigin is the part of a target's record that its readers need. It is a stored format.
+type TargetOrigin struct {
+	// Entry is a digest of the installation and the entry that wrote the target, and Depth is that of its mirror.
+	Entry string `json:"entry,omitempty"`
+	Depth uint8  `json:"depth,omitempty"`
+}
+
+// TargetOriginOf reports false for an object that is no target, of any host.
+func TargetOriginOf(read *payload.Object) (origin TargetOrigin, isTarget bool) {
+	if !read.Labels().Has(v1alpha1.LabelTarget) {
+		return origin, false
+	}
+	_ = json.Unmarshal([]byte(read.Annotation(v1alpha1.AnnotationTargetRecord)), &origin) // A damaged one says nothing.
+	return origin, true
 }
 
 // View is all that a definition shows of an object. It is taken as the object arrives, and the rest is dropped.
@@ -73,9 +95,13 @@ type View struct {
 // Remarks are what a definition has found out about an object.
 type Remarks struct {
 	// IsFiltered is set if the object counts as absent, and Failure says which expression has failed.
-	// With either, the View has nothing else.
-	IsFiltered bool
-	Failure    string
+	// With either, the View has nothing else. FilterFailed is set if that expression is the filter.
+	IsFiltered, FilterFailed bool
+	Failure                  string
+	// ByteFields has the names of the fields that are bytes, each followed by a space.
+	ByteFields string
+	// WrittenBy is the TargetOrigin's Entry, if the object is a target.
+	WrittenBy string
 	// Missing is the first required path that the object lacks.
 	Missing string
 	// Health is a reason of the Healthy condition.
@@ -127,7 +153,7 @@ func Observed(state State, name types.NamespacedName, object *Object, view View)
 	observation, remarks := Observation{state, name, object, view}, view.Remarks()
 	var fault Fault
 	switch {
-	case !object.Upstream.IsSynced() && (remarks.IsFiltered || remarks.Failure != ""):
+	case !object.Upstream.IsSynced() && (remarks.IsFiltered || remarks.Failure != "" || object.MayNotMatch):
 		fault = object.Upstream.Fault() // The expressions have not seen the source as it is.
 	case remarks.IsFiltered, remarks.Failure != "" && object.Upstream == Absent:
 		observation.Source = nil

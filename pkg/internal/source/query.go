@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 )
 
 // AllNamespaces is the Namespace of a Query over every namespace.
@@ -25,6 +27,9 @@ func NewKind(apiVersion, kind string, alternateVersions ...string) Kind {
 	preferred := schema.FromAPIVersionAndKind(apiVersion, kind)
 	return Kind{preferred.GroupKind(), strings.Join(append([]string{preferred.Version}, alternateVersions...), ",")}
 }
+
+// IsMirror reports whether the kind is InputMirror.
+func (k Kind) IsMirror() bool { return k.Kind == "InputMirror" && k.Group == v1alpha1.GroupName }
 
 // APIVersions returns the groups and versions to try, in order.
 func (k Kind) APIVersions() []string {

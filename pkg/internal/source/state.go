@@ -38,6 +38,8 @@ type State struct {
 	DeniedSince time.Time
 	// KindIsAbsent confirms a KindNotServed: discovery has said so for a whole grace period, with no other fault between.
 	KindIsAbsent bool
+	// MayLackObjects is set if the objects are mirrors, and their host has warned that its list may be incomplete.
+	MayLackObjects bool
 	// Overdue is set if the first answer has taken so long that what was known before no longer counts as live.
 	Overdue bool
 }

@@ -1,6 +1,11 @@
 package source
 
 import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/payload"
 )
@@ -18,6 +23,24 @@ const (
 	Stale
 	Empty
 )
+
+// Unlisted stands for a mirror that its host did not list, in a list that said it may be incomplete.
+var Unlisted = &Object{Depth: 1, Upstream: Empty, MayNotMatch: true}
+
+// MayMatch reports whether a selector has v1alpha1.SelectUnknown, and a mirror fails it only by unknown labels.
+func MayMatch(selector labels.Selector, known labels.Labels, unknownKeys string) bool {
+	if unknownKeys == "" {
+		return false
+	}
+	terms, _ := selector.Requirements()
+	unknown := strings.Split(unknownKeys, ",")
+	fails := func(term labels.Requirement) bool {
+		isUnknown := slices.Contains(unknown, term.Key()) || unknownKeys == "*" && !known.Has(term.Key())
+		return !isUnknown && !term.Matches(known)
+	}
+	return !slices.ContainsFunc(terms, fails) &&
+		slices.ContainsFunc(terms, func(term labels.Requirement) bool { return term.String() == v1alpha1.SelectUnknown })
+}
 
 // IsAnswer reports whether a reason of the Synced condition says what the source is like now.
 func IsAnswer(reason string) bool {

@@ -123,7 +123,7 @@ func (s *Status) problemsOf(groups []*plan.Group) (problems []definitionProblem)
 		}
 		for _, verdict := range s.problemVerdicts(g) {
 			problem := definitionProblem{Verdict: plan.Verdict{Reason: verdict.Reason, Message: verdict.Message}}
-			if verdict.Reason == v1alpha1.ReasonNameClash {
+			if problem.needsAction = verdict.Undecided; verdict.Reason == v1alpha1.ReasonNameClash {
 				problem.refusal = configv1alpha1.ReasonNameClash
 			}
 			problems = append(problems, problem)

@@ -45,6 +45,8 @@ type Status struct {
 	counts map[*plan.Group]map[mirror.Verdict]int
 	// unanswered has the steps that may have mirrors which the store lacks.
 	unanswered sets.Set[*plan.Step]
+	// undecided counts the sources of each group for which the filter has no answer.
+	undecided map[*plan.Group]int
 	// withheld says why each dataOnly mirror is not served, by key.
 	withheld map[string]string
 	orphans  scope
@@ -58,7 +60,8 @@ func New(mirrors, clusters *store.Store, fleet Fleet, onProblem func(unit plan.U
 		mirrors: mirrors, clusters: clusters, fleet: fleet, onProblem: onProblem, wake: make(chan struct{}, 1),
 		plan: plan.Inherit(plan.Inheritance{}), counts: map[*plan.Group]map[mirror.Verdict]int{},
 		unanswered: sets.New[*plan.Step](), outdatedTenants: sets.New[string](), rejectedTenants: map[string][]rejectedUnit{},
-		withheld: map[string]string{}, orphans: newScope(), outdated: sets.New[string](),
+		undecided: map[*plan.Group]int{},
+		withheld:  map[string]string{}, orphans: newScope(), outdated: sets.New[string](),
 	}
 }
 
@@ -159,6 +162,11 @@ func (s *Status) Counted(group *plan.Group, verdict mirror.Verdict, change int) 
 	if len(counts) == 0 {
 		delete(s.counts, group)
 	}
+	if verdict.Undecided {
+		if s.undecided[group] += change; s.undecided[group] == 0 {
+			delete(s.undecided, group)
+		}
+	}
 	if (before == 0 || before+change == 0) && isProblem(group, verdict) {
 		s.markChanged(group, verdict.Cluster)
 	}
@@ -215,7 +223,9 @@ func (s *Status) Stats() Stats {
 	byReason := map[string]int{v1alpha1.ReasonDefinitionInvalid: s.orphans.keys.Len()}
 	for _, counts := range s.counts {
 		for verdict, count := range counts {
-			byReason[verdict.Reason] += count
+			if !verdict.Unlisted {
+				byReason[verdict.Reason] += count
+			}
 		}
 	}
 	s.mu.RUnlock()

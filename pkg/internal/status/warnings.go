@@ -166,8 +166,8 @@ func (s *Status) Unknown(resource, namespace, name string) string {
 	return strings.Join(s.causesOfGaps(namespace, name), "; ")
 }
 
-// Incomplete says why a list in namespace, or in all if that is empty, may lack objects.
-func (s *Status) Incomplete(resource, namespace string) (warnings []string) {
+// Incomplete says why a list may lack objects. An empty namespace or name stands for any.
+func (s *Status) Incomplete(resource, namespace, name string) (warnings []string) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	var causes, unmatched []string
@@ -176,10 +176,10 @@ func (s *Status) Incomplete(resource, namespace string) (warnings []string) {
 			causes = append(causes, describeGap(gap))
 		}
 	} else {
-		causes = s.causesOfGaps(namespace, "")
+		causes = s.causesOfGaps(namespace, name)
 	}
 	for _, cause := range causes {
-		warnings = append(warnings, "the list may be incomplete: "+cause)
+		warnings = append(warnings, v1alpha1.WarningIncomplete+cause)
 	}
 	for _, d := range s.plan.Unmatched {
 		if d.Names.CouldRender(namespace, "") {
@@ -190,7 +190,21 @@ func (s *Status) Incomplete(resource, namespace string) (warnings []string) {
 		slices.Sort(unmatched)
 		warnings = append(warnings, "no cluster matches the entry "+some(unmatched, maxNamesShown))
 	}
+	if entries := s.undecidedEntries(namespace); len(entries) > 0 && resource == v1alpha1.ResourceInputMirrors {
+		warnings = append(warnings, "mirrors may be missing, because a filter fails on some source of the entry "+
+			some(entries, maxUnitsShown))
+	}
 	return warnings
+}
+
+func (s *Status) undecidedEntries(namespace string) []string {
+	entries := sets.New[string]()
+	for g := range s.undecided {
+		if (g.Tenant() == "" || g.Tenant() == namespace) && g.Pattern.CouldRender(namespace, "") {
+			entries.Insert(g.ID())
+		}
+	}
+	return sets.List(entries)
 }
 
 // causesOfGaps says what could be hiding a mirror with this namespace and name. An empty one stands for any.

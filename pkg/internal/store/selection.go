@@ -10,14 +10,18 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 // Selection is the set of objects that a list or watch asks for.
 type Selection struct {
 	scope  scope
 	labels labels.Selector
-	fields fields.Selector
+	// selectsUnknown is set if labels has v1alpha1.SelectUnknown.
+	selectsUnknown bool
+	fields         fields.Selector
 	// contents are the requirements on status.data and status.fields. fields has the others.
 	contents []contentRequirement
 	// texts are values that fields demands. Most objects lack them, which is much quicker to see than their fields.
@@ -31,7 +35,7 @@ type scope struct{ namespace, name string }
 func Select(namespace string, byLabel labels.Selector, byField fields.Selector) Selection {
 	s := Selection{scope: scope{namespace: namespace}}
 	if byLabel != nil && !byLabel.Empty() {
-		s.labels = byLabel
+		s.labels, s.selectsUnknown = byLabel, strings.Contains(byLabel.String(), v1alpha1.SelectUnknown)
 	}
 	if byField != nil && !byField.Empty() {
 		s.fields, s.contents = splitFields(byField)
@@ -83,9 +87,15 @@ func (o *Object) hasLostData() bool { return o.evicted || o.withdrawn }
 // matches takes an object that is within the scope, or nil. One that has lost its data may match any content.
 func (s Selection) matches(o *Object) bool {
 	return o != nil && !slices.ContainsFunc(s.texts, o.lacks) &&
-		(s.labels == nil || s.labels.Matches((*objectLabels)(o))) &&
+		(s.labels == nil || s.labels.Matches((*objectLabels)(o)) || s.mayMatchLabels(o)) &&
 		(o.hasLostData() || !slices.ContainsFunc(s.contents, func(r contentRequirement) bool { return !r.matches(o) })) &&
 		(s.fields == nil || s.fields.Matches((*objectFields)(o)))
+}
+
+// mayMatchLabels decodes only the few objects that have no data.
+func (s Selection) mayMatchLabels(o *Object) bool {
+	return s.selectsUnknown && o.data.IsZero() &&
+		source.MayMatch(s.labels, (*objectLabels)(o), o.Metadata().Annotations[v1alpha1.AnnotationUnknownLabels])
 }
 
 func (s scope) contains(key string) bool {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"regexp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -46,8 +47,11 @@ func (c client) get(ctx context.Context, k key) (*object, error) {
 }
 
 // put creates the object, or replaces the very version that it names.
-func (c client) put(ctx context.Context, k key, o *object) (*object, error) {
+func (c client) put(ctx context.Context, k key, o *object, isDryRun bool) (*object, error) {
 	create, update := metav1.CreateOptions{FieldManager: fieldManager}, metav1.UpdateOptions{FieldManager: fieldManager}
+	if isDryRun {
+		create.DryRun, update.DryRun = []string{metav1.DryRunAll}, []string{metav1.DryRunAll}
+	}
 	if k.kind == v1alpha1.TargetSecret {
 		s := &corev1.Secret{ObjectMeta: o.ObjectMeta, Type: corev1.SecretType(o.Type), Immutable: o.Immutable, Data: o.Binary}
 		if o.ResourceVersion == "" {
@@ -78,6 +82,14 @@ func isOutdated(err error, seen *summary) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || seen != nil && apierrors.IsNotFound(err)
 }
 
+var admissionDenial = regexp.MustCompile(
+	`admission webhook ".*" denied the request|ValidatingAdmissionPolicy '.*' denied request`)
+
+// isDeniedByAdmission goes by the message, since a webhook or a policy chooses its own status code.
+func isDeniedByAdmission(err error) bool {
+	return err != nil && admissionDenial.MatchString(err.Error())
+}
+
 // verdictOf explains a failed request.
 func verdictOf(k key, err error) mirror.Verdict {
 	if failed, isTransport := errors.AsType[*url.Error](err); isTransport {
@@ -86,7 +98,10 @@ func verdictOf(k key, err error) mirror.Verdict {
 	cause := strings.ToValidUTF8(err.Error()[:min(len(err.Error()), maxMessageBytes)], "")
 	reason := v1alpha1.ReasonInvalid
 	switch {
+	case isDeniedByAdmission(err):
+		reason = v1alpha1.ReasonForbidden
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause), apierrors.IsNotFound(err),
+		errors.Is(err, errAltered),
 		apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err):
 	case apierrors.IsInvalid(err):
 		if strings.Contains(cause, "immutable") {

@@ -1,13 +1,15 @@
 package target
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/mirror"
+	"example.io/inputmirror/pkg/internal/plan"
 )
+
+// This file decides whose a target is. See follow.go for what is then done to it.
 
 // action is what has to be done to a target.
 type action int
@@ -16,12 +18,11 @@ const (
 	leave action = iota
 	// write gives it the holder's content.
 	write
+	// replace deletes it and writes it again, with another type.
+	replace
 	// amend keeps its content, less the hidden keys, and gives it the holder's marks.
 	amend
-	// remove deletes it, since the holder's source is gone.
 	remove
-	// abandon deletes it, or gives it to the successor, if the mirror that it names is known to be gone.
-	abandon
 	// poll reads an object that is in the way, which no watch covers.
 	poll
 )
@@ -32,64 +33,106 @@ type facts struct {
 	// claims has the platform's first.
 	claims []*claim
 	// seen is nil if there is no such object. owner is zero if it is no target.
-	seen  *summary
-	owner Owner
-	// lastContent is what this leader last saw recorded there.
-	lastContent string
-	// lastFailed is set if the last attempt was a write, and failed.
-	lastFailed   bool
+	seen   *summary
+	record record
+	owner  Owner
+	// absentee is what is known of the owner, if the object is ours to delete and the owner makes no claim to it.
+	absentee *absentee
+	memory
+	// isInStep is claimant.isInStep, of the owner.
+	isInStep bool
+	// lossHasLasted and withdrawalIsDue say that the waits of decision.isLoss and decision.isWithdrawal are over.
+	lossHasLasted, withdrawalIsDue bool
+
 	installation installation
+	plan         *plan.Plan
 	// refusal says why a claim may not have such a target at all, or returns "".
 	refusal func(*claim) string
+}
+
+// memory is what this leader knows of a target beyond what the host shows.
+type memory struct {
+	// last describes the content that it had when it last existed, and replaced is its header while it is being replaced.
+	last     lastContent
+	replaced *header
+	// refused is the action of the last attempt, if the host refused that for a cause that will last.
+	refused action
+}
+
+// lastContent has those fields of a record.
+type lastContent struct {
+	digest string
+	binary []string
 }
 
 // decision is an action, and the verdicts that hold whether or not it succeeds.
 type decision struct {
 	action action
-	// succession is what abandon stands for if another mirror wants the target. It may be nil.
-	succession *decision
 	// holder is the claim that the action is for, or nil.
-	holder   *claim
-	next     header
-	hidden   []string
-	verdicts map[*claim]mirror.Verdict
+	holder *claim
+	next   header
+	hidden []string
+	// isLoss is set if data has gone by itself. The target follows once that has lasted for the grace period.
+	isLoss bool
+	// isWithdrawal is set if the target has data that may no longer be shown. Unless new data takes its place, it goes
+	// after withdrawalDelay.
+	isWithdrawal bool
+	// needsPlan is set if another plan could change the decision without changing a claim.
+	needsPlan bool
+	verdicts  map[*claim]mirror.Verdict
 }
+
+func newDecision() *decision { return &decision{verdicts: map[*claim]mirror.Verdict{}} }
 
 func (d *decision) say(c *claim, reason, format string, args ...any) {
 	d.verdicts[c] = mirror.Verdict{Reason: reason, Message: c.key.String() + " " + fmt.Sprintf(format, args...)}
 }
 
 func (f *facts) decide() *decision {
-	d := &decision{verdicts: map[*claim]mirror.Verdict{}}
-	holder := f.holder()
+	d, holder := newDecision(), f.holder()
 	for _, c := range f.claims {
 		switch refusal := f.refusal(c); {
 		case refusal != "":
-			if c == holder && f.seen != nil && f.seen.record().Version == recordVersion {
-				f.decideForRefused(d, c)
+			if c == holder && f.record.Version == recordVersion {
+				f.follow(d, c.withoutData()) // This only takes away from a target that was allowed when it was written.
+				d.holder = c
 			}
 			d.say(c, v1alpha1.ReasonInvalid, "%s", refusal)
 		case c != holder:
 			f.refuseRival(d, c, holder)
-		case f.seen != nil && f.seen.record().Version > recordVersion:
+		case f.record.Version > recordVersion:
 			d.say(c, v1alpha1.ReasonConflict, "was written by a later release; upgrade, or delete it")
-		case c.knowledge != awaited:
-			f.decideFor(d, c)
+		case f.seen != nil && f.seen.UID == c.originUID && c.originUID != "":
+			d.say(c, v1alpha1.ReasonInvalid, "is the mirror's own source; choose another name")
+		default:
+			f.follow(d, c)
 		}
 	}
-	if holder == nil && f.seen != nil {
+	switch {
+	case holder != nil || f.seen == nil:
+	case f.absentee != nil:
 		f.decideUnclaimed(d)
+	case f.seen.Labels[v1alpha1.LabelTarget] == "" && len(f.claims) > 0:
+		d.action = poll
 	}
 	return d
+}
+
+// withoutData returns a claim that can only take from a target.
+func (c *claim) withoutData() *claim {
+	return (&claim{
+		key: c.key, Owner: c.Owner, entry: c.entry, spec: c.spec,
+		Evidence: mirror.Evidence{IsGone: c.IsGone, Unheard: c.Unheard, Lacking: c.Lacking},
+	}).measured()
 }
 
 // holder returns the claim that the object belongs to, or would once it is made.
 func (f *facts) holder() *claim {
 	at := slices.IndexFunc(f.claims, func(c *claim) bool {
 		if f.seen == nil {
-			return !c.data.IsZero() && f.refusal(c) == ""
+			return !c.data.IsZero() && !c.IsGone && f.refusal(c) == ""
 		}
-		isHandedOver := f.seen.Annotations[v1alpha1.AnnotationTargetOf] == c.Mirror && f.seen.record().Version == 0
+		isHandedOver := f.seen.Annotations[v1alpha1.AnnotationTargetOf] == c.Mirror && f.record.Version == 0
 		return c.party() == f.owner.party() || isHandedOver
 	})
 	switch {
@@ -100,6 +143,13 @@ func (f *facts) holder() *claim {
 	default:
 		return nil
 	}
+}
+
+// isOursToDelete is false for what another installation has left, and for what is retained.
+func (f *facts) isOursToDelete() bool {
+	r := &f.record
+	return r.Version == recordVersion && r.Installation != "" && r.Installation == f.installation.of(f.owner) &&
+		f.owner.Mirror != "" && !r.Retain && f.seen.DeletionTimestamp == nil
 }
 
 func (f *facts) refuseRival(d *decision, c, holder *claim) {
@@ -120,129 +170,31 @@ func (f *facts) refuseRival(d *decision, c, holder *claim) {
 	}
 }
 
+// decideUnclaimed gives the object to another mirror that wants it, where it would otherwise be deleted.
 func (f *facts) decideUnclaimed(d *decision) {
-	before := f.seen.record()
-	isOurs := before.Version == recordVersion && before.Installation != "" &&
-		before.Installation == f.installation.of(f.owner)
+	a := f.absentee
+	at := slices.IndexFunc(f.claims, func(c *claim) bool {
+		return c.party().isTenant == f.owner.party().isTenant && f.refusal(c) == ""
+	})
+	d.needsPlan = true
 	switch {
-	case isOurs && f.owner.Mirror != "" && !before.Retain && f.seen.DeletionTimestamp == nil:
-		d.action = abandon
-		isSuccessor := func(c *claim) bool { return c.party().isTenant == f.owner.party().isTenant && f.refusal(c) == "" }
-		if at := slices.IndexFunc(f.claims, isSuccessor); at >= 0 {
-			d.succession = &decision{verdicts: map[*claim]mirror.Verdict{}}
-			if f.claims[at].knowledge != awaited {
-				f.decideFor(d.succession, f.claims[at])
-			}
+	case a.standIn != nil && (!a.isWithdrawn || at < 0):
+		f.follow(d, a.standIn)
+	case a.isWithdrawn:
+		d.withdrawWhole(f)
+		if at >= 0 {
+			d.say(f.claims[at], v1alpha1.ReasonPending, "is about to pass from the mirror %.253q", f.owner.Mirror)
 		}
-	case f.seen.Labels[v1alpha1.LabelTarget] == "" && len(f.claims) > 0:
-		d.action = poll
+	}
+	if d.action == remove && at >= 0 {
+		d.action = leave
+		delete(d.verdicts, f.claims[at])
+		f.follow(d, f.claims[at])
 	}
 }
 
-func (f *facts) decideFor(d *decision, c *claim) {
-	d.holder = c
-	if f.seen == nil {
-		f.decideCreation(d, c)
-		return
-	}
-	before := f.seen.record()
-	isFresh := c.knowledge == current && !c.lacksItemsOf(&before)
-	switch {
-	case c.knowledge == absent && !c.retains():
-		if f.seen.DeletionTimestamp == nil {
-			d.action = remove
-		}
-	case c.digest() != "" && (isFresh || c.digest() == before.Content && (!before.IsCut || !c.fromFields())):
-		f.decideWrite(d, c, &before)
-	default:
-		f.decideAmendment(d, c, &before)
-		switch {
-		case isFresh:
-			f.sayUnwritable(d, c)
-		case before.IsCut || len(d.hidden) > 0:
-			d.say(c, v1alpha1.ReasonPending, "lacks the keys that its entry has hidden or redefined, until there is live data")
-		case c.knowledge == current || f.seen.Digest != before.Content:
-			d.say(c, v1alpha1.ReasonPending, "is left as it is until each of its clusters has answered")
-		case d.action == leave:
-			d.say(c, v1alpha1.ReasonWritten, "is written")
-		}
-	}
-}
-
-// decideForRefused only ever takes away from a target that was allowed when it was written.
-func (f *facts) decideForRefused(d *decision, c *claim) {
-	d.holder, d.next, d.hidden = c, f.seen.header, c.redefinedKeys(f.seen.Keys, new(f.seen.record()))
-	switch {
-	case c.knowledge == absent && !c.retains() && f.seen.DeletionTimestamp == nil:
+func (d *decision) withdrawWhole(f *facts) {
+	if d.isWithdrawal = true; f.withdrawalIsDue && f.seen.DeletionTimestamp == nil {
 		d.action = remove
-	case c.knowledge != awaited && len(d.hidden) > 0:
-		d.action = amend
 	}
-}
-
-func (f *facts) decideCreation(d *decision, c *claim) {
-	switch {
-	case c.knowledge == absent:
-		d.say(c, v1alpha1.ReasonSourceNotFound, "is not written, since its source does not exist")
-	case c.knowledge != current && (c.digest() == "" || c.digest() != f.lastContent):
-		// An earlier leader may have deleted it, knowing more than this one.
-		d.say(c, v1alpha1.ReasonPending, "is not written until there is live data")
-	case c.digest() == "":
-		f.sayUnwritable(d, c)
-	default:
-		d.action, d.next = write, f.written(c)
-	}
-}
-
-func (f *facts) sayUnwritable(d *decision, c *claim) {
-	if _, err := c.content(); err != nil {
-		d.say(c, v1alpha1.ReasonInvalid, "cannot be written: %v", err)
-	}
-}
-
-func (f *facts) decideWrite(d *decision, c *claim, before *record) {
-	next := f.written(c)
-	d.hidden = c.hiddenKeys(f.seen.Keys, before)
-	switch {
-	case f.seen.Digest == c.digest() && f.seen.Type == next.Type && f.seen.hasMarksOf(&next):
-		d.say(c, v1alpha1.ReasonWritten, "is written")
-	case f.lastFailed && (len(d.hidden) > 0 || before.Retain != c.retains()):
-		f.decideAmendment(d, c, before) // A refusal of the new content must not keep the old on show.
-	default:
-		d.action, d.next = write, next
-	}
-}
-
-func (f *facts) decideAmendment(d *decision, c *claim, before *record) {
-	d.hidden = c.hiddenKeys(f.seen.Keys, before)
-	if before.Version == 0 && len(d.hidden) == 0 {
-		return // What was handed over becomes a target with its first data.
-	}
-	d.next = f.seen.marked(c, *before, f.installation.of(c.Owner))
-	if len(d.hidden) > 0 || !f.seen.hasMarksOf(&d.next) {
-		d.action = amend
-	}
-}
-
-// written returns the header that goes with the claim's content.
-func (f *facts) written(c *claim) header {
-	h := cmp.Or(f.seen, &summary{}).header
-	h.Namespace, h.Name, h.Type = f.key.namespace, f.key.name, c.spec.Target.Type
-	return h.marked(c, c.record(new(h.record())), f.installation.of(c.Owner))
-}
-
-// amended takes the hidden keys out of the object as the host has it.
-func (d *decision) amended(found *object) *object {
-	next := d.next.record()
-	isUnedited := found.digest() == next.Content
-	for _, name := range d.hidden {
-		delete(found.Text, name)
-		delete(found.Binary, name)
-	}
-	if isUnedited {
-		next.Content = found.digest()
-	}
-	isWhole := !d.holder.fromFields() && next.Content == d.holder.digest() // A redefined field is still to come.
-	next.IsCut = (next.IsCut || len(d.hidden) > 0) && !isWhole
-	return &object{d.next.withRecord(next), found.content}
 }

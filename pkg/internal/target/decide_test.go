@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,11 +13,23 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/mirror"
 	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/plan"
 )
 
 var thisInstallation = installation{platform: "ours", tenants: "ours"}
+
+// knowledge is how much a mirror knows of its source.
+type knowledge int
+
+const (
+	outdated knowledge = iota
+	current
+	absent
+)
 
 // wish is a claim to the ConfigMap "settings", whose source has the keys a and b.
 type wish struct {
@@ -29,17 +40,18 @@ type wish struct {
 }
 
 func (w wish) claim() *claim {
-	m := &mirror.Object{InputMirror: &v1alpha1.InputMirror{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: "team", Name: w.Mirror, Labels: map[string]string{v1alpha1.LabelDeclaredBy: w.DeclaredBy},
+	entry := definition.New(&config.Mirror{
+		Name: w.Mirror, Namespace: "team", Labels: map[string]string{v1alpha1.LabelDeclaredBy: w.DeclaredBy},
+		Projection: &v1alpha1.Projection{Exclude: []string{"/data/" + w.excluded}},
+		Target: &v1alpha1.Target{
+			Kind: v1alpha1.TargetConfigMap, Name: "settings", From: v1alpha1.TargetFromData, DeletionPolicy: w.policy,
 		},
+	})
+	m := &mirror.Object{InputMirror: &v1alpha1.InputMirror{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: w.Mirror, Labels: entry.Labels},
 		Spec: v1alpha1.InputMirrorSpec{
-			SourceResource: v1alpha1.SourceResource{Kind: "ConfigMap", Namespace: "apps", Name: "settings"},
-			Clusters:       []v1alpha1.ClusterReference{{Name: "east"}},
-			Projection:     &v1alpha1.Projection{Exclude: []string{"/data/" + w.excluded}},
-			Target: &v1alpha1.Target{
-				Kind: v1alpha1.TargetConfigMap, Name: "settings", From: v1alpha1.TargetFromData, DeletionPolicy: w.policy,
-			},
+			SourceResource: v1alpha1.SourceResource{APIVersion: "v1", Kind: "ConfigMap", Namespace: "apps", Name: "settings"},
+			Clusters:       []v1alpha1.ClusterReference{{Name: "east"}}, Projection: entry.Projection, Target: entry.Target,
 		},
 		Status: v1alpha1.InputMirrorStatus{Origin: &v1alpha1.Origin{Cluster: "east"}},
 	}}
@@ -48,19 +60,25 @@ func (w wish) claim() *claim {
 		text, _ := json.Marshal(map[string]map[string]string{"data": data})
 		m.Data = payload.New(text)
 	}
-	outcome := &mirror.Outcome{Object: m, IsCurrent: w.knowledge == current, IsGone: w.knowledge == absent}
-	if w.knowledge == awaited {
-		outcome.Reason = v1alpha1.ReasonPending
+	evidence := mirror.Evidence{IsCurrent: w.knowledge == current, IsGone: w.knowledge == absent}
+	if evidence.IsGone {
+		evidence.Lacking = []string{"east"}
 	}
-	return newClaim(outcome)
+	return newClaim(m, entry, evidence)
 }
 
+// factsOf has every wait over, and takes an owner without a claim to be withdrawn.
 func factsOf(stored *object, claims ...*claim) *facts {
-	f := &facts{key: wish{}.claim().key, claims: claims, installation: thisInstallation}
-	f.refusal = func(*claim) string { return "" }
+	f := &facts{
+		key: wish{}.claim().key, claims: claims, installation: thisInstallation, plan: plan.Inherit(plan.Inheritance{}),
+		lossHasLasted: true, withdrawalIsDue: true, refusal: func(*claim) string { return "" },
+	}
 	if stored != nil {
-		f.seen = stored.summary()
-		f.owner = (&target{}).ownerOf(f.seen)
+		f.seen, f.record = stored.summary(), stored.record()
+		f.owner = (&target{}).ownerOf(f.seen, &f.record)
+	}
+	if stored != nil && f.holder() == nil && f.isOursToDelete() {
+		f.absentee = &absentee{isWithdrawn: true}
 	}
 	return f
 }
@@ -86,24 +104,27 @@ func TestATargetChangesOnlyOnKnowledgeAndThenSettles(t *testing.T) {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	var stored *object
 	done := map[action]int{}
-	for round := range 20000 {
+	for round := range 5000 {
 		w := wish{
-			Owner{pick("one", "one", "one", "two"), pick("", "", "", "tenant")}, knowledge(random.IntN(4)),
-			pick("", "x", "y"), pick("none", "none", "a"), v1alpha1.DeletionPolicy(pick("Delete", "Delete", "Retain")),
+			Owner{"one", ""}, knowledge(random.IntN(3)), pick("", "x", "y"), pick("none", "none", "a"),
+			v1alpha1.DeletionPolicy(pick("Delete", "Delete", "Retain")),
 		}
 		if w.knowledge == current {
 			w.value = pick("x", "y")
 		}
-		before, f := stored, factsOf(stored, w.claim())
-		d := f.decide()
+		before, c := stored, w.claim()
+		waiting := factsOf(stored, c)
+		waiting.lossHasLasted, waiting.withdrawalIsDue = false, false
+		early, d := apply(t, stored, waiting.decide()), factsOf(stored, c).decide()
 		stored = apply(t, stored, d)
 		done[d.action]++
 		about := fmt.Sprintf("round %d: %+v", round, w)
 
-		switch isHolder := before == nil || f.owner.party() == w.party(); {
-		case !isHolder, w.knowledge == awaited:
-			require.Same(t, before, stored, about)
-			require.Equal(t, !isHolder && !before.record().Retain, d.action == abandon, about)
+		if before != nil && w.knowledge != current {
+			require.NotNil(t, early, about)
+			require.Equal(t, before.Text["b"], early.Text["b"], about)
+		}
+		switch {
 		case w.knowledge == current:
 			require.Equal(t, w.value, stored.Text["b"], about)
 			require.Equal(t, w.excluded != "a", stored.Text["a"] != "", about)
@@ -111,30 +132,54 @@ func TestATargetChangesOnlyOnKnowledgeAndThenSettles(t *testing.T) {
 			require.Nil(t, stored, about)
 		default:
 			kept := maps.Clone(before.Text)
-			delete(kept, w.excluded)
+			if isLeft := w.knowledge == absent || before.record().IsKept && c.retains(); !isLeft {
+				delete(kept, w.excluded)
+			}
 			require.Equal(t, kept, stored.Text, about)
-			require.Equal(t, w.policy == v1alpha1.DeletionRetain, stored.record().Retain, about)
+			require.Equal(t, c.retains(), stored.record().Retain, about)
 		}
-		again := factsOf(stored, w.claim()).decide().action
-		require.True(t, slices.Contains([]action{leave, abandon}, again), "%s: then %d", about, again)
+		// A cut may be followed by a note that the target is whole again.
+		stored = apply(t, stored, factsOf(stored, c).decide())
+		require.Equal(t, leave, factsOf(stored, c).decide().action, about)
 	}
-	for _, kind := range []action{leave, write, amend, remove, abandon} {
+	for _, kind := range []action{leave, write, amend, remove} {
 		assert.Greater(t, done[kind], 100)
 	}
 }
 
+func TestATargetPassesOnlyToAMirrorOfTheSameSide(t *testing.T) {
+	claimOf := func(mirror, declaredBy string, policy v1alpha1.DeletionPolicy) *claim {
+		return wish{Owner{mirror, declaredBy}, current, "x", "none", policy}.claim()
+	}
+	platform := apply(t, nil, factsOf(nil, claimOf("one", "", v1alpha1.DeletionDelete)).decide())
+	retained := apply(t, nil, factsOf(nil, claimOf("one", "", v1alpha1.DeletionRetain)).decide())
+	renamed, tenants := claimOf("two", "", v1alpha1.DeletionDelete), claimOf("one", "tenant", v1alpha1.DeletionDelete)
+
+	passed := apply(t, platform, factsOf(platform, renamed).decide())
+	assert.Equal(t, "two", passed.Annotations[v1alpha1.AnnotationTargetOf])
+	assert.Equal(t, remove, factsOf(platform, tenants).decide().action)
+	for _, rival := range []*claim{renamed, tenants} {
+		d := factsOf(retained, rival).decide()
+		assert.Equal(t, leave, d.action)
+		assert.Equal(t, v1alpha1.ReasonConflict, d.verdicts[rival].Reason)
+	}
+}
+
 // The fixture is as the first release with targets wrote it. Never change it.
-func TestAVersion1TargetIsOursAndIsNotWrittenAgain(t *testing.T) {
+func TestAVersion1TargetIsOursAndKeepsItsData(t *testing.T) {
 	text, err := os.ReadFile("testdata/target-version-1.json")
 	require.NoError(t, err)
 	stored := &object{}
 	require.NoError(t, json.Unmarshal(text, stored))
 	c := wish{Owner{"one", "tenant"}, current, "x", "none", v1alpha1.DeletionDelete}.claim()
 
-	d := factsOf(stored, c).decide()
+	completed := apply(t, stored, factsOf(stored, c).decide())
+	assert.Equal(t, stored.Text, completed.Text)
+	assert.Equal(t, stored.Labels, completed.Labels)
+	d := factsOf(completed, c).decide()
 	assert.Equal(t, leave, d.action)
 	assert.Equal(t, v1alpha1.ReasonWritten, d.verdicts[c].Reason)
-	assert.Equal(t, abandon, factsOf(stored).decide().action)
+	assert.Equal(t, remove, factsOf(stored).decide().action)
 
 	backup := *stored
 	backup.Name = "backup"

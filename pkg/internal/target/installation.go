@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/definition"
 )
 
 var (
@@ -44,6 +45,14 @@ func (i installation) of(owner Owner) string {
 	}
 	return i.platform
 }
+
+// entryID is source.TargetOrigin.Entry.
+func (i installation) entryID(d *definition.Definition) string {
+	return shortDigest(i.platform, d.ID(), d.DeclaredBy())
+}
+
+// EntryID implements controller.Targets.
+func (w *Writer) EntryID(d *definition.Definition) string { return w.installation.Load().entryID(d) }
 
 // readInstallation keeps the IDs that were known, if the host does not answer.
 func (o *Options) readInstallation(ctx context.Context, known installation) installation {

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"context"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -14,6 +15,13 @@ const (
 	// hotFor is how long a target counts as hot after a write.
 	hotFor = 10 * time.Second
 
+	// DefaultBytesPerSecond is that of all writes together. burstSeconds of it may be written at once.
+	DefaultBytesPerSecond, burstSeconds = 1 << 20, 32
+	// Writes of over largeBytes wait for their bytes one at a time, so that a small one waits for one of them at most.
+	largeBytes = 64 << 10
+	// objectBytes is what the host stores for a target without keys and annotations.
+	objectBytes = 1 << 10
+
 	firstBackoff, maxBackoff = 250 * time.Millisecond, 30 * time.Second
 )
 
@@ -21,32 +29,77 @@ const (
 type lane struct {
 	queue   workqueue.TypedDelayingInterface[key]
 	limiter *rate.Limiter
+	workers int
 }
 
 type lanes struct {
 	// quiet and hot are for updates, and bulk for creations and deletions.
-	quiet, hot, bulk, retries *lane
+	withdrawals, quiet, hot, bulk, large, retries *lane
+	// bytes is shared by all.
+	bytes *rate.Limiter
 }
 
-func newLanes() lanes {
-	newLane := func(perSecond int) *lane {
-		return &lane{workqueue.NewTypedDelayingQueue[key](), rate.NewLimiter(rate.Limit(perSecond), perSecond)}
+func newLanes(bytesPerSecond int) lanes {
+	newLane := func(perSecond, workers int) *lane {
+		return &lane{workqueue.NewTypedDelayingQueue[key](), rate.NewLimiter(rate.Limit(perSecond), perSecond), workers}
 	}
-	return lanes{quiet: newLane(100), hot: newLane(50), bulk: newLane(100), retries: newLane(20)}
+	return lanes{
+		withdrawals: newLane(100, workersPerLane), quiet: newLane(100, workersPerLane), hot: newLane(50, workersPerLane),
+		bulk: newLane(100, workersPerLane), large: newLane(50, 1), retries: newLane(20, workersPerLane),
+		bytes: rate.NewLimiter(rate.Limit(bytesPerSecond), burstSeconds*bytesPerSecond),
+	}
 }
 
-func (l *lanes) all() []*lane { return []*lane{l.quiet, l.hot, l.bulk, l.retries} }
+func (l *lanes) all() []*lane {
+	return []*lane{l.withdrawals, l.quiet, l.hot, l.bulk, l.large, l.retries}
+}
 
-func (l *lanes) choose(t *target, isUpdate bool) *lane {
+func (l *lanes) choose(t *target, f *facts, d *decision) *lane {
 	switch {
+	case d.isWithdrawal && !t.failedToWithdraw && (t.refused == leave || d.action != t.refused):
+		return l.withdrawals
+	case f.bytesFor(d) > largeBytes:
+		return l.large
 	case t.failures > 0:
 		return l.retries
-	case !isUpdate:
+	case f.seen == nil || d.action == remove:
 		return l.bulk
 	case time.Since(t.lastWrite) < hotFor:
 		return l.hot
 	default:
 		return l.quiet
+	}
+}
+
+func (l *lanes) wait(ctx context.Context, in *lane, bytes int) error {
+	if err := in.limiter.Wait(ctx); err != nil || bytes == 0 {
+		return err
+	}
+	return l.bytes.WaitN(ctx, min(bytes, l.bytes.Burst()))
+}
+
+// charge is for a write that has turned out larger than what it waited for. Later writes wait for the difference.
+func (l *lanes) charge(bytes int) {
+	if bytes > 0 {
+		l.bytes.ReserveN(time.Now(), min(bytes, l.bytes.Burst()))
+	}
+}
+
+// bytesFor estimates what an action adds to the host's etcd, which keeps each version whole for minutes.
+func (f *facts) bytesFor(d *decision) int {
+	bytes := objectBytes
+	for _, value := range d.next.Annotations {
+		bytes += len(value)
+	}
+	switch {
+	case d.action == write, d.action == replace:
+		return bytes + d.holder.measure().Bytes
+	case d.action == amend && len(d.hidden) < len(f.seen.Keys):
+		return bytes + f.seen.Bytes
+	case d.action == amend:
+		return bytes
+	default:
+		return 0
 	}
 }
 

@@ -65,6 +65,21 @@ func (c content) size() (bytes int) {
 	return bytes
 }
 
+// measure is what is known of content without holding it.
+type measure struct {
+	Digest string
+	// Bytes counts each key twice, since the host lists it again in managedFields.
+	Bytes int
+}
+
+func (c content) measure() measure {
+	m := measure{c.digest(), c.size()}
+	for _, name := range c.keys() {
+		m.Bytes += 2 * len(name)
+	}
+	return m
+}
+
 func (c content) digest() string {
 	parts := [][]byte{binary.AppendUvarint(nil, uint64(len(c.Text)))}
 	for i, name := range c.keys() {
@@ -84,6 +99,13 @@ type header struct {
 	Immutable         *bool  `json:"immutable,omitempty"`
 }
 
+// withoutIdentity returns the header of a new object of the same name.
+func (h *header) withoutIdentity() header {
+	return header{Type: h.Type, ObjectMeta: metav1.ObjectMeta{
+		Namespace: h.Namespace, Name: h.Name, Labels: h.Labels, Annotations: h.Annotations,
+	}}
+}
+
 // object is a ConfigMap or a Secret.
 type object struct {
 	header
@@ -93,14 +115,14 @@ type object struct {
 // summary is what is held of an object on the host, so that the memory does not grow with its values.
 type summary struct {
 	header
-	Digest string
-	Keys   []string
+	measure
+	Keys []string
 	// isGone is set if the object has been deleted at this version.
 	isGone bool
 }
 
 func (o *object) summary() *summary {
-	s := &summary{header: o.header, Digest: o.digest(), Keys: o.keys()}
+	s := &summary{header: o.header, measure: o.measure(), Keys: o.keys()}
 	s.ManagedFields = nil
 	return s
 }

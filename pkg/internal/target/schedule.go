@@ -6,76 +6,198 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/mirror"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const (
-	// deletionDelay lets the rest of an uninstall, or of a move between two units, show first.
-	deletionDelay = time.Second
-	// doubtInterval is how often it is asked again whether a mirror is known to be gone.
-	doubtInterval = 2 * time.Second
+	// withdrawalDelay is how long after a new plan data goes that nothing replaces. It lets new data arrive, and
+	// the rest of an uninstall or of a move between two units show.
+	withdrawalDelay = 1250 * time.Millisecond
+	// maxLag is how long a target may wait for its turn and still be called written.
+	maxLag = 2 * time.Second
+	// A target without a claim is looked at again and again: soon after a new plan, and then less often.
+	minRecheck, maxRecheck = 100 * time.Millisecond, 2 * time.Second
 )
 
 // schedule puts a target in a lane if something has to be done to it.
 func (w *Writer) schedule(k key) {
-	w.mu.Lock()
-	isBusy := w.targetOf(k).isBusy
-	w.mu.Unlock()
-	if isBusy {
+	if w.checkLag(k) {
 		return // It comes back here afterwards.
 	}
 	f, d := w.consider(k)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	t := w.targetOf(k)
-	switch {
+	switch lane := w.lanes.choose(t, f, d); {
+	case t.isRunning:
 	case d.action == leave:
-		t.failures, t.lastFailed = 0, leave
-		if len(t.claimants) == 0 && t.unwantedSince.IsZero() && !t.isNoticed {
+		t.lane, t.dueSince = nil, time.Time{}
+		if !d.isWithdrawal {
+			t.forgetFailures()
+		}
+		if len(t.claimants) == 0 && !t.needsPlan && !t.isNoticed {
 			delete(w.scopes[k.scope].targets, k.name)
 		}
+	case t.lane == lane, t.lane != nil && lane != w.lanes.withdrawals:
+	case lane == w.lanes.withdrawals:
+		t.lane, t.dueBytes = lane, f.bytesFor(d)
+		lane.queue.Add(k)
 	case time.Now().Before(t.retryAt):
 		w.changed.AddAfter(k, time.Until(t.retryAt))
 	default:
-		t.isBusy = true
-		isUpdate := f.seen != nil && (d.action == write || d.action == amend)
-		w.lanes.choose(t, isUpdate).queue.AddAfter(k, t.limiter.Reserve().Delay())
+		t.lane, t.dueBytes = lane, f.bytesFor(d)
+		lane.queue.AddAfter(k, t.limiter.Reserve().Delay())
 	}
+	if t.lane != nil && t.dueSince.IsZero() {
+		t.dueSince = time.Now()
+	}
+	if left := maxLag - time.Since(t.dueSince); left > 0 {
+		w.changed.AddAfter(k, left)
+	}
+}
+
+// checkLag takes back the verdict Written if a write has been due for long. It reports whether one is under way.
+func (w *Writer) checkLag(k key) (isRunning bool) {
+	late := newDecision()
+	w.mu.Lock()
+	t := w.targetOf(k)
+	for _, who := range t.claimants {
+		isWritten := who.verdict.Reason == v1alpha1.ReasonWritten || who.verdict.Reason == ""
+		if isWritten && !t.dueSince.IsZero() && time.Since(t.dueSince) >= maxLag {
+			late.say(who.claim, v1alpha1.ReasonPending, "is waiting for its turn, or for the host")
+		}
+	}
+	isRunning = t.isRunning
+	w.mu.Unlock()
+	w.report(late.verdicts)
+	return isRunning
 }
 
 // consider decides what can be done now, and reports the verdicts.
 func (w *Writer) consider(k key) (*facts, *decision) {
 	observed := w.host.Observe(k.query(), "", types.NamespacedName{Namespace: k.namespace, Name: k.name})
-	watched := summaryOf(&observed)
-	f := &facts{key: k, installation: *w.installation.Load(), refusal: w.refusal}
+	f := w.gather(k, summaryOf(&observed))
+	var d *decision
+	if observed.EverListed() && observed.Fault.Reason != v1alpha1.ReasonForbidden {
+		d = f.decide()
+	} else {
+		d = newDecision()
+	}
+	if !observed.Live() {
+		w.sayUnwatched(f, d, observed.State)
+	}
+	w.keepWaits(f, d)
+	w.report(d.verdicts)
+	return f, d
+}
+
+func (w *Writer) sayUnwatched(f *facts, d *decision, state source.State) {
+	for _, c := range f.claims {
+		switch refusal := w.refusal(c); {
+		case refusal != "":
+			d.say(c, v1alpha1.ReasonInvalid, "%s", refusal)
+		case state.Fault.Reason == v1alpha1.ReasonForbidden:
+			d.say(c, v1alpha1.ReasonForbidden, "may not be read; %s", bindingCure)
+		case state.Fault != source.NoAnswerYet || state.Overdue:
+			d.say(c, v1alpha1.ReasonPending, "cannot be watched, since the host does not answer")
+		}
+	}
+}
+
+func (w *Writer) gather(k key, watched *summary) *facts {
+	f := &facts{key: k, installation: *w.installation.Load(), plan: w.plan.Load(), refusal: w.refusal}
 	w.mu.Lock()
 	t := w.targetOf(k)
 	for _, who := range t.claimants {
 		f.claims = append(f.claims, who.claim)
 	}
-	f.seen = t.see(watched)
-	f.owner, f.lastFailed = t.ownerOf(f.seen), t.lastFailed == write
-	f.lastContent = t.content
-	w.mu.Unlock()
-
-	d := &decision{verdicts: map[*claim]mirror.Verdict{}}
-	switch isRefused := observed.Fault.Reason == v1alpha1.ReasonForbidden; {
-	case observed.EverListed() && !isRefused:
-		d = f.decide()
-	default:
-		for _, c := range f.claims {
-			if refusal := w.refusal(c); refusal != "" {
-				d.say(c, v1alpha1.ReasonInvalid, "%s", refusal)
-			} else if isRefused {
-				d.say(c, v1alpha1.ReasonForbidden, "may not be read; %s", bindingCure)
-			}
+	if f.seen = t.see(watched); f.seen != nil {
+		f.record = f.seen.record()
+		f.owner = t.ownerOf(f.seen, &f.record)
+	}
+	if t.failedOn != "" && f.seen == nil { // Deleting it is the cure for several refusals.
+		t.forgetFailures()
+	}
+	f.memory = t.memory
+	f.lossHasLasted = !t.lostSince.IsZero() && time.Since(t.lostSince) >= w.lossDelay()
+	f.withdrawalIsDue = time.Since(w.withdrawalBegan(t, f)) >= withdrawalDelay
+	isRetained := t.retainedBy == f.owner.party()
+	var elsewhere, holder *claimant
+	f.isInStep = f.seen == nil && len(t.claimants) == 1 && t.claimants[0].isInStep
+	if who := w.byMirror[types.NamespacedName{Namespace: k.namespace, Name: f.owner.Mirror}]; who != nil &&
+		who.claim.party() == f.owner.party() {
+		if holder = who; who.claim.key != k {
+			elsewhere, holder = new(*who), nil
 		}
 	}
-	w.deferDeletion(f, d)
-	w.report(d.verdicts)
-	return f, d
+	w.mu.Unlock()
+
+	switch {
+	case holder != nil:
+		f.isInStep = w.checkInStep(holder, &f.record)
+	case f.seen == nil || !f.isOursToDelete():
+	case isRetained:
+		f.absentee = &absentee{}
+	default:
+		f.absentee = w.absenteeOf(f, elsewhere)
+	}
+	return f
+}
+
+// checkInStep reports whether the mirror has had the target's very content, here or as this leader inherited it.
+// Until then it may be from a copy that missed changes.
+func (w *Writer) checkInStep(who *claimant, held *record) bool {
+	w.mu.Lock()
+	isInStep, versions := who.isInStep, []*claim{who.claim, who.inherited}
+	w.mu.Unlock()
+	if isInStep || versions[0].spec.Merge == "" {
+		return isInStep
+	}
+	isInStep = slices.ContainsFunc(versions, func(c *claim) bool {
+		return c != nil && c.withBytes(held.Binary).digest() == held.Content && held.Content != "" && !held.IsCut
+	})
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	who.isInStep, who.inherited = who.isInStep || isInStep, nil
+	return isInStep
+}
+
+func (w *Writer) lossDelay() time.Duration { return max(w.options.Remote.DenialGrace, withdrawalDelay) }
+
+// withdrawalBegan needs the lock.
+func (w *Writer) withdrawalBegan(t *target, f *facts) time.Time {
+	if !t.withdrawnSince.IsZero() {
+		return t.withdrawnSince
+	}
+	return slices.MaxFunc([]time.Time{f.plan.BuiltAt, w.startedAt}, time.Time.Compare)
+}
+
+// keepWaits starts and ends the waits of a decision, and has the target considered again when one is over.
+func (w *Writer) keepWaits(f *facts, d *decision) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	t := w.targetOf(f.key)
+	switch {
+	case !d.isLoss:
+		t.lostSince = time.Time{}
+	case t.lostSince.IsZero():
+		t.lostSince = time.Now()
+	}
+	if d.isLoss && !f.lossHasLasted {
+		w.changed.AddAfter(f.key, w.lossDelay()-time.Since(t.lostSince))
+	}
+	if t.withdrawnSince = w.withdrawalBegan(t, f); !d.isWithdrawal {
+		t.withdrawnSince = time.Time{}
+	} else if !f.withdrawalIsDue {
+		w.changed.AddAfter(f.key, withdrawalDelay-time.Since(t.withdrawnSince))
+	}
+	// Whose a leftover is cannot be told before the installation is known.
+	t.needsPlan = d.needsPlan || f.seen != nil && f.installation.platform == ""
+	if f.absentee != nil {
+		w.changed.AddAfter(f.key, min(max(time.Since(t.disturbedAt)/4, minRecheck), maxRecheck))
+	}
 }
 
 // refusal keeps a target from being anything that the server itself trusts.
@@ -90,56 +212,19 @@ func (w *Writer) refusal(c *claim) string {
 	}
 }
 
-// deferDeletion takes a deletion out of a decision until it is certain, and has been for a while.
-func (w *Writer) deferDeletion(f *facts, d *decision) {
-	isDeletion := d.action == remove || d.action == abandon
-	isCertain := d.action == remove
-	if d.action == abandon {
-		isCertain, isDeletion = w.isAbandoned(f)
-	}
+// report has the mirrors show the verdicts that are new, unless their claims have been replaced.
+func (w *Writer) report(verdicts map[*claim]mirror.Verdict) {
+	var changed []types.NamespacedName
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	t := w.targetOf(f.key)
-	if !isDeletion {
-		t.unwantedSince = time.Time{}
-		if d.action == abandon {
-			d.action = leave
+	for c, verdict := range verdicts {
+		name := types.NamespacedName{Namespace: c.key.namespace, Name: c.Mirror}
+		if who := w.byMirror[name]; who != nil && who.claim.key == c.key && who.claim.generation == c.generation &&
+			who.verdict != verdict {
+			who.verdict, changed = verdict, append(changed, name)
 		}
-		return
 	}
-	if t.unwantedSince.IsZero() {
-		t.unwantedSince = time.Now()
-	}
-	switch left := deletionDelay - time.Since(t.unwantedSince); {
-	case !isCertain:
-		d.action, t.unwantedSince = leave, time.Now()
-		w.changed.AddAfter(f.key, doubtInterval)
-	case left > 0:
-		d.action = leave
-		w.changed.AddAfter(f.key, left)
-	case d.succession != nil:
-		*d = *d.succession
-	}
-}
-
-// isAbandoned reports whether a target's mirror is known to be gone or to want it no more, and whether it ever may be.
-func (w *Writer) isAbandoned(f *facts) (is, mayBe bool) {
-	name := types.NamespacedName{Namespace: f.key.namespace, Name: f.owner.Mirror}
-	w.mu.Lock()
-	retains, isReleased := w.watchOf(f.key.scope).released[f.owner.party()]
-	who := w.byMirror[name]
-	isMoved := who != nil && who.claim.party() == f.owner.party()
-	isReplaced := isMoved && (who.verdict.Reason == v1alpha1.ReasonWritten || who.claim.knowledge == absent)
 	w.mu.Unlock()
-	outcome := w.plan.Load().OutcomeOf(name.Namespace, f.owner.DeclaredBy)
-	switch {
-	case retains:
-		return false, false
-	case isMoved:
-		return isReplaced, true
-	case outcome != nil && outcome.Reason == configv1alpha1.ReasonQuotaExceeded: // It is still wanted.
-		return false, true
-	default:
-		return isReleased || w.mirrors.LacksTarget(name, f.owner.DeclaredBy, f.key.kind), true
+	for _, name := range changed {
+		w.mirrors.Refresh(name)
 	}
 }

@@ -2,14 +2,14 @@ package target
 
 import (
 	"context"
-	"strings"
+	"maps"
+	"slices"
 	"time"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/klog/v2"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/source"
@@ -21,7 +21,7 @@ const upkeepInterval = 30 * time.Second
 // watchOf needs the lock.
 func (w *Writer) watchOf(s scope) *watch {
 	if w.scopes[s] == nil {
-		w.scopes[s] = &watch{targets: map[string]*target{}, released: map[party]bool{}}
+		w.scopes[s] = &watch{targets: map[string]*target{}}
 		select {
 		case w.scopesChanged <- struct{}{}:
 		default:
@@ -31,69 +31,53 @@ func (w *Writer) watchOf(s scope) *watch {
 	return w.scopes[s]
 }
 
-// findLeftovers opens the scopes where an earlier leader may have left a deletion undone. That needs the role in all
-// namespaces. Without it, they are found where another target is, or the roster has their mirror.
-func (w *Writer) findLeftovers(ctx context.Context) {
-	for _, kind := range v1alpha1.TargetKinds {
-		resource := corev1.SchemeGroupVersion.WithResource(strings.ToLower(string(kind)) + "s")
-		// It asks first, since a refused list of all Secrets alarms those who read the audit log.
-		review, err := w.options.Client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
-			&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "delete", Resource: resource.Resource},
-			}}, metav1.CreateOptions{})
-		if err != nil || !review.Status.Allowed {
-			continue
-		}
-		list, err := w.options.Metadata.Resource(resource).
-			List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelTarget, ResourceVersion: "0"})
-		if err != nil {
-			continue
-		}
-		w.mu.Lock()
-		for i := range list.Items {
-			w.watchOf(scope{list.Items[i].Namespace, kind})
-		}
-		w.mu.Unlock()
-	}
-}
-
+// keepWatches records each scope in the index before it watches there, and so before any target is written there.
 func (w *Writer) keepWatches(ctx context.Context) {
 	upkeep := time.NewTicker(upkeepInterval)
 	defer upkeep.Stop()
+	logging := rate.Sometimes{Interval: time.Minute}
 	for {
-		queries := w.sweepScopes()
+		err := w.loadIndex(ctx)
+		scopes := w.sweepScopes()
+		if err == nil {
+			err = w.saveIndex(ctx, scopes)
+		}
+		var retry <-chan time.Time
+		if err != nil && ctx.Err() == nil {
+			logging.Do(func() { klog.ErrorS(err, "Without the index of targets, a new leader may miss a deletion") })
+			retry = time.After(indexRetryInterval)
+		}
+		queries := make(map[source.Query][]source.Subscriber, len(scopes))
+		for _, s := range scopes {
+			queries[s.query()] = []source.Subscriber{{Viewer: summarizer{s.kind}}}
+		}
+		if len(scopes) > 0 {
+			w.installationAsOf(ctx, time.Now().Add(-upkeepInterval/2))
+		}
 		w.host.SetQueries(queries)
 		select {
 		case <-ctx.Done():
 			return
 		case <-w.scopesChanged:
+		case <-retry:
 		case <-upkeep.C:
 			w.host.SetAccess(w.options.Host())
-			if len(queries) > 0 {
-				w.installationAsOf(ctx, time.Now())
-			}
 		}
 	}
 }
 
-// sweepScopes forgets what is no longer needed, and returns the queries of the rest.
-func (w *Writer) sweepScopes() map[source.Query][]source.Subscriber {
+// sweepScopes forgets those that are no longer needed, and returns the rest.
+func (w *Writer) sweepScopes() []scope {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	queries := make(map[source.Query][]source.Subscriber, len(w.scopes))
-	for s, watched := range w.scopes {
-		if len(watched.targets) == 0 && time.Since(watched.lastUsed) > upkeepInterval {
-			delete(w.scopes, s)
-			continue
+	maps.DeleteFunc(w.scopes, func(s scope, watched *watch) bool {
+		if len(watched.targets) > 0 || time.Since(watched.lastUsed) <= upkeepInterval {
+			return false
 		}
-		queries[s.query()] = []source.Subscriber{{Viewer: summarizer{s.kind}}}
-		// With more releases than could be waiting for a deletion, most are of mirrors that never had an object.
-		const spareReleases = 10000
-		if len(watched.released) > len(watched.targets)+spareReleases {
-			clear(watched.released)
-		}
-	}
-	return queries
+		state := w.host.Observe(s.query(), "", types.NamespacedName{}).State
+		return state.Live() || state.Fault.Reason == v1alpha1.ReasonForbidden
+	})
+	return slices.Collect(maps.Keys(w.scopes))
 }
 
 // QueryChanged implements remote.Listener.
@@ -150,14 +134,13 @@ func (t *target) see(watched *summary) *summary {
 }
 
 // ownerOf needs the lock.
-func (t *target) ownerOf(seen *summary) Owner {
-	if seen == nil {
-		return Owner{}
-	}
-	name, recorded := seen.Annotations[v1alpha1.AnnotationTargetOf], seen.record()
-	switch {
+func (t *target) ownerOf(seen *summary, recorded *record) Owner {
+	switch name := seen.Annotations[v1alpha1.AnnotationTargetOf]; {
 	case name != "":
-		t.uid, t.owner, t.content = seen.UID, Owner{name, recorded.DeclaredBy}, recorded.Content
+		t.uid, t.owner, t.last = seen.UID, Owner{name, recorded.DeclaredBy}, lastContent{}
+		if !recorded.IsCut {
+			t.last = lastContent{recorded.Content, recorded.Binary}
+		}
 		return t.owner
 	case seen.UID == t.uid:
 		return t.owner

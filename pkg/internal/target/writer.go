@@ -2,7 +2,8 @@
 //
 // Each mirror with a target makes a claim. A pure function decides, from the claims and the object as a watch shows it,
 // what has to be done. That waits its turn in a rate-limited lane, is decided again, and is sent with the object's
-// version as a precondition. Whatever a later leader must know is recorded on the target itself.
+// version as a precondition. Whatever a later leader must know is recorded on the target itself. So a target whose
+// mirror is missing gets the same decision, with a claim that stands in for the mirror's.
 package target
 
 import (
@@ -21,6 +22,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/mirror"
 	"example.io/inputmirror/pkg/internal/plan"
 	"example.io/inputmirror/pkg/internal/remote"
@@ -35,6 +37,10 @@ type Options struct {
 	Remote remote.Options
 	// OwnNamespaces are those of the server's Lease, and of its configuration if it has one.
 	OwnNamespaces []string
+	// IndexName is that of a ConfigMap in the first of those, which says where targets are.
+	IndexName string
+	// BytesPerSecond limits all writes together.
+	BytesPerSecond int
 	// OnRequest is told of each attempt to change a target.
 	OnRequest func(err error)
 }
@@ -43,17 +49,23 @@ type Options struct {
 type Mirrors interface {
 	// Refresh has a mirror show its verdict.
 	Refresh(name types.NamespacedName)
-	// LacksTarget reports whether it is certain that a mirror has no target.
-	LacksTarget(name types.NamespacedName, declaredBy string, kind v1alpha1.TargetKind) bool
+	// WhyMissing is for a mirror that makes no claim. With a definition, which may be nil, it also says what
+	// these clusters have shown it of the object.
+	WhyMissing(
+		name types.NamespacedName, d *definition.Definition, object types.NamespacedName, clusters []string,
+	) mirror.Missing
 }
 
 // Writer keeps the targets current for one term.
 type Writer struct {
 	options Options
 	// These are set when Run begins.
-	mirrors Mirrors
-	host    *remote.Cluster
-	client  client
+	mirrors   Mirrors
+	host      *remote.Cluster
+	client    client
+	startedAt time.Time
+	// index belongs to the goroutine in Run.
+	index index
 
 	plan                atomic.Pointer[plan.Plan]
 	installation        atomic.Pointer[installation]
@@ -73,43 +85,56 @@ type claimant struct {
 	claim *claim
 	// verdict is zero until one has been reached for this generation.
 	verdict mirror.Verdict
+	// isInStep is set once a merge is known to be no older than its target. inherited is its claim as the last leader
+	// left it, until that has been compared with the target.
+	isInStep  bool
+	inherited *claim
 }
 
 // watch is the state of a scope.
 type watch struct {
-	targets map[string]*target
-	// released has the mirrors that this leader has seen go, or give up a target. It is true for Retain.
-	released map[party]bool
+	targets  map[string]*target
 	lastUsed time.Time
 }
 
 // target is the state of a key.
 type target struct {
 	claimants []*claimant
-	// isBusy is set while the key is in a lane, and isNoticed when the watch has had news of it.
-	isBusy, isNoticed bool
+	// retainedBy is a mirror that had Retain when it gave the target up, which the record may not say yet.
+	retainedBy party
+	// isNoticed is set when the watch has had news of it.
+	isNoticed bool
 	// fetched is the host's last answer, until the watch has caught up.
 	fetched *summary
 	// uid and owner are those of the object when it last had its marks, which `kubectl replace` removes.
 	uid   types.UID
 	owner Owner
-	// content is the digest that it last had recorded.
-	content string
+	memory
 
+	// These are zero unless the last decision was a loss, or a withdrawal.
+	lostSince, withdrawnSince time.Time
+	// needsPlan is that of the last decision. disturbedAt is when a plan, or the end of a claim, last concerned it.
+	needsPlan   bool
+	disturbedAt time.Time
+
+	// lane is set from dueSince until its attempt has ended, and isRunning while that is under way.
+	lane      *lane
+	dueSince  time.Time
+	dueBytes  int
+	isRunning bool
 	limiter   *rate.Limiter
 	lastWrite time.Time
-	// failures counts the attempts in a row that have failed, and lastFailed is the action of the last.
-	failures   int
-	lastFailed action
-	retryAt    time.Time
-	// unwantedSince is when it was first found due for deletion.
-	unwantedSince time.Time
+	// failures counts the attempts in a row that have failed, and failedOn is the object that the last was made on.
+	failedOn         types.UID
+	failures         int
+	failedToWithdraw bool
+	retryAt          time.Time
 }
 
 // New returns a Writer that takes claims, and acts on them once it runs.
 func New(options Options) *Writer {
 	w := &Writer{
-		options: options, changed: workqueue.NewTypedDelayingQueue[key](), lanes: newLanes(),
+		options: options, changed: workqueue.NewTypedDelayingQueue[key](), lanes: newLanes(options.BytesPerSecond),
 		scopesChanged: make(chan struct{}, 1),
 		byMirror:      map[types.NamespacedName]*claimant{}, scopes: map[scope]*watch{},
 	}
@@ -128,28 +153,48 @@ func (w *Writer) Stop() {
 // Run works until ctx ends. Its Err must be set as soon as the Lease may be lost.
 func (w *Writer) Run(ctx context.Context, mirrors Mirrors) {
 	w.mirrors, w.host = mirrors, remote.NewHostCluster(ctx, w.options.Host(), w.options.Remote, w)
-	w.client = client{w.options.Client.CoreV1()}
+	w.client, w.startedAt = client{w.options.Client.CoreV1()}, time.Now()
 	go w.findLeftovers(ctx)
-	select { // A server without targets asks nothing more of the host.
-	case <-ctx.Done():
-		return
-	case <-w.scopesChanged:
-	}
-	w.installationAsOf(ctx, time.Now())
 	go drain(w.changed, w.schedule)
 	for _, l := range w.lanes.all() {
-		for range workersPerLane {
+		for range l.workers {
 			go drain(l.queue, func(k key) { w.attempt(ctx, l, k) })
 		}
 	}
 	w.keepWatches(ctx)
 }
 
-// Planned tells the Writer which Secrets are credentials, and which definitions are refused.
-func (w *Writer) Planned(p *plan.Plan) {
-	if before := w.plan.Swap(p); before != nil && !before.Credentials.Equal(p.Credentials) {
-		w.reconsiderAll()
+// Planned is called before any mirror is changed for the plan.
+func (w *Writer) Planned(ctx context.Context, p *plan.Plan) {
+	if w.installation.Load().readAt.IsZero() && slices.ContainsFunc(p.Added, mayReadTargets) {
+		// No mirror can be computed until its entry's own targets can be told from others.
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		w.installationAsOf(ctx, time.Time{})
 	}
+	before := w.plan.Swap(p)
+	if before == nil {
+		return
+	}
+	concernsAll := !before.Credentials.Equal(p.Credentials) || !slices.Equal(before.Units, p.Units)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for s, watched := range w.scopes {
+		if p.Platform == before.Platform && p.TenantsUnknown == before.TenantsUnknown &&
+			p.Tenants[s.namespace] == before.Tenants[s.namespace] {
+			continue
+		}
+		for name, t := range watched.targets {
+			if concernsAll || t.needsPlan {
+				t.disturbedAt = time.Now()
+				w.changed.Add(key{s, name})
+			}
+		}
+	}
+}
+
+func mayReadTargets(g *plan.Group) bool {
+	return g.Target != nil && string(g.Target.Kind) == g.SourceResource.Kind
 }
 
 // Claim takes what has become of a mirror that has or had a target. It returns the verdict, which is zero until there
@@ -157,11 +202,12 @@ func (w *Writer) Planned(p *plan.Plan) {
 func (w *Writer) Claim(name types.NamespacedName, previous *mirror.Object, outcome *mirror.Outcome) mirror.Verdict {
 	var next *claim
 	if outcome.Object != nil && outcome.Object.Spec.Target != nil {
-		next = newClaim(outcome)
+		next = newClaim(outcome.Object, outcome.Entry, outcome.Evidence)
 	}
+	hadTarget := previous != nil && previous.Spec.Target != nil
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if previous != nil && previous.Spec.Target != nil {
+	if hadTarget {
 		w.noteRelease(previous.InputMirror, next)
 	}
 	who := w.byMirror[name]
@@ -177,6 +223,9 @@ func (w *Writer) Claim(name types.NamespacedName, previous *mirror.Object, outco
 		return mirror.Verdict{}
 	case who == nil:
 		who = &claimant{claim: next}
+		if hadTarget && previous.Spec.Merge != "" {
+			who.inherited = newClaim(previous, nil, mirror.Evidence{})
+		}
 		w.byMirror[name] = who
 		w.targetOf(next.key).add(who)
 	case who.claim.equals(next):
@@ -184,7 +233,8 @@ func (w *Writer) Claim(name types.NamespacedName, previous *mirror.Object, outco
 	case who.claim.generation != next.generation:
 		who.verdict = mirror.Verdict{}
 	}
-	who.claim, w.targetOf(next.key).retryAt = next, time.Time{}
+	t := w.targetOf(next.key)
+	who.claim, t.retryAt, t.failedToWithdraw = next, time.Time{}, false
 	w.changed.Add(next.key)
 	return who.verdict
 }
@@ -194,7 +244,16 @@ func (w *Writer) noteRelease(previous *v1alpha1.InputMirror, next *claim) {
 	if next != nil && next.key == k && next.party() == who {
 		return
 	}
-	w.watchOf(k.scope).released[who] = previous.Spec.Target.DeletionPolicy == v1alpha1.DeletionRetain
+	if w.watchOf(k.scope); k.name == "" { // The roster does not have the names of targets.
+		return
+	}
+	t := w.targetOf(k)
+	if t.disturbedAt = time.Now(); previous.Spec.Target.DeletionPolicy == v1alpha1.DeletionRetain {
+		t.retainedBy = who
+	} else if t.retainedBy == who {
+		t.retainedBy = party{}
+	}
+	w.changed.Add(k)
 }
 
 func (t *target) add(who *claimant) {
@@ -207,7 +266,7 @@ func (t *target) add(who *claimant) {
 func (w *Writer) targetOf(k key) *target {
 	targets := w.watchOf(k.scope).targets
 	if targets[k.name] == nil {
-		targets[k.name] = &target{limiter: rate.NewLimiter(writesPerTarget, burstPerTarget)}
+		targets[k.name] = &target{limiter: rate.NewLimiter(writesPerTarget, burstPerTarget), disturbedAt: time.Now()}
 	}
 	return targets[k.name]
 }
@@ -219,22 +278,5 @@ func (w *Writer) reconsiderAll() {
 		for name := range watched.targets {
 			w.changed.Add(key{s, name})
 		}
-	}
-}
-
-// report has the mirrors show the verdicts that are new, unless their claims have been replaced.
-func (w *Writer) report(verdicts map[*claim]mirror.Verdict) {
-	var changed []types.NamespacedName
-	w.mu.Lock()
-	for c, verdict := range verdicts {
-		name := types.NamespacedName{Namespace: c.key.namespace, Name: c.Mirror}
-		if who := w.byMirror[name]; who != nil && who.claim.key == c.key && who.claim.generation == c.generation &&
-			who.verdict != verdict {
-			who.verdict, changed = verdict, append(changed, name)
-		}
-	}
-	w.mu.Unlock()
-	for _, name := range changed {
-		w.mirrors.Refresh(name)
 	}
 }

@@ -85,7 +85,7 @@ type SourceResource struct {
 	Namespace string `json:"namespace,omitempty"`
 	// The name of the object. Empty if a merged mirror has sources of several names.
 	Name string `json:"name"`
-	// The label selector of a merged mirror's sources.
+	// The label selector that picks the sources.
 	// +optional
 	Selector string `json:"selector,omitempty"`
 	// A CEL test. A source that fails it counts as absent.

@@ -16,7 +16,8 @@ type Target struct {
 	// +optional
 	// +kubebuilder:validation:Enum=Delete;Retain
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
-	// The type of a Secret. The default is Opaque.
+	// The type of a Secret. The default is the source's for a copy of a whole Secret, and otherwise Opaque.
+	// An edit of it replaces the Secret.
 	// +optional
 	Type string `json:"type,omitempty"`
 	// Labels for it.
@@ -70,7 +71,7 @@ const (
 	AnnotationTargetRecord = GroupName + "/target-record"
 )
 
-// ConditionTargetWritten is True while the target has the data that the server last knew.
+// ConditionTargetWritten is True while the target has the data that its mirror shows.
 const ConditionTargetWritten = "TargetWritten"
 
 // Reasons of that condition, besides ReasonPending, ReasonForbidden and ReasonSourceNotFound.

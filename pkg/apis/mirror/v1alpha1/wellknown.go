@@ -26,6 +26,16 @@ const (
 	LabelDepth = GroupName + "/depth"
 )
 
+const (
+	// AnnotationUnknownLabels lists the keys of the labels that a mirror lacks only because it has no data.
+	// They are separated by commas, and "*" stands for any.
+	AnnotationUnknownLabels = GroupName + "/unknown-labels"
+	// SelectUnknown is a term of a label selector. With it, a mirror passes each term about one of its unknown labels.
+	SelectUnknown = "!" + GroupName + "/known-labels-only"
+	// WarningIncomplete begins the Warning of a list that may lack objects.
+	WarningIncomplete = "the list may be incomplete: "
+)
+
 // LabelConfig, with the value "true", marks a ConfigMap that holds configuration.
 const LabelConfig = GroupName + "/config"
 
