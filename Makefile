@@ -6,7 +6,7 @@ GOLANGCI_LINT := $(CACHE)/tools-$(firstword $(shell cat hack/tools/go.mod hack/t
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
 .DEFAULT_GOAL := help
-.PHONY: help build image push demo test test-cluster test-skew time-to-notice fleet-size soak bench lint generate verify-generated controlplane
+.PHONY: help build image push demo test test-unit simulate test-cluster test-skew time-to-notice fleet-size soak bench lint generate verify-generated controlplane
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -27,12 +27,24 @@ demo: controlplane build ## Start a host and two remotes on loopback, and show m
 	@bin/demo --server bin/mirror-apiserver
 
 # The end-to-end tests build the server themselves, so Go's test cache would miss a change to it.
-test: controlplane ## Run the unit and end-to-end tests with the race detector
+test: controlplane ## Run the unit and end-to-end tests with the race detector, and 1,000 simulated histories
 	CGO_ENABLED=1 go test -race -count=1 -timeout=20m ./...
+	go test -count=1 ./pkg/internal/simulation -run TestHistories -histories 1000
 	go test -count=1 ./pkg/internal/config
 	go -C cmd/mirror-credentials test -count=1 ./...
 	go -C hack/image test -count=1 ./...
 	go -C test/chart test -count=1 ./...
+
+test-unit: ## Run the tests that need no API server
+	go test $$(go list ./... | grep -v /test/)
+	go -C cmd/mirror-credentials test ./...
+	go test ./test/soak -run 'TestCheck|TestPlantedBugs'
+
+SEED ?= 1
+HISTORIES ?= 50000
+simulate: ## Check the five promises in 50,000 simulated histories (SEED, HISTORIES), and the checks on planted bugs
+	go test -count=1 -v -timeout=2h ./pkg/internal/simulation -run 'TestHistories|TestPlantedBugs' \
+		-plant-bugs -seed $(SEED) -histories $(HISTORIES)
 
 test-cluster: build ## Install IMAGE into the cluster of KUBECONFIG, check it in real Pods, and uninstall it
 	go test -tags cluster -count=1 -v -timeout=20m ./test/cluster -image '$(or $(IMAGE),mirror-apiserver:dev)' -tools-image '$(or $(TOOLS_IMAGE),busybox)'
@@ -47,7 +59,6 @@ time-to-notice: controlplane ## Measure how soon each fault of a remote shows, w
 fleet-size: controlplane build ## Measure 300 clusters and 30,000 mirrors
 	go test -count=1 -v -run '^TestALargeFleet' ./test/e2e -full-fleet -server $(CURDIR)/bin/mirror-apiserver
 
-SEED ?= 1
 FAULTS ?= 200
 soak: controlplane build ## Check the guarantees of replicas through 200 faults (SEED, FAULTS), and the checker on planted bugs
 	go test -count=1 -v -timeout=2h ./test/soak -plant-bugs -seed $(SEED) -faults $(FAULTS) -server $(CURDIR)/bin/mirror-apiserver
