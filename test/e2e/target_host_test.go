@@ -120,6 +120,8 @@ func TestOnlyDiscoveryShowsThatAKindIsAbsent(t *testing.T) {
 	gateway := east.behindGateway()
 	installGizmos(east)
 	createGizmo(east, "initial")
+	east.kubectl("create", "role", "gizmos", "--verb=list,watch", "--resource=*."+gizmoGroup(east))
+	east.kubectl("create", "rolebinding", "gizmos", "--role=gizmos", "--group=system:serviceaccounts:"+east.namespace)
 	e.serverArgs = append(e.serverArgs, "--remote-watch-timeout=2s")
 	e.startEntries(entriesOf("name: probe, clusters: [west], "+toConfigMap+sourceNamed("probe"),
 		"name: gizmo, "+fromEast+"fields: {value: object.data.value}, target: {kind: ConfigMap, from: Fields}, "+

@@ -45,8 +45,10 @@ func TestMembersOfASelectorComeAndGoOnAnOpenWatch(t *testing.T) {
 	east.share("taken", "templated")
 	east.share("a", "1")
 	added := w.expect(watch.Added, fromEast)
-	assert.Equal(t, v1alpha1.SourceResource{APIVersion: "v1", Kind: "ConfigMap", Namespace: e.namespace, Name: "a"},
-		added.Spec.SourceResource)
+	assert.Equal(t, v1alpha1.SourceResource{
+		APIVersion: "v1", Kind: "ConfigMap", Namespace: e.namespace, Name: "a",
+		Selector: "test in (" + e.namespace + "," + elsewhere.namespace + ")",
+	}, added.Spec.SourceResource)
 	e.awaitValue("east."+e.namespace+".taken", "literal")
 	elsewhere.share("a", "2")
 	assert.Equal(t, "2", valueOf(t, w.expect(watch.Added, fromWest)))

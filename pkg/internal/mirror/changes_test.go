@@ -96,7 +96,7 @@ func TestCopiedMetadataComesAndGoesWithTheData(t *testing.T) {
 	}
 	revoked := Next(input(entry, stale, failed("local", v1alpha1.ReasonForbidden, grace, true))).Object
 	assert.NotContains(t, revoked.Labels, "tier")
-	assert.Empty(t, revoked.Annotations)
+	assert.Equal(t, map[string]string{v1alpha1.AnnotationUnknownLabels: "tier,bad"}, revoked.Annotations)
 }
 
 func TestAMemberOfASelectorVanishesOnlyWhenItIsKnownToBeGone(t *testing.T) {
