@@ -190,3 +190,29 @@ func TestARegionsColdStartInAnOutageDeletesNothingAtTheTop(t *testing.T) {
 	top.awaitReason("top-a", v1alpha1.ReasonSynced)
 	top.requireUntouched(plain)
 }
+
+func TestARegionsDeadClusterHoldsUpNoOtherItemOfATarget(t *testing.T) {
+	top := newEnv(t)
+	top.allowTargets()
+	region := &env{t: t, dir: t.TempDir(), namespace: top.namespace, host: clusters.privateHost(t)}
+	east, dead := region.attach("east", region.host).allowAll(), region.attach("dead", region.host).allowAll()
+	dead.relay.Refuse()
+	east.setValue("a", "initial")
+	east.setValue("b", "private")
+	unread := "name: dead-$(name), clusters: [dead], " +
+		"sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, selector: {}}"
+	region.startEntries(entriesOf(copyOf("a", ""), copyOf("b", ""), unread))
+	region.awaitReason("b", v1alpha1.ReasonSynced)
+	top.attach("europe", region.host).allowAll()
+	top.startEntries(entriesOf("name: all, clusters: [europe], merge: AvailableClusters, " +
+		`fields: {value: "items.map(i, i.object.status.data.data.value).join(',')"}, ` +
+		"target: {kind: ConfigMap, from: Fields}, " +
+		"sourceResource: {namespace: NAMESPACE, apiVersion: mirror.example.io/v1alpha1, kind: InputMirror, selector: {}}"))
+	top.awaitCopy("all", "initial,private")
+
+	top.restart()
+	east.setValue("a", "edited")
+	top.awaitCopy("all", "edited,private")
+	region.writeEntries(entriesOf(copyOf("a", ""), unread))
+	top.awaitCopy("all", "edited")
+}

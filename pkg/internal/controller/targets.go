@@ -86,6 +86,14 @@ func (c *Controller) WhyMissing(
 	return why
 }
 
+// Lacks implements target.Mirrors.
+func (c *Controller) Lacks(d *definition.Definition, cluster string, object types.NamespacedName) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.byOrigin[originKey{d.Digest, naming.LabelValue(cluster)}]
+	return s != nil && c.lacks(s, object) && c.fleet.Observe(s.Step, object).Source == nil
+}
+
 // lacks reports whether a cluster is known not to have an object. Without a name, its list must be complete.
 func (c *Controller) lacks(s *step, object types.NamespacedName) bool {
 	seen := c.fleet.Observe(s.Step, object)

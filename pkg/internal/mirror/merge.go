@@ -91,9 +91,19 @@ func (m *merger) completeEvidence(verdict Verdict, shown content) Evidence {
 }
 
 func (m *merger) markUnheard(cluster string) {
-	if unheard := m.evidence.Unheard; len(unheard) == 0 || unheard[len(unheard)-1] != cluster {
-		m.evidence.Unheard = append(m.evidence.Unheard, cluster)
+	m.evidence.Unheard = appendOnce(m.evidence.Unheard, cluster)
+}
+
+// appendOnce relies on the clusters being added one after the other.
+func appendOnce(clusters []string, cluster string) []string {
+	if len(clusters) > 0 && clusters[len(clusters)-1] == cluster {
+		return clusters
 	}
+	return append(clusters, cluster)
+}
+
+func isUnsyncedMirror(s source.Observation) bool {
+	return s.Source != nil && !s.Source.Upstream.IsSynced()
 }
 
 func (m *merger) addCluster(step *Step, sources []source.Observation) {
@@ -120,6 +130,8 @@ func (m *merger) addCluster(step *Step, sources []source.Observation) {
 	}
 	switch {
 	case len(m.items) > itemsBefore || len(m.evidence.Unheard) > unheardBefore:
+	case slices.ContainsFunc(sources, isUnsyncedMirror):
+		m.markUnheard(cluster)
 	case step.Live():
 		m.evidence.Lacking = append(m.evidence.Lacking, cluster)
 	default:
@@ -130,7 +142,7 @@ func (m *merger) addCluster(step *Step, sources []source.Observation) {
 // addUnlisted is for a host that may have sources which it has not listed, and whose names are not known.
 func (m *merger) addUnlisted(cluster string) {
 	m.faults = append(m.faults, verdictOf(cluster, source.Unlisted.Upstream.Fault()))
-	m.markUnheard(cluster)
+	m.evidence.Partial = appendOnce(m.evidence.Partial, cluster)
 	m.hasSources, m.isPartial = m.hasSources || m.Existed, m.isPartial || !m.wasComplete()
 }
 
@@ -156,7 +168,8 @@ func (m *merger) addSources(cluster string, sources []source.Observation) {
 		m.noteSource(cluster, s)
 		if !s.Source.Upstream.IsSynced() {
 			m.faults = append(m.faults, verdictOf(cluster, s.Source.Upstream.Fault()))
-			m.markUnheard(cluster)
+			m.evidence.Partial = appendOnce(m.evidence.Partial, cluster)
+			m.evidence.IsRemembered = m.evidence.IsRemembered || s.Source.Upstream == source.Stale
 		}
 		switch health := s.View.Remarks().Health; {
 		case s.Source.Upstream == source.Empty:

@@ -22,6 +22,8 @@ type Evidence struct {
 	// Unheard are the clusters whose data may be missing for a fault. Lacking are those that have said they have none.
 	// A cluster without the kind is in neither once that is confirmed, since its loss has then lasted.
 	Unheard, Lacking []string
+	// Partial are the clusters of a merge that are hosts, and cannot say what has become of some of their mirrors.
+	Partial []string
 	// ByteFields is source.Remarks.ByteFields, if IsCurrent.
 	ByteFields string
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -71,8 +72,9 @@ type Platform struct {
 	bytes    int64
 	// departed has the last labels of the clusters that have left.
 	departed map[string]map[string]string
-	// withTargets has the Definitions that have one, by the name of their source. targetUnits is by their digests.
-	withTargets map[string][]*definition.Definition
+	// withTargets has the Definitions that have one, by its name, which is zero for a template. targetUnits is by their
+	// digests.
+	withTargets map[types.NamespacedName][]*definition.Definition
 	targetUnits map[string]string
 }
 

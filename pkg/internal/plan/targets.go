@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -45,12 +44,17 @@ func (in *Input) WouldReadSecret(name types.NamespacedName, own labels.Set) bool
 }
 
 func (p *Plan) indexTargets() {
-	p.withTargets, p.targetUnits = map[string][]*definition.Definition{}, map[string]string{}
+	p.withTargets, p.targetUnits = map[types.NamespacedName][]*definition.Definition{}, map[string]string{}
 	for unit, definitions := range p.Definitions {
 		for _, d := range definitions {
-			if name := d.SourceResource.Name; d.Target != nil {
-				p.withTargets[name], p.targetUnits[d.Digest] = append(p.withTargets[name], d), unit
+			if d.Target == nil {
+				continue
 			}
+			var name types.NamespacedName
+			if !d.TargetNames.Templated() {
+				name.Namespace, name.Name = d.TargetNames.Render(naming.Values{})
+			}
+			p.withTargets[name], p.targetUnits[d.Digest] = append(p.withTargets[name], d), unit
 		}
 	}
 }
@@ -94,19 +98,17 @@ func ClusterSelectorID(d *definition.Definition) string {
 	return unitID(config.Selector(d.ClusterSelector).String())
 }
 
-// WritersOf returns the definitions with targets that could have read the source, in use or not.
-func (p *Plan) WritersOf(held *Copy) (writers []*definition.Definition) {
-	switch {
-	case held.Tenant != "":
+// WritersOf returns the definitions that could have read the source and given the target's name, in use or not.
+func (p *Plan) WritersOf(held *Copy, target types.NamespacedName) (writers []*definition.Definition) {
+	if held.Tenant != "" {
 		for _, outcome := range cmp.Or(p.Tenants[held.Tenant], &TenantPlan{}).Outcomes {
-			if d := cmp.Or(outcome.InUse, outcome.Accepted); d != nil && d.Target != nil {
+			if d := cmp.Or(outcome.InUse, outcome.Accepted); d != nil && d.Target != nil &&
+				d.TargetNames.CouldRender(target.Namespace, target.Name) {
 				writers = append(writers, d)
 			}
 		}
-	case held.Source.Kind.Kind == "":
-		writers = slices.Concat(slices.Collect(maps.Values(p.withTargets))...)
-	default:
-		writers = slices.Concat(p.withTargets[held.Source.Name], p.withTargets[""])
+	} else {
+		writers = slices.Concat(p.withTargets[target], p.withTargets[types.NamespacedName{}])
 	}
 	return slices.DeleteFunc(writers, func(d *definition.Definition) bool {
 		query, wanted := d.QueryOn(config.ClusterRef{}), &held.Source

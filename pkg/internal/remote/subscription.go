@@ -188,9 +188,9 @@ func (c *Cluster) commit(sub *subscription, live source.State) notice {
 	}
 	sub.state, sub.objects, sub.held = live, sub.staged, sub.listing
 	sub.noteAttempt(source.Fault{})
-	if !live.MayLackObjects {
-		sub.deleted = nil
-	}
+	maps.DeleteFunc(sub.deleted, func(key objectKey, _ sets.Empty) bool {
+		return !live.MayLackObjects || sub.objects[key] != nil
+	})
 	sub.listed = sub.listed[:0]
 	for _, viewer := range sub.viewers {
 		sub.listed = append(sub.listed, viewer.ViewID())
@@ -218,6 +218,7 @@ func (c *Cluster) put(sub *subscription, name types.NamespacedName, next *object
 			sub.objects = objectMap{}
 		}
 		sub.objects[key] = next
+		sub.deleted.Delete(key)
 	}
 	sub.held = sub.held.replace(held, next)
 	c.recharge(sub)

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes"
 	typedauthentication "k8s.io/client-go/kubernetes/typed/authentication/v1"
@@ -32,6 +33,8 @@ type host struct {
 	onWrite func(revision)
 	// mutate is an admission webhook, or nil. The lock guards it.
 	mutate func(*object)
+	// refuse may answer a request with an error. It may be nil, and the lock guards it.
+	refuse func(*request.RequestInfo) *apierrors.StatusError
 	// lease is guarded by the lock.
 	lease *coordinationv1.Lease
 }
@@ -47,7 +50,15 @@ var fixedAnswers = map[string]string{
 
 func (h *host) RoundTrip(in *http.Request) (*http.Response, error) {
 	info := must(requestParser.NewRequestInfo(in))
+	var refusal *apierrors.StatusError
+	h.locked(func() {
+		if h.refuse != nil {
+			refusal = h.refuse(info)
+		}
+	})
 	switch {
+	case refusal != nil:
+		return respondRefusal(refusal), nil
 	case fixedAnswers[info.Resource] != "":
 		return respondText(http.StatusOK, []byte(fixedAnswers[info.Resource])), nil
 	case info.Subresource == "status":
@@ -70,8 +81,7 @@ func (h *host) RoundTrip(in *http.Request) (*http.Response, error) {
 	change := revision{id, h.objects[id], &sent.object}
 	version := ptr.Deref(sent.Preconditions.ResourceVersion, sent.ResourceVersion)
 	if refusal := admit(info.Verb, change, version); refusal != nil {
-		refusal.ErrStatus.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
-		return respondText(int(refusal.ErrStatus.Code), toJSON(refusal.ErrStatus)), nil
+		return respondRefusal(refusal), nil
 	}
 	if h.mutate != nil {
 		h.mutate(change.next)
@@ -81,6 +91,9 @@ func (h *host) RoundTrip(in *http.Request) (*http.Response, error) {
 		return respondText(http.StatusOK, change.previous.text), nil
 	case in.URL.Query().Has("dryRun"):
 		return respondText(http.StatusOK, toJSON(change.next)), nil
+	case info.Verb == "delete" && len(change.previous.Finalizers) > 0:
+		change.next = change.previous.clone()
+		change.next.DeletionTimestamp = new(metav1.Now())
 	case info.Verb == "delete":
 		change.next = nil
 	}
@@ -89,6 +102,11 @@ func (h *host) RoundTrip(in *http.Request) (*http.Response, error) {
 		h.onWrite(change)
 	}
 	return respondText(http.StatusOK, cmp.Or(change.next, change.previous).text), nil
+}
+
+func respondRefusal(refusal *apierrors.StatusError) *http.Response {
+	refusal.ErrStatus.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
+	return respondText(int(refusal.ErrStatus.Code), toJSON(refusal.ErrStatus))
 }
 
 // admit refuses what kube-apiserver would.

@@ -27,7 +27,7 @@ var scenarios = map[string]string{
 		wait 11s; expect p1-m KindNotServed SourceNotFound; expect p1-t gone; expect p2-m.a gone; expect p2-t.a gone`,
 	"another fault starts the wait for a kind again": `
 		entry p1; wait 1s; cluster east fault=no-kind; wait 2s; cluster east fault=503; wait 20s
-		cluster east fault=no-kind; wait 9s; expect p1-m KindNotServed Written; expect p1-t @1+ @1`,
+		cluster east fault=no-kind; wait 9s; expect p1-t @1+ @1; wait 30s; expect p1-t gone`,
 	"a source that is deleted and created touches no target": `
 		entry p1 clusters=east,west; entry p2 source=any; entry t1 clusters=all merge=AllClusters; wait 1s
 		delete east a; wait 9s
@@ -49,6 +49,9 @@ var scenarios = map[string]string{
 	"a merge without a source is retained or deleted, and never emptied": `
 		entry p1 merge=AllClusters retain; entry p2 merge=AllClusters; entry t1 merge=AllClusters optional; wait 1s
 		delete east a; wait 12s; expect p1-m Synced SourceNotFound; expect p1-t @1+ @1; expect p2-t gone; expect t1-t`,
+	"a withdrawal that is taken back does not begin the wait for a loss again": `
+		entry t1; wait 2s; cluster east declared=no; wait 7s; grant team targets=no; wait 250ms; grant team targets; wait 6s
+		expect t1-t gone`,
 	"a retained target whose source is gone is left as it is": `
 		entry p1 retain; wait 1s; delete east a; wait 12s; entry p1 hideTwo; wait 3s; cluster east fault=down; wait 6s
 		expect p1-t @1+ @1`,

@@ -213,7 +213,7 @@ func (c *checker) checkTargetOf(p place, m *mirror, o *object) {
 		c.logOf(at).rightAt = c.now.served
 		return
 	}
-	isHeld := c.settled(p, grace) == nil &&
+	isHeld := (c.settled(p, grace) == nil || c.mayStayInDoubt(p)) &&
 		slices.ContainsFunc(c.clustersIn(o.tokens()), func(cluster int) bool { return !slices.Contains(r.clusters, cluster) })
 	// A target without data, or one that an unreadable cluster has been passed over for, may wait as well.
 	isHeld = isHeld || c.settled(p, grace) == nil && o != nil && len(o.tokens()) == 0

@@ -15,8 +15,8 @@ const (
 	reaction = 3 * time.Second
 	// faultNotice is for a cluster that fails, and frozenNotice for one that does so in silence.
 	faultNotice, frozenNotice = 5 * time.Second, watchTimeout + 20*time.Second
-	// throttleNotice is for one that the server waits before it asks again.
-	throttleNotice = 15 * time.Second
+	// throttleNotice is for one that the server waits before it asks again. A new list begins that wait again.
+	throttleNotice = 30 * time.Second
 	rosterDelay    = 5 * time.Second
 	recovery       = 15 * time.Second
 )
@@ -193,14 +193,18 @@ func (t *timeline) clustersIn(tokens []token) (clusters []int) {
 // isHidden reports whether the token has been withdrawn from the place for longer than that may take.
 func (t *timeline) isHidden(p place, value token) bool {
 	from := t.origins[value.version]
-	return !ever(t.within(prompt), func(w *world) bool {
+	// A definition may arrive ahead of a change to the grant that was made before it.
+	isGranted := ever(t.within(prompt), func(w *world) bool {
+		return w.grants(p.slot, from.cluster) && (p.kind == "" || w.grant.targets || !isTenant(p.slot))
+	})
+	return !isGranted || !ever(t.within(prompt), func(w *world) bool {
 		e, s := &w.entries[p.slot], &w.sites[from.cluster]
 		isSelected := e.mayBeOlder || e.clusters != "prod" || s.prod
 		if p.kind != "" {
 			isSelected = (isSelected || !s.declared || t.stoppedMatching(p.slot, from.cluster)) &&
-				(e.target != "" || e.mayBeOlder) && (w.grant.targets || !isTenant(p.slot))
+				(e.target != "" || e.mayBeOlder)
 		}
-		return isSelected && e.shows(value, from) && w.grants(p.slot, from.cluster)
+		return isSelected && e.shows(value, from)
 	})
 }
 

@@ -60,17 +60,19 @@ func (w *Writer) absenteeOf(f *facts, elsewhere *claimant) *absentee {
 	return &absentee{standIn: c, isWithdrawn: !hasMirror}
 }
 
-// renamed keeps the old target until the new one is written, and takes from it what the entry hides meanwhile.
+// renamed keeps the old target until the new one is written or another mirror wants it, and takes from it what the entry
+// hides meanwhile.
 func renamed(f *facts, who *claimant) *absentee {
 	kindIsGranted := f.plan.IsGranted(f.record.asCopy(f.key), "")
-	if who.verdict.Reason == v1alpha1.ReasonWritten || !kindIsGranted {
+	becomesSecret := f.key.kind == v1alpha1.TargetConfigMap && who.claim.key.kind == v1alpha1.TargetSecret
+	if who.verdict.Reason == v1alpha1.ReasonWritten || !kindIsGranted || becomesSecret {
 		return &absentee{isWithdrawn: true}
 	}
 	c := who.claim.withoutData()
 	c.key, c.IsGone, c.spec = f.key, c.IsGone && !c.retains(), new(*c.spec)
 	c.spec.Target = new(*c.spec.Target)
 	c.spec.Target.DeletionPolicy = v1alpha1.DeletionDelete
-	return &absentee{standIn: c}
+	return &absentee{standIn: c, isWithdrawn: true}
 }
 
 // writerOf returns a definition that could give the target, or nil, and whether it could give the owner too.
@@ -79,7 +81,7 @@ func writerOf(f *facts, held *plan.Copy) (writer *definition.Definition, hasMirr
 	if held.Source.Namespace != config.AllNamespaces {
 		values.SourceNamespace = held.Source.Namespace
 	}
-	for _, d := range f.plan.WritersOf(held) {
+	for _, d := range f.plan.WritersOf(held, types.NamespacedName{Namespace: f.key.namespace, Name: f.key.name}) {
 		switch {
 		case d.Target.Kind != f.key.kind || !d.TargetNames.Bind(values).CouldRender(f.key.namespace, f.key.name):
 		case d.Names.Bind(values).CouldRender(f.key.namespace, f.owner.Mirror):

@@ -16,7 +16,8 @@ import (
 )
 
 var (
-	errInTheWay = errors.New("another object has its name")
+	errInTheWay      = errors.New("another object has its name")
+	errKeepsChanging = errors.New("something else changes it at the same time")
 	// errAltered would otherwise be a loop of writes.
 	errAltered = errors.New("admission alters its data, or the server's labels or annotations")
 )
@@ -40,8 +41,11 @@ func (w *Writer) attempt(ctx context.Context, from *lane, k key) {
 	}
 	w.lanes.charge(f.bytesFor(d) - paid)
 	refused := leave
-	if err != nil && !errors.Is(err, errInTheWay) && !isOutdated(err, f.seen) && ctx.Err() == nil {
-		if verdict := w.reportFailure(d, k, err); verdict.Reason != v1alpha1.ReasonPending {
+	if isOutdated(err, f.seen) {
+		err = errKeepsChanging
+	}
+	if err != nil && !errors.Is(err, errInTheWay) && ctx.Err() == nil {
+		if verdict := w.reportFailure(f, d, err); verdict.Reason != v1alpha1.ReasonPending {
 			refused = d.action
 		}
 	}
@@ -86,12 +90,20 @@ func (w *Writer) awaitTurn(ctx context.Context, from *lane, k key) (paid int, is
 	return paid, isDue
 }
 
-func (w *Writer) reportFailure(d *decision, k key, err error) mirror.Verdict {
-	verdict := verdictOf(k, err)
+func (w *Writer) reportFailure(f *facts, d *decision, err error) mirror.Verdict {
+	verdict := verdictOf(f.key, err)
+	if f.isTerminating() {
+		verdict.Message += fmt.Sprintf("; it is being deleted, and waits for the finalizers %.253q", f.seen.Finalizers)
+	}
 	if len(d.hidden) > 0 {
 		verdict.Message += fmt.Sprintf("; it still has keys that are now hidden, such as %s", d.hidden[0])
 	}
-	klog.V(1).InfoS("A target could not be changed", "namespace", k.namespace, "cause", verdict.Message)
+	klog.V(1).InfoS("A target could not be changed", "namespace", f.key.namespace, "cause", verdict.Message)
+	if d.isWithdrawal && d.holder == nil { // No mirror is left to show it.
+		w.logging.Do(func() {
+			klog.ErrorS(err, "A target could not be withdrawn", "namespace", f.key.namespace, "target", f.key)
+		})
+	}
 	if d.holder != nil {
 		w.report(map[*claim]mirror.Verdict{d.holder: verdict})
 	}
@@ -140,7 +152,8 @@ func (w *Writer) amend(ctx context.Context, f *facts, d *decision) error {
 		return err
 	}
 	err = w.put(ctx, f.key, d.amended(found))
-	if len(d.hidden) > 0 && f.record.Version > 0 && (apierrors.IsInvalid(err) || isDeniedByAdmission(err)) {
+	if len(d.hidden) > 0 && f.record.Version > 0 && !f.isTerminating() &&
+		(apierrors.IsInvalid(err) || isDeniedByAdmission(err)) {
 		return w.delete(ctx, f)
 	}
 	return err

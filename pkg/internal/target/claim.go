@@ -117,6 +117,15 @@ func (c *claim) suppliers() (clusters []string) {
 	return slices.Compact(clusters)
 }
 
+// items returns the cluster, namespace and name of each item of a merge, joined by slashes.
+func (c *claim) items() (names []string) {
+	for _, item := range c.data.Value().At("items").Children() {
+		metadata := item.At("object", "metadata")
+		names = append(names, item.At("cluster").Text()+"/"+metadata.At("namespace").Text()+"/"+metadata.At("name").Text())
+	}
+	return names
+}
+
 func (c *claim) content() (wanted content, err error) {
 	wanted = content{Text: map[string]string{}, Binary: map[string][]byte{}}
 	add := func(name string, value []byte, mayBeText bool) {

@@ -114,5 +114,5 @@ func verdictOf(k key, err error) mirror.Verdict {
 	default:
 		reason = v1alpha1.ReasonPending
 	}
-	return mirror.Verdict{Reason: reason, Message: k.String() + " is left as it is: " + cause}
+	return mirror.Verdict{Reason: reason, Message: k.String() + " cannot be written: " + cause}
 }

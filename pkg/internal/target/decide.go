@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/mirror"
 	"example.io/inputmirror/pkg/internal/plan"
 )
@@ -48,6 +51,8 @@ type facts struct {
 	plan         *plan.Plan
 	// refusal says why a claim may not have such a target at all, or returns "".
 	refusal func(*claim) string
+	// lacks is Mirrors.Lacks.
+	lacks func(d *definition.Definition, cluster string, object types.NamespacedName) bool
 }
 
 // memory is what this leader knows of a target beyond what the host shows.
@@ -79,7 +84,9 @@ type decision struct {
 	isWithdrawal bool
 	// needsPlan is set if another plan could change the decision without changing a claim.
 	needsPlan bool
-	verdicts  map[*claim]mirror.Verdict
+	// needsRecheck is set if a cluster's answer could.
+	needsRecheck bool
+	verdicts     map[*claim]mirror.Verdict
 }
 
 func newDecision() *decision { return &decision{verdicts: map[*claim]mirror.Verdict{}} }
@@ -122,7 +129,7 @@ func (f *facts) decide() *decision {
 func (c *claim) withoutData() *claim {
 	return (&claim{
 		key: c.key, Owner: c.Owner, entry: c.entry, spec: c.spec,
-		Evidence: mirror.Evidence{IsGone: c.IsGone, Unheard: c.Unheard, Lacking: c.Lacking},
+		Evidence: mirror.Evidence{IsGone: c.IsGone, Unheard: c.Unheard, Lacking: c.Lacking, Partial: c.Partial},
 	}).measured()
 }
 
@@ -149,7 +156,7 @@ func (f *facts) holder() *claim {
 func (f *facts) isOursToDelete() bool {
 	r := &f.record
 	return r.Version == recordVersion && r.Installation != "" && r.Installation == f.installation.of(f.owner) &&
-		f.owner.Mirror != "" && !r.Retain && f.seen.DeletionTimestamp == nil
+		f.owner.Mirror != "" && !r.Retain
 }
 
 func (f *facts) refuseRival(d *decision, c, holder *claim) {
@@ -176,7 +183,7 @@ func (f *facts) decideUnclaimed(d *decision) {
 	at := slices.IndexFunc(f.claims, func(c *claim) bool {
 		return c.party().isTenant == f.owner.party().isTenant && f.refusal(c) == ""
 	})
-	d.needsPlan = true
+	d.needsPlan, d.needsRecheck = true, true
 	switch {
 	case a.standIn != nil && (!a.isWithdrawn || at < 0):
 		f.follow(d, a.standIn)
@@ -193,8 +200,15 @@ func (f *facts) decideUnclaimed(d *decision) {
 	}
 }
 
+// withdrawWhole empties a target that a finalizer keeps, or that the host will not delete.
 func (d *decision) withdrawWhole(f *facts) {
-	if d.isWithdrawal = true; f.withdrawalIsDue && f.seen.DeletionTimestamp == nil {
+	switch d.isWithdrawal = true; {
+	case !f.withdrawalIsDue:
+	case len(f.seen.Keys) > 0 && (f.isTerminating() || f.refused == remove):
+		d.action, d.next, d.hidden = amend, f.seen.header, f.seen.Keys
+	case !f.isTerminating():
 		d.action = remove
 	}
 }
+
+func (f *facts) isTerminating() bool { return f.seen != nil && f.seen.DeletionTimestamp != nil }

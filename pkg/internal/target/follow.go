@@ -3,6 +3,10 @@ package target
 import (
 	"cmp"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/plan"
@@ -41,8 +45,9 @@ func (f *facts) compare(c *claim) *comparison {
 			x.hasLost = true
 		}
 	}
+	x.hasUnheard = x.hasUnheard || x.missesItem()
 	// It is not known what an object that has been handed over was made from.
-	x.hasUnheard = x.hasUnheard || x.before.Version == 0 && len(c.Unheard) > 0
+	x.hasUnheard = x.hasUnheard || x.before.Version == 0 && len(c.Unheard)+len(c.Partial) > 0
 	x.hasLost = x.hasLost || c.IsGone && len(x.before.Clusters) == 0
 	switch {
 	case x.before.IsKept && c.retains() && !c.IsCurrent:
@@ -52,6 +57,21 @@ func (f *facts) compare(c *claim) *comparison {
 		x.hidden = c.hiddenKeys(f.seen.Keys, x.before)
 	}
 	return x
+}
+
+// missesItem reports whether the target may have an item that the claim lacks only because its host does not know of it.
+func (x *comparison) missesItem() bool {
+	c, isPartial := x.claim, func(cluster string) bool { return slices.Contains(x.claim.Partial, cluster) }
+	if len(c.Partial) == 0 || x.before.Items == nil {
+		return slices.ContainsFunc(x.before.Clusters, isPartial)
+	}
+	shown := sets.New(c.items()...)
+	return slices.ContainsFunc(x.before.Items, func(item string) bool {
+		cluster, object, _ := strings.Cut(item, "/")
+		namespace, name, _ := strings.Cut(object, "/")
+		return isPartial(cluster) && !shown.Has(item) &&
+			!x.lacks(c.entry, cluster, types.NamespacedName{Namespace: namespace, Name: name})
+	})
 }
 
 // isComplete reports whether the claim has a result with all that the target has from each cluster, or later.
@@ -73,6 +93,7 @@ func (f *facts) follow(d *decision, c *claim) {
 	}
 	x := f.compare(c)
 	d.isLoss, d.isWithdrawal, d.needsPlan = x.hasLost, len(x.hidden) > 0, d.needsPlan || x.lacksCluster
+	d.needsRecheck = d.needsRecheck || x.hasUnheard && len(c.Partial) > 0
 	isHeld, isGone := x.hasLost && !f.lossHasLasted, c.IsGone && !x.hasUnheard
 	switch {
 	case isGone && c.retains():
@@ -80,7 +101,7 @@ func (f *facts) follow(d *decision, c *claim) {
 	case isGone && d.isWithdrawal && len(x.hidden) == len(f.seen.Keys):
 		d.withdrawWhole(f)
 		d.say(c, v1alpha1.ReasonPending, "is about to be deleted, since its source does not exist")
-	case isGone && !isHeld && f.seen.DeletionTimestamp == nil:
+	case isGone && !isHeld && !f.isTerminating():
 		d.action = remove
 	case x.claim.digest() != "" && x.isComplete() && (!isHeld || d.isWithdrawal):
 		x.decideWrite(d, x.claim.record())
@@ -115,9 +136,14 @@ func sayUnwritable(d *decision, c *claim) {
 
 func (f *facts) decideCreation(d *decision, c *claim) {
 	isComplete := c.IsCurrent && !c.IsAwaited && (!c.IsRemembered || f.isInStep) &&
-		(len(c.Unheard) == 0 || c.spec.Merge != v1alpha1.MergeAllClusters)
+		(len(c.Unheard)+len(c.Partial) == 0 || c.spec.Merge != v1alpha1.MergeAllClusters) &&
+		(len(c.Partial) == 0 || len(c.suppliers()) > 0)
 	switch {
-	case c.IsGone:
+	case f.installation.isAwaited(): // Without that in its record, it would never be deleted.
+		if !f.installation.readAt.IsZero() {
+			d.say(d.holder, v1alpha1.ReasonPending, "is not written yet: %v", f.installation.obstacle)
+		}
+	case c.IsGone && len(c.Partial) == 0:
 		d.say(d.holder, v1alpha1.ReasonSourceNotFound, "is not written, since its source does not exist")
 	case !isComplete && (c.digest() == "" || c.digest() != f.last.digest):
 		// An earlier leader may have deleted it, knowing more than this one.
@@ -150,7 +176,10 @@ func (x *comparison) decideWrite(d *decision, next record) {
 	d.next, d.hidden = x.marked(seen.header, c, next), x.hidden
 	isWritten := seen.Digest == c.digest() && seen.hasMarksOf(&d.next)
 	switch {
-	case isRetyped && (isWritten || x.refused == leave):
+	case isRetyped && isWritten && x.isTerminating():
+		d.say(d.holder, v1alpha1.ReasonPending, "gets its new type once the finalizers %.253q have let it go",
+			seen.Finalizers)
+	case isRetyped && !x.isTerminating() && (isWritten || x.refused == leave):
 		next.Type = c.entry.Target.Type
 		d.action, d.next = replace, x.marked(seen.header, c, next)
 		d.next.Type = c.secretType()
@@ -183,6 +212,10 @@ func (x *comparison) amendedRecord() record {
 	next.Clusters = slices.DeleteFunc(slices.Clone(next.Clusters), func(cluster string) bool {
 		return slices.Contains(x.withdrawn, cluster)
 	})
+	next.Items = slices.DeleteFunc(slices.Clone(next.Items), func(item string) bool {
+		cluster, _, _ := strings.Cut(item, "/")
+		return slices.Contains(x.withdrawn, cluster)
+	})
 	if x.claim.isVague {
 		next.Picked = nil
 	}
@@ -192,6 +225,9 @@ func (x *comparison) amendedRecord() record {
 	if x.hasSameContent() { // So the entry gives it as it is now.
 		now := x.claim.record()
 		next.Source, next.Picked, next.Fields, next.IsCut = now.Source, now.Picked, now.Fields, false
+		if next.Items == nil {
+			next.Items = now.Items
+		}
 	}
 	return next
 }
@@ -200,6 +236,9 @@ func (x *comparison) amendedRecord() record {
 func (f *facts) marked(h header, c *claim, next record) header {
 	next.Installation = cmp.Or(f.installation.of(c.Owner), f.record.Installation)
 	next.Entry, next.DeclaredBy, next.Retain = f.installation.entryID(c.entry), c.DeclaredBy, c.retains()
+	if f.installation.isAwaited() {
+		next.Entry = f.record.Entry
+	}
 	next.ClusterSelector = plan.ClusterSelectorID(c.entry)
 	if outcome := f.plan.OutcomeOf(c.entry.Tenant(), c.DeclaredBy); outcome != nil {
 		next.Definition = outcome.UID

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/definition"
@@ -38,6 +40,9 @@ type installation struct {
 	obstacle error
 	readAt   time.Time
 }
+
+// isAwaited holds until the IDs have been read, or the server has been refused the right to read them.
+func (i installation) isAwaited() bool { return i.platform == "" && !apierrors.IsForbidden(i.obstacle) }
 
 func (i installation) of(owner Owner) string {
 	if owner.DeclaredBy != "" {
@@ -93,6 +98,31 @@ func (o *Options) readInstallation(ctx context.Context, known installation) inst
 	return next
 }
 
+// keepInstallation reports whether it is still awaited. Once it is not, the mirrors that had to wait are made again.
+func (w *Writer) keepInstallation(ctx context.Context) (isAwaited bool) {
+	maxAge := upkeepInterval / 2
+	if w.installation.Load().isAwaited() {
+		maxAge = 0
+	}
+	if w.installationAsOf(ctx, time.Now().Add(-maxAge)).isAwaited() {
+		return true
+	}
+	w.whenInstalled.Do(func() {
+		var waiting []types.NamespacedName
+		w.mu.Lock()
+		for name, who := range w.byMirror {
+			if !who.claim.IsCurrent && mayReadTargets(who.claim.entry) {
+				waiting = append(waiting, name)
+			}
+		}
+		w.mu.Unlock()
+		for _, name := range waiting {
+			w.mirrors.Refresh(name)
+		}
+	})
+	return false
+}
+
 // installationAsOf reads the installation again, unless that has been done since the time.
 func (w *Writer) installationAsOf(ctx context.Context, since time.Time) installation {
 	w.readingInstallation.Lock()
@@ -103,7 +133,8 @@ func (w *Writer) installationAsOf(ctx context.Context, since time.Time) installa
 	}
 	next := w.options.readInstallation(ctx, known)
 	w.installation.Store(&next)
-	if next.platform != known.platform || next.tenants != known.tenants {
+	if next.platform != known.platform || next.tenants != known.tenants ||
+		next.isAwaited() != known.isAwaited() || known.readAt.IsZero() {
 		w.reconsiderAll()
 	}
 	return next

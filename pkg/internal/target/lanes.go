@@ -19,6 +19,8 @@ const (
 	DefaultBytesPerSecond, burstSeconds = 1 << 20, 32
 	// Writes of over largeBytes wait for their bytes one at a time, so that a small one waits for one of them at most.
 	largeBytes = 64 << 10
+	// A withdrawal of up to smallBytes waits for no other's bytes. Later writes wait for its.
+	smallBytes = 4 << 10
 	// objectBytes is what the host stores for a target without keys and annotations.
 	objectBytes = 1 << 10
 
@@ -27,37 +29,53 @@ const (
 
 // lane is a queue with a rate of its own, so that what is in one never waits for another.
 type lane struct {
-	queue   workqueue.TypedDelayingInterface[key]
-	limiter *rate.Limiter
-	workers int
+	queue            workqueue.TypedDelayingInterface[key]
+	limiter          *rate.Limiter
+	workers          int
+	isForWithdrawals bool
 }
 
 type lanes struct {
 	// quiet and hot are for updates, and bulk for creations and deletions.
-	withdrawals, quiet, hot, bulk, large, retries *lane
+	quiet, hot, bulk, large, retries *lane
+	// The platform's withdrawals may be in any number of namespaces, so the tenants' have a lane of their own.
+	platformWithdrawals, tenantWithdrawals, largerWithdrawals *lane
 	// bytes is shared by all.
 	bytes *rate.Limiter
 }
 
 func newLanes(bytesPerSecond int) lanes {
 	newLane := func(perSecond, workers int) *lane {
-		return &lane{workqueue.NewTypedDelayingQueue[key](), rate.NewLimiter(rate.Limit(perSecond), perSecond), workers}
+		queue := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[key]{
+			Queue: workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[key]{Queue: &roundRobin{keys: map[string][]key{}}}),
+		})
+		return &lane{queue: queue, limiter: rate.NewLimiter(rate.Limit(perSecond), perSecond), workers: workers}
+	}
+	urgent := func(l *lane) *lane {
+		l.isForWithdrawals = true
+		return l
 	}
 	return lanes{
-		withdrawals: newLane(100, workersPerLane), quiet: newLane(100, workersPerLane), hot: newLane(50, workersPerLane),
+		platformWithdrawals: urgent(newLane(100, workersPerLane)), tenantWithdrawals: urgent(newLane(100, workersPerLane)),
+		largerWithdrawals: urgent(newLane(100, 1)),
+		quiet:             newLane(100, workersPerLane), hot: newLane(50, workersPerLane),
 		bulk: newLane(100, workersPerLane), large: newLane(50, 1), retries: newLane(20, workersPerLane),
 		bytes: rate.NewLimiter(rate.Limit(bytesPerSecond), burstSeconds*bytesPerSecond),
 	}
 }
 
 func (l *lanes) all() []*lane {
-	return []*lane{l.withdrawals, l.quiet, l.hot, l.bulk, l.large, l.retries}
+	return []*lane{l.platformWithdrawals, l.tenantWithdrawals, l.largerWithdrawals, l.quiet, l.hot, l.bulk, l.large, l.retries}
 }
 
 func (l *lanes) choose(t *target, f *facts, d *decision) *lane {
-	switch {
-	case d.isWithdrawal && !t.failedToWithdraw && (t.refused == leave || d.action != t.refused):
-		return l.withdrawals
+	switch isUrgent := d.isWithdrawal && !t.failedToWithdraw && (t.refused == leave || d.action != t.refused); {
+	case isUrgent && f.bytesFor(d) > smallBytes:
+		return l.largerWithdrawals
+	case isUrgent && f.owner.DeclaredBy != "":
+		return l.tenantWithdrawals
+	case isUrgent:
+		return l.platformWithdrawals
 	case f.bytesFor(d) > largeBytes:
 		return l.large
 	case t.failures > 0:
@@ -74,6 +92,10 @@ func (l *lanes) choose(t *target, f *facts, d *decision) *lane {
 func (l *lanes) wait(ctx context.Context, in *lane, bytes int) error {
 	if err := in.limiter.Wait(ctx); err != nil || bytes == 0 {
 		return err
+	}
+	if in.isForWithdrawals && bytes <= smallBytes {
+		l.charge(bytes)
+		return nil
 	}
 	return l.bytes.WaitN(ctx, min(bytes, l.bytes.Burst()))
 }
@@ -101,6 +123,34 @@ func (f *facts) bytesFor(d *decision) int {
 	default:
 		return 0
 	}
+}
+
+// roundRobin is a workqueue.Queue in which namespaces take turns.
+type roundRobin struct {
+	turns []string
+	keys  map[string][]key
+	count int
+}
+
+func (*roundRobin) Touch(key)  {}
+func (r *roundRobin) Len() int { return r.count }
+
+func (r *roundRobin) Push(k key) {
+	if r.keys[k.namespace] == nil {
+		r.turns = append(r.turns, k.namespace)
+	}
+	r.keys[k.namespace], r.count = append(r.keys[k.namespace], k), r.count+1
+}
+
+func (r *roundRobin) Pop() key {
+	namespace := r.turns[0]
+	keys := r.keys[namespace]
+	if r.turns, r.count = r.turns[1:], r.count-1; len(keys) == 1 {
+		delete(r.keys, namespace)
+	} else {
+		r.turns, r.keys[namespace] = append(r.turns, namespace), keys[1:]
+	}
+	return keys[0]
 }
 
 func backoff(failures int) time.Duration {

@@ -57,7 +57,8 @@ func (h header) marked(c *claim, next record) header {
 	if before.Version == 0 {
 		maps.DeleteFunc(h.Labels, func(name, _ string) bool { return config.IsTrackingLabel(name) })
 	}
-	if before.Picked == nil { // It may have been another tool's.
+	// It may have been another tool's meanwhile.
+	if before.Picked == nil || before.Entry != next.Entry {
 		h.disown()
 	}
 	maps.Copy(h.Labels, c.spec.Target.Labels)

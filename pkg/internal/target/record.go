@@ -23,6 +23,8 @@ const (
 	recordVersion = 1
 	// maxBinaryKeys keeps a record well within the 256 KiB that an object's annotations may take.
 	maxBinaryKeys = 100
+	// maxItemBytes does the same for the names of items.
+	maxItemBytes = 48 << 10
 )
 
 // record is the value of v1alpha1.AnnotationTargetRecord. It is a stored format: add fields, and change none.
@@ -63,6 +65,8 @@ type record struct {
 	ClusterSelector string   `json:"clusterSelector,omitempty"`
 	// Type is the entry's target.type as it was last applied.
 	Type string `json:"type,omitempty"`
+	// Items is claim.items, for a merge of mirrors. It is left out if it would be over maxItemBytes.
+	Items []string `json:"items,omitempty"`
 }
 
 // picked says which sources the content is from.
@@ -121,6 +125,11 @@ func (c *claim) record() record {
 	next := record{
 		Content: c.digest(), Source: c.source(), Clusters: c.suppliers(), Fields: c.expressions(), Picked: c.picked(),
 		Binary: strings.Fields(c.ByteFields),
+	}
+	if c.depth != "" && c.spec.Merge != "" {
+		if items := c.items(); len(strings.Join(items, "")) <= maxItemBytes {
+			next.Items = items
+		}
 	}
 	depth, _ := strconv.ParseUint(c.depth, 10, 8) // No label means 0.
 	if next.Depth = uint8(depth); c.fromFields() {

@@ -40,8 +40,8 @@ func (w *Writer) schedule(k key) {
 		if len(t.claimants) == 0 && !t.needsPlan && !t.isNoticed {
 			delete(w.scopes[k.scope].targets, k.name)
 		}
-	case t.lane == lane, t.lane != nil && lane != w.lanes.withdrawals:
-	case lane == w.lanes.withdrawals:
+	case t.lane == lane, t.lane != nil && (!lane.isForWithdrawals || t.lane.isForWithdrawals):
+	case lane.isForWithdrawals:
 		t.lane, t.dueBytes = lane, f.bytesFor(d)
 		lane.queue.Add(k)
 	case time.Now().Before(t.retryAt):
@@ -108,6 +108,7 @@ func (w *Writer) sayUnwatched(f *facts, d *decision, state source.State) {
 
 func (w *Writer) gather(k key, watched *summary) *facts {
 	f := &facts{key: k, installation: *w.installation.Load(), plan: w.plan.Load(), refusal: w.refusal}
+	f.lacks = w.mirrors.Lacks
 	w.mu.Lock()
 	t := w.targetOf(k)
 	for _, who := range t.claimants {
@@ -180,6 +181,7 @@ func (w *Writer) keepWaits(f *facts, d *decision) {
 	defer w.mu.Unlock()
 	t := w.targetOf(f.key)
 	switch {
+	case !d.isLoss && d.isWithdrawal && d.holder == nil: // It may be taken back, and the loss is then no newer.
 	case !d.isLoss:
 		t.lostSince = time.Time{}
 	case t.lostSince.IsZero():
@@ -195,7 +197,7 @@ func (w *Writer) keepWaits(f *facts, d *decision) {
 	}
 	// Whose a leftover is cannot be told before the installation is known.
 	t.needsPlan = d.needsPlan || f.seen != nil && f.installation.platform == ""
-	if f.absentee != nil {
+	if d.needsRecheck && t.lane == nil {
 		w.changed.AddAfter(f.key, min(max(time.Since(t.disturbedAt)/4, minRecheck), maxRecheck))
 	}
 }

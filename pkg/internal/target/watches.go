@@ -18,6 +18,9 @@ import (
 // upkeepInterval is how long an unused watch stays, and how soon a new credential or installation is noticed.
 const upkeepInterval = 30 * time.Second
 
+// pausePerScope gathers new scopes, so that the bytes written for the index each second do not grow with its size.
+const pausePerScope = time.Millisecond / 2
+
 // watchOf needs the lock.
 func (w *Writer) watchOf(s scope) *watch {
 	if w.scopes[s] == nil {
@@ -51,10 +54,14 @@ func (w *Writer) keepWatches(ctx context.Context) {
 		for _, s := range scopes {
 			queries[s.query()] = []source.Subscriber{{Viewer: summarizer{s.kind}}}
 		}
-		if len(scopes) > 0 {
-			w.installationAsOf(ctx, time.Now().Add(-upkeepInterval/2))
+		if len(scopes) > 0 && w.keepInstallation(ctx) {
+			retry = time.After(time.Second)
 		}
 		w.host.SetQueries(queries)
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Duration(len(scopes)) * pausePerScope):
+		}
 		select {
 		case <-ctx.Done():
 			return

@@ -54,6 +54,8 @@ type Mirrors interface {
 	WhyMissing(
 		name types.NamespacedName, d *definition.Definition, object types.NamespacedName, clusters []string,
 	) mirror.Missing
+	// Lacks reports whether a cluster is known not to have an object that the definition would read.
+	Lacks(d *definition.Definition, cluster string, object types.NamespacedName) bool
 }
 
 // Writer keeps the targets current for one term.
@@ -70,9 +72,11 @@ type Writer struct {
 	plan                atomic.Pointer[plan.Plan]
 	installation        atomic.Pointer[installation]
 	readingInstallation sync.Mutex
+	whenInstalled       sync.Once
 	changed             workqueue.TypedDelayingInterface[key]
 	lanes               lanes
 	scopesChanged       chan struct{}
+	logging             rate.Sometimes
 
 	// mu guards the fields below, and all that they lead to.
 	mu       sync.Mutex
@@ -135,8 +139,8 @@ type target struct {
 func New(options Options) *Writer {
 	w := &Writer{
 		options: options, changed: workqueue.NewTypedDelayingQueue[key](), lanes: newLanes(options.BytesPerSecond),
-		scopesChanged: make(chan struct{}, 1),
-		byMirror:      map[types.NamespacedName]*claimant{}, scopes: map[scope]*watch{},
+		scopesChanged: make(chan struct{}, 1), logging: rate.Sometimes{First: 20, Interval: 10 * time.Second},
+		byMirror: map[types.NamespacedName]*claimant{}, scopes: map[scope]*watch{},
 	}
 	w.installation.Store(&installation{})
 	return w
@@ -166,7 +170,8 @@ func (w *Writer) Run(ctx context.Context, mirrors Mirrors) {
 
 // Planned is called before any mirror is changed for the plan.
 func (w *Writer) Planned(ctx context.Context, p *plan.Plan) {
-	if w.installation.Load().readAt.IsZero() && slices.ContainsFunc(p.Added, mayReadTargets) {
+	if w.installation.Load().readAt.IsZero() &&
+		slices.ContainsFunc(p.Added, func(g *plan.Group) bool { return mayReadTargets(g.Definition) }) {
 		// No mirror can be computed until its entry's own targets can be told from others.
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
@@ -193,8 +198,8 @@ func (w *Writer) Planned(ctx context.Context, p *plan.Plan) {
 	}
 }
 
-func mayReadTargets(g *plan.Group) bool {
-	return g.Target != nil && string(g.Target.Kind) == g.SourceResource.Kind
+func mayReadTargets(d *definition.Definition) bool {
+	return d != nil && d.Target != nil && string(d.Target.Kind) == d.SourceResource.Kind
 }
 
 // Claim takes what has become of a mirror that has or had a target. It returns the verdict, which is zero until there
@@ -202,7 +207,11 @@ func mayReadTargets(g *plan.Group) bool {
 func (w *Writer) Claim(name types.NamespacedName, previous *mirror.Object, outcome *mirror.Outcome) mirror.Verdict {
 	var next *claim
 	if outcome.Object != nil && outcome.Object.Spec.Target != nil {
-		next = newClaim(outcome.Object, outcome.Entry, outcome.Evidence)
+		evidence := outcome.Evidence
+		if w.installation.Load().isAwaited() && mayReadTargets(outcome.Entry) {
+			evidence.IsCurrent = false // Its source may be its own target.
+		}
+		next = newClaim(outcome.Object, outcome.Entry, evidence)
 	}
 	hadTarget := previous != nil && previous.Spec.Target != nil
 	w.mu.Lock()
