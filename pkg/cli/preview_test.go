@@ -33,7 +33,7 @@ func TestHealth(t *testing.T) {
 	const available = "conditions: [{type: Available, status: 'True'}, " +
 		"{type: Progressing, status: 'True', reason: NewReplicaSetAvailable}]"
 	const oneIsOld = "conditions: [{type: %s, status: 'True', observedGeneration: 1}, " +
-		"{type: Issuing, status: 'True', observedGeneration: 2}]"
+		"{type: Available, status: 'True', observedGeneration: 2}]"
 	const allReady = "replicas: 2, updatedReplicas: 2, readyReplicas: 2, availableReplicas: 2, " + available
 	for _, c := range []struct{ apiVersion, kind, status, check, want string }{
 		{"apps/v1", "Deployment", "observedGeneration: 2, " + allReady, "", "Healthy"},
@@ -52,7 +52,7 @@ func TestHealth(t *testing.T) {
 		{"a.io/v1", "A", fmt.Sprintf(oneIsOld, "Other"), `expression: "'Other' != ''"`, "GenerationNotObserved"},
 		{"a.io/v1", "A", "observedGeneration: '1'", "", "GenerationNotObserved"},
 		{"a.io/v1", "A", "conditions: [{type: Ready, status: 'False', message: hidden}]", "", "InProgress"},
-		{"a.io/v1", "A", "conditions: 7", "", "Unhealthy"},
+		{"a.io/v1", "A", "conditions: 7", "", "NoHealthRule"},
 		{"a.io/v1", "A", "phase: Bound", "expression: object.status.phase == 'Bound'", "Healthy"},
 		{"a.io/v1", "A", "phase: Lost", "expression: object.status.phase == 'Bound'", "Unhealthy"},
 		{"a.io/v1", "A", "", "expression: object.status.phase == 'Bound'", "ExpressionFailed"},

@@ -181,11 +181,11 @@ spec:
                   They see object and cluster, or with merge items.
                 type: object
               healthCheck:
-                description: Adds the condition Healthy. {} applies the rules of kstatus.
+                description: Adds the condition Healthy. {} applies the built-in rules.
                 properties:
                   expression:
                     description: A CEL test of object and cluster, in place of the
-                      rules of kstatus.
+                      built-in rules.
                     type: string
                 type: object
               labels:
@@ -373,8 +373,9 @@ spec:
               wait for the first verdict.
             properties:
               conditions:
-                description: Ready says whether the definition is in use. With dataOnly,
-                  Synced says whether all its mirrors are live.
+                description: |-
+                  Ready says whether the definition is in use. With dataOnly, Synced says whether all its mirrors are live.
+                  Reconciling is there until its named mirrors have been ready, healthy and written, once for each generation.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -16,6 +16,7 @@ import (
 
 func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	return map[string]common.OpenAPIDefinition{
+		v1alpha1.ClusterCounts{}.OpenAPIModelName():       schema_pkg_apis_mirror_v1alpha1_ClusterCounts(ref),
 		v1alpha1.ClusterReference{}.OpenAPIModelName():    schema_pkg_apis_mirror_v1alpha1_ClusterReference(ref),
 		v1alpha1.HealthCheck{}.OpenAPIModelName():         schema_pkg_apis_mirror_v1alpha1_HealthCheck(ref),
 		v1alpha1.InputMirror{}.OpenAPIModelName():         schema_pkg_apis_mirror_v1alpha1_InputMirror(ref),
@@ -89,6 +90,43 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 	}
 }
 
+func schema_pkg_apis_mirror_v1alpha1_ClusterCounts(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ClusterCounts sums up the clusters of a merged mirror.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"total": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How many clusters the mirror merges.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"synced": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How many of them have live items, or are known to have none.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"healthy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How many of those pass the health check. Absent if there is none.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"total", "synced"},
+			},
+		},
+	}
+}
+
 func schema_pkg_apis_mirror_v1alpha1_ClusterReference(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -127,7 +165,7 @@ func schema_pkg_apis_mirror_v1alpha1_HealthCheck(ref common.ReferenceCallback) c
 				Properties: map[string]spec.Schema{
 					"expression": {
 						SchemaProps: spec.SchemaProps{
-							Description: "A CEL test of object and cluster, in place of the rules of kstatus.",
+							Description: "A CEL test of object and cluster, in place of the built-in rules.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -382,6 +420,12 @@ func schema_pkg_apis_mirror_v1alpha1_InputMirrorStatus(ref common.ReferenceCallb
 							Ref:         ref(v1.Time{}.OpenAPIModelName()),
 						},
 					},
+					"clusters": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How many of a merged mirror's clusters are synced and healthy. A dataOnly mirror does not have it.",
+							Ref:         ref(v1alpha1.ClusterCounts{}.OpenAPIModelName()),
+						},
+					},
 					"conditions": {
 						VendorExtensible: spec.VendorExtensible{
 							Extensions: spec.Extensions{
@@ -392,7 +436,7 @@ func schema_pkg_apis_mirror_v1alpha1_InputMirrorStatus(ref common.ReferenceCallb
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "Synced says whether data is live, and Ready whether the mirror is usable. A dataOnly mirror has neither. With a health check there is also Healthy, and with a target TargetWritten.",
+							Description: "Synced says whether data is live, and Ready whether the mirror is usable. A dataOnly mirror has neither. With a health check there is also Healthy, and with a target TargetWritten. Reconciling is there until both are True.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -407,7 +451,7 @@ func schema_pkg_apis_mirror_v1alpha1_InputMirrorStatus(ref common.ReferenceCallb
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Origin{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			v1alpha1.ClusterCounts{}.OpenAPIModelName(), v1alpha1.Origin{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 

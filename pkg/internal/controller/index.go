@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/health"
 	"example.io/inputmirror/pkg/internal/mirror"
 	"example.io/inputmirror/pkg/internal/naming"
 	"example.io/inputmirror/pkg/internal/payload"
@@ -57,7 +58,7 @@ type member struct {
 // served is the part of a member's last Outcome that many have in common.
 type served struct {
 	mirror.Verdict
-	health    string
+	health    health.Verdict
 	withdraws bool
 }
 

@@ -82,19 +82,19 @@ func (c *computer) compute(object, cluster payload.Value, onlyFilter bool) (fiel
 	return fields, r
 }
 
-func (c *computer) healthOf(object payload.Value, run *expression.Run) (string, error) {
+func (c *computer) healthOf(object payload.Value, run *expression.Run) (health.Verdict, error) {
 	s := health.Read(object)
 	switch {
-	case s.IsUnobserved(c.healthText):
-		return v1alpha1.ReasonGenerationNotObserved, nil
 	case c.health == nil:
-		return s.Reason(), nil
+		return s.Verdict(), nil
+	case s.IsUnobserved(c.healthText):
+		return health.Unobserved, nil
 	}
 	passes, err := run.Test(c.health)
 	if passes {
-		return v1alpha1.ReasonHealthy, nil
+		return health.Verdict{Reason: v1alpha1.ReasonHealthy}, nil
 	}
-	return v1alpha1.ReasonUnhealthy, err
+	return health.Verdict{Reason: v1alpha1.ReasonUnhealthy, Message: "the expression is false"}, err
 }
 
 // fieldsOf also returns source.Remarks.ByteFields.

@@ -1,22 +1,73 @@
-// Package health says whether a source object has done what its spec asks. The answer is one of a few fixed reasons,
-// so that it shows nothing that a projection hides.
+// Package health says whether a source object has done what its spec asks. That takes a positive sign and no negative
+// one. A Verdict shows only counts and one word of the source, so that it gives away little that a projection hides.
 package health
 
 import (
+	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/payload"
 )
 
+// Verdict is the reason and the message of a Healthy condition. The zero Verdict stands for no sign.
+type Verdict struct{ Reason, Message string }
+
+var (
+	healthy     = Verdict{Reason: v1alpha1.ReasonHealthy}
+	terminating = Verdict{v1alpha1.ReasonTerminating, "the source is being deleted"}
+	noRule      = Verdict{
+		v1alpha1.ReasonNoHealthRule, "the source's status gives no sign of its health; set healthCheck.expression",
+	}
+	// Unobserved is the Verdict on a source for which IsUnobserved holds.
+	Unobserved = Verdict{v1alpha1.ReasonGenerationNotObserved, "the source's status is not about its current spec"}
+)
+
+// falseReasons are those of a False condition, from the mildest to the worst.
+var falseReasons = []string{
+	v1alpha1.ReasonGenerationNotObserved, v1alpha1.ReasonInProgress, v1alpha1.ReasonFieldMissing,
+	v1alpha1.ReasonSourceNotFound, v1alpha1.ReasonScopeMismatch, v1alpha1.ReasonTerminating, v1alpha1.ReasonUnhealthy,
+	v1alpha1.ReasonFailed,
+}
+
+// StatusOf returns the status of a Healthy condition with this reason.
+func StatusOf(reason string) metav1.ConditionStatus {
+	switch {
+	case reason == v1alpha1.ReasonHealthy:
+		return metav1.ConditionTrue
+	case slices.Contains(falseReasons, reason):
+		return metav1.ConditionFalse
+	default:
+		return metav1.ConditionUnknown
+	}
+}
+
+// Severity is higher for a worse reason. One that is False is worse than one that is Unknown.
+func Severity(reason string) int {
+	switch reason {
+	case "":
+		return 0
+	case v1alpha1.ReasonHealthy:
+		return 1
+	case v1alpha1.ReasonNoHealthRule:
+		return 2
+	default:
+		return 4 + slices.Index(falseReasons, reason)
+	}
+}
+
+// worst returns the first of the worst verdicts.
+func worst(verdicts ...Verdict) Verdict {
+	return slices.MaxFunc(verdicts, func(a, b Verdict) int { return cmp.Compare(Severity(a.Reason), Severity(b.Reason)) })
+}
+
 // Source is the parts of an object that its health depends on.
 type Source struct {
-	kind                   string
-	apiVersion             string
+	group, kind            string
 	metadata, spec, status payload.Value
 }
 
@@ -26,7 +77,9 @@ func Read(object payload.Value) *Source {
 	for name, value := range object.Children() {
 		switch string(name) {
 		case "apiVersion":
-			s.apiVersion = value.Text()
+			if group, _, found := strings.Cut(value.Text(), "/"); found {
+				s.group = group
+			}
 		case "kind":
 			s.kind = value.Text()
 		case "metadata":
@@ -40,124 +93,57 @@ func Read(object payload.Value) *Source {
 	return s
 }
 
-// IsUnobserved reports whether the status is known to be about an earlier spec. check is the expression, if any.
-func (s *Source) IsUnobserved(check string) bool {
-	generation := string(s.metadata.At("generation"))
-	if observed := s.status.At("observedGeneration"); generation == "" || observed != nil {
-		return generation != "" && strings.Trim(string(observed), `"`) != generation && isNumber(observed)
+// Verdict applies the rule for the source's kind, or else the conventions.
+func (s *Source) Verdict() Verdict {
+	if s.metadata.At("deletionTimestamp").Kind() == '"' {
+		return terminating
 	}
-	// Some controllers say it in their conditions only.
-	hasOld, hasCurrent := false, false
-	for _, condition := range s.status.At("conditions").Children() {
-		observed := string(condition.At("observedGeneration"))
-		isOld, name := observed != "" && observed != generation, condition.At("type").Text()
-		// One that does not decide the health may be left from an earlier spec.
-		if isOld && (name == "Ready" || strings.Contains(check, "'"+name+"'") || strings.Contains(check, `"`+name+`"`)) {
-			return true
-		}
-		hasOld, hasCurrent = hasOld || isOld, hasCurrent || observed == generation
+	if s.IsUnobserved("") {
+		return Unobserved
 	}
-	return hasOld && !hasCurrent || s.apiVersion == "apps/v1" || s.kind == "PodDisruptionBudget"
+	if rule, found := s.rule(); found {
+		return rule.judge(s)
+	}
+	return cmp.Or(s.conventions(maxDepth), noRule)
 }
 
-// isNumber is false for the hash that a few controllers put there. Some quote the number.
-func isNumber(value payload.Value) bool {
-	_, err := strconv.ParseInt(strings.Trim(string(value), `"`), 10, 64)
-	return err == nil
+// because has the source's word as its message if that is a plain word, and otherwise the text.
+func because(reason, word, text string) Verdict {
+	if isWord(word) {
+		return Verdict{reason, word}
+	}
+	return Verdict{reason, text}
 }
 
-// Reason applies the rules of kstatus, which counts a failed Pod and a running Job as done. Here they are not healthy.
-func (s *Source) Reason() string {
-	if s.kind == "InputMirror" && s.apiVersion == v1alpha1.SchemeGroupVersion.String() {
-		if healthy := s.condition(v1alpha1.ConditionHealthy); healthy != nil {
-			return upstreamReason(healthy.At("reason").Text())
-		}
+func inProgress(text string) Verdict { return Verdict{v1alpha1.ReasonInProgress, text} }
+
+// short gives no sign if there are enough.
+func short(have, want int64, what string) Verdict {
+	if have >= want {
+		return Verdict{}
 	}
-	result, err := status.Compute(s.unstructured())
-	switch {
-	case err != nil:
-		return v1alpha1.ReasonUnhealthy
-	case result.Status == status.TerminatingStatus:
-		return v1alpha1.ReasonTerminating
-	case result.Status == status.FailedStatus,
-		s.apiVersion == "v1" && s.kind == "Pod" && s.status.At("phase").Text() == "Failed":
-		return v1alpha1.ReasonFailed
-	case result.Status != status.CurrentStatus, s.apiVersion == "batch/v1" && s.kind == "Job" && !s.has("Complete"):
-		return v1alpha1.ReasonInProgress
-	default:
-		return v1alpha1.ReasonHealthy
-	}
+	return inProgress(strconv.FormatInt(have, 10) + " of " + strconv.FormatInt(want, 10) + " " + what)
 }
 
-// upstreamReason repeats the reason of a mirror on another host, if it is one of the fixed ones.
-func upstreamReason(reason string) string {
-	switch reason {
-	case v1alpha1.ReasonHealthy, v1alpha1.ReasonInProgress, v1alpha1.ReasonFailed, v1alpha1.ReasonTerminating,
-		v1alpha1.ReasonGenerationNotObserved:
-		return reason
-	default:
-		return v1alpha1.ReasonUnhealthy
+// number reads a whole number, which some controllers quote.
+func number(value payload.Value) (int64, bool) {
+	if len(value) == 0 {
+		return 0, false
 	}
+	n, err := strconv.ParseInt(strings.Trim(string(value), `"`), 10, 64)
+	return n, err == nil
 }
 
-func (s *Source) has(conditionType string) bool {
-	return s.condition(conditionType).At("status").Text() == "True"
+func numberOr(value payload.Value, missing int64) int64 {
+	if n, found := number(value); found {
+		return n
+	}
+	return missing
 }
 
-func (s *Source) condition(conditionType string) payload.Value {
-	for _, condition := range s.status.At("conditions").Children() {
-		if condition.At("type").Text() == conditionType {
-			return condition
-		}
+func length(list payload.Value) (elements int64) {
+	for range list.Children() {
+		elements++
 	}
-	return nil
-}
-
-// unstructured leaves out the large parts that kstatus never reads, such as Pod templates.
-func (s *Source) unstructured() *unstructured.Unstructured {
-	shallow := func(object payload.Value) map[string]any {
-		members := map[string]any{}
-		for name, value := range object.Children() {
-			if kind := value.Kind(); kind != '{' && kind != '[' || string(name) == "updateStrategy" {
-				members[string(name)] = decode(value)
-			}
-		}
-		return members
-	}
-	fields := map[string]any{
-		"apiVersion": s.apiVersion, "kind": s.kind, "metadata": shallow(s.metadata), "spec": shallow(s.spec),
-	}
-	if members, ok := decode(s.status).(map[string]any); ok {
-		// IsUnobserved has checked it, and kstatus fails on one that is not a number.
-		if _, isNumber := members["observedGeneration"].(int64); !isNumber {
-			delete(members, "observedGeneration")
-		}
-		fields["status"] = members
-	}
-	return &unstructured.Unstructured{Object: fields}
-}
-
-func decode(value payload.Value) any {
-	switch value.Kind() {
-	case '{':
-		members := map[string]any{}
-		for name, member := range value.Children() {
-			members[string(name)] = decode(member)
-		}
-		return members
-	case '[':
-		elements := []any{}
-		for _, element := range value.Children() {
-			elements = append(elements, decode(element))
-		}
-		return elements
-	case '"':
-		return value.Text()
-	case 't', 'f':
-		return value.Kind() == 't'
-	}
-	if whole, err := strconv.ParseInt(string(value), 10, 64); err == nil {
-		return whole
-	}
-	return nil // kstatus reads no fraction.
+	return elements
 }

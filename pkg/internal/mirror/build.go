@@ -6,10 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/google/uuid"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -52,6 +50,9 @@ func (in *Input) build(spec v1alpha1.InputMirrorSpec, verdict Verdict, shown con
 	if !in.Entry.DataOnly || shown.data.IsZero() {
 		next.Status.Conditions = append(make([]metav1.Condition, 0, 2), previous.Status.Conditions...)
 		next.setVerdict(verdict, shown.health, in.Now)
+	}
+	if !in.Entry.DataOnly {
+		next.Status.Clusters = shown.clusters
 	}
 	if len(in.Entry.Annotations)+len(shown.copied.Annotations) > 0 {
 		next.Annotations = map[string]string{}
@@ -103,57 +104,6 @@ func (in *Input) describeNew(data, fields payload.Payload, origin v1alpha1.Origi
 		status.Origin = &origin
 	}
 	return status
-}
-
-// setVerdict sets the conditions, and the labels that repeat them.
-func (o *Object) setVerdict(verdict, health Verdict, now time.Time) {
-	synced := metav1.Condition{
-		Type: v1alpha1.ConditionSynced, Status: StatusOf(verdict.Reason), Reason: verdict.Reason, Message: verdict.Message,
-		ObservedGeneration: o.Generation, LastTransitionTime: metav1.NewTime(now),
-	}
-	ready := synced
-	ready.Type = v1alpha1.ConditionReady
-	switch {
-	case verdict.Reason == v1alpha1.ReasonSynced:
-		ready.Reason, ready.Message = v1alpha1.ReasonLive, ""
-	case !o.Data.IsZero():
-		ready.Status, ready.Reason = metav1.ConditionTrue, v1alpha1.ReasonStale
-	case verdict.Absent && o.Spec.Optional:
-		ready.Status, ready.Reason = metav1.ConditionTrue, v1alpha1.ReasonOptionalAbsent
-	}
-	meta.SetStatusCondition(&o.Status.Conditions, synced)
-	meta.SetStatusCondition(&o.Status.Conditions, ready)
-	o.Labels[v1alpha1.LabelSynced] = strconv.FormatBool(verdict.Reason == v1alpha1.ReasonSynced)
-
-	o.Status.Conditions = slices.DeleteFunc(o.Status.Conditions, func(c metav1.Condition) bool {
-		return c.Type == v1alpha1.ConditionTargetWritten && o.Spec.Target == nil ||
-			c.Type == v1alpha1.ConditionHealthy && o.Spec.HealthCheck == nil
-	})
-	if o.Spec.HealthCheck == nil {
-		return
-	}
-	healthy := synced
-	healthy.Type = v1alpha1.ConditionHealthy
-	switch {
-	case verdict.Reason == v1alpha1.ReasonSynced:
-		healthy.Status, healthy.Reason, healthy.Message = StatusOf(health.Reason), health.Reason, health.Message
-	case keepsLastKnown(verdict.Reason):
-		healthy.Status = metav1.ConditionUnknown
-	}
-	meta.SetStatusCondition(&o.Status.Conditions, healthy)
-	o.Labels[v1alpha1.LabelHealthy] = strconv.FormatBool(healthy.Status == metav1.ConditionTrue)
-}
-
-// StatusOf returns the status of a Synced, Healthy, Connected or TargetWritten condition with this reason.
-func StatusOf(reason string) metav1.ConditionStatus {
-	switch reason {
-	case v1alpha1.ReasonSynced, v1alpha1.ReasonHealthy, v1alpha1.ReasonConnected, v1alpha1.ReasonWritten:
-		return metav1.ConditionTrue
-	case v1alpha1.ReasonPending:
-		return metav1.ConditionUnknown
-	default:
-		return metav1.ConditionFalse
-	}
 }
 
 func (in *Input) labels(next, previous *Object, shown content) map[string]string {

@@ -142,7 +142,7 @@ func (c combination) check(t *testing.T, steps []Step, previous *Object) {
 	require.Equal(t, wantData != "", got.Object.Status.Origin != nil)
 
 	switch kept := previous != nil && wantData == previous.Data.Text(); {
-	case kept && (c.entry.DataOnly || reason == v1alpha1.ReasonPending):
+	case kept && (c.entry.DataOnly || reason == v1alpha1.ReasonPending && c.states[c.origin].reason == reason):
 		require.Equal(t, previous, got.Object, "no event")
 	case c.entry.DataOnly:
 		require.Empty(t, got.Object.Status.Conditions)

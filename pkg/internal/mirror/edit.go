@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/health"
 	"example.io/inputmirror/pkg/internal/payload"
 	"example.io/inputmirror/pkg/internal/source"
 )
@@ -15,7 +16,7 @@ type Edit struct {
 // OnlyDataChanges returns an Edit if Next would change at most the data and fields, their description
 // and the revision label of a mirror whose last Outcome had this Verdict, Copied and Health.
 // It does not need in.Previous, and decoding that adds a fifth to the delay of an edit.
-func OnlyDataChanges(in *Input, before Verdict, copied payload.Payload, health string) (Edit, bool) {
+func OnlyDataChanges(in *Input, before Verdict, copied payload.Payload, judged health.Verdict) (Edit, bool) {
 	var found *Step
 	for i := range in.Steps {
 		step := &in.Steps[i]
@@ -27,7 +28,7 @@ func OnlyDataChanges(in *Input, before Verdict, copied payload.Payload, health s
 		}
 	}
 	if found == nil || before != syncedAt(found) ||
-		found.View.Data.IsZero() || found.View.Copied != copied || found.View.Remarks().Health != health {
+		found.View.Data.IsZero() || found.View.Copied != copied || found.View.Remarks().Health != judged {
 		return Edit{}, false
 	}
 	data, fields := found.View.Data, found.View.Fields

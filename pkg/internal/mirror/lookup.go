@@ -10,6 +10,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/definition"
+	"example.io/inputmirror/pkg/internal/health"
 	"example.io/inputmirror/pkg/internal/payload"
 	"example.io/inputmirror/pkg/internal/source"
 )
@@ -109,12 +110,12 @@ type content struct {
 	data, fields payload.Payload
 	// byteFields is source.Remarks.ByteFields, if the fields have just been computed.
 	byteFields string
-	// health has a reason and a message. They count only while the mirror is synced.
-	health Verdict
-	// depth is that of a merged mirror.
-	depth  uint8
-	origin v1alpha1.Origin
-	copied definition.Copied
+	health     health.Verdict
+	// depth and clusters are those of a merged mirror.
+	depth    uint8
+	clusters *v1alpha1.ClusterCounts
+	origin   v1alpha1.Origin
+	copied   definition.Copied
 	// copiedText is set if the content is live.
 	copiedText payload.Payload
 }
@@ -171,7 +172,7 @@ func read(step *Step) (Verdict, content) {
 		return Verdict{Cluster: cluster, Reason: v1alpha1.ReasonFieldMissing, Message: message}, content{}
 	}
 	return syncedAt(step), content{
-		data: view.Data, fields: view.Fields, health: Verdict{Reason: view.Remarks().Health}, origin: originAt(step),
+		data: view.Data, fields: view.Fields, health: view.Remarks().Health, origin: originAt(step),
 		copied: definition.CopiedOf(view), copiedText: view.Copied, byteFields: view.Remarks().ByteFields,
 	}
 }

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"path"
@@ -36,8 +37,11 @@ type merger struct {
 	*MergeInput
 	spec  v1alpha1.InputMirrorSpec
 	items []item
-	// faults has the causes that keep the mirror from being synced, and ailments those that keep it from being healthy.
-	faults, ailments []Verdict
+	// faults has the causes that keep the mirror from being synced.
+	faults []Verdict
+	// unhealthy has the worst cause of each cluster that is not healthy, and syncedClusters counts those with no fault.
+	unhealthy      []Verdict
+	syncedClusters int32
 	// sources counts those that clusters have shown.
 	sources int
 	// hasSources is set if any source exists, or may. isPartial is set if a cluster's items are not known.
@@ -58,7 +62,9 @@ type merger struct {
 func Merge(in *MergeInput) Outcome {
 	m := &merger{MergeInput: in, spec: in.spec()}
 	for i := range in.Steps {
+		faultsBefore := len(m.faults)
 		m.addCluster(&in.Steps[i], in.Sources[i])
+		m.judgeCluster(&in.Steps[i], in.Sources[i], m.faults[faultsBefore:])
 	}
 	if !m.hasSources && !in.HasFixedName {
 		return Outcome{Verdict: m.unlisted}
@@ -69,10 +75,11 @@ func Merge(in *MergeInput) Outcome {
 	}
 	shown := m.content()
 	verdict := m.verdict()
+	shown.health, shown.clusters = m.health(verdict), m.counts()
 	outcome := Outcome{Exists: true, Verdict: verdict, Withdraws: m.hasDropped || m.withdraws()}
 	outcome.Entry, outcome.Evidence = in.Entry, m.completeEvidence(verdict, shown)
 	switch {
-	case verdict.Reason == v1alpha1.ReasonPending && in.previousStands(&m.spec, shown):
+	case verdict.Reason == v1alpha1.ReasonPending && in.previousStands(&m.spec, shown) && !m.hasBadNews(shown.health):
 		outcome.Object = in.Previous
 	case !in.Entry.DataOnly || !shown.data.IsZero() || in.Previous != nil || in.Recorded:
 		outcome.Object = in.build(m.spec, verdict, shown)
@@ -157,9 +164,6 @@ func (m *merger) noteSource(cluster string, s *source.Observation) {
 }
 
 func (m *merger) addSources(cluster string, sources []source.Observation) {
-	if len(sources) == 0 && m.Entry.SourceResource.Name != "" && !m.Entry.Optional {
-		m.ail(cluster, v1alpha1.ReasonSourceNotFound, "the source does not exist")
-	}
 	for i := range sources {
 		s := &sources[i]
 		if s.Source == nil { // It is filtered out.
@@ -169,22 +173,28 @@ func (m *merger) addSources(cluster string, sources []source.Observation) {
 		if !s.Source.Upstream.IsSynced() {
 			m.faults = append(m.faults, verdictOf(cluster, s.Source.Upstream.Fault()))
 			m.evidence.Partial = appendOnce(m.evidence.Partial, cluster)
-			m.evidence.IsRemembered = m.evidence.IsRemembered || s.Source.Upstream == source.Stale
 		}
-		switch health := s.View.Remarks().Health; {
+		if s.Source.Upstream == source.Stale && m.Entry.Target != nil {
+			m.noteStale(cluster, s)
+		}
+		switch {
 		case s.Source.Upstream == source.Empty:
 			m.dropItem(cluster, s)
 		case s.View.Remarks().Missing != "":
-			m.ail(cluster, v1alpha1.ReasonFieldMissing, "a source has no "+s.View.Remarks().Missing)
 		case s.View.Data.IsZero():
 			m.addFailed(cluster, s)
 		default:
 			m.items = append(m.items, item{cluster, s.Name.Namespace, s.Name.Name, s.View.Data.Text()})
-			if health != v1alpha1.ReasonHealthy && m.Entry.HealthCheck != nil {
-				m.ail(cluster, health, strings.TrimPrefix(s.Name.String(), "/")+" is not healthy")
-			}
 		}
 	}
+}
+
+func (m *merger) noteStale(cluster string, s *source.Observation) {
+	last, _ := m.lastKnownItem(cluster, s)
+	before, now := payload.Value(last.object).At("status"), s.View.Data.Value().At("status")
+	m.evidence.HasStaleItems = true
+	m.evidence.HasStaleNews = m.evidence.HasStaleNews ||
+		!bytes.Equal(before.At("data"), now.At("data")) || !bytes.Equal(before.At("fields"), now.At("fields"))
 }
 
 // addFailed keeps the last item of a source that is over a limit, or whose expression has failed.
@@ -218,10 +228,6 @@ func (m *merger) lastKnownItem(cluster string, s *source.Observation) (item, boo
 		return item{}, false
 	}
 	return known[at], true
-}
-
-func (m *merger) ail(cluster, reason, cause string) {
-	m.ailments = append(m.ailments, Verdict{Cluster: cluster, Reason: reason, Message: Message(cluster, cause)})
 }
 
 func inOrder(a, b item) int {
@@ -285,7 +291,7 @@ func (m *merger) content() (shown content) {
 		m.faults = slices.Insert(m.faults, 0, fault)
 		shown.data, shown.fields = m.lastKnown()
 	}
-	shown.health, m.isComputed = m.health(), fault.Reason == ""
+	m.isComputed = fault.Reason == ""
 	return shown
 }
 
@@ -376,46 +382,4 @@ func encode(items []item) payload.Payload {
 		text = append(append(text, items[i].object...), '}')
 	}
 	return payload.New(append(text, "]}"...))
-}
-
-// verdict names the first fault that is more than a wait, since the clusters are in a fixed order.
-func (m *merger) verdict() Verdict {
-	if len(m.faults) == 0 {
-		return Verdict{Reason: v1alpha1.ReasonSynced, Message: "every cluster is watched" + m.unmatchedNote()}
-	}
-	at := slices.IndexFunc(m.faults, func(v Verdict) bool { return v.Reason != v1alpha1.ReasonPending })
-	return m.faults[max(at, 0)]
-}
-
-// unmatchedNote names an include that no source has.
-func (m *merger) unmatchedNote() string {
-	var common []string
-	isFirst := true
-	for _, sources := range m.Sources {
-		for i := range sources {
-			if sources[i].View.Data.IsZero() {
-				continue
-			}
-			unmatched := "\n" + sources[i].View.Remarks().Unmatched
-			if isFirst {
-				common, isFirst = slices.Collect(strings.Lines(unmatched[1:])), false
-			}
-			common = slices.DeleteFunc(common, func(line string) bool { return !strings.Contains(unmatched, "\n"+line) })
-			if len(common) == 0 {
-				return ""
-			}
-		}
-	}
-	return unmatchedNote(strings.Join(common, ""))
-}
-
-func (m *merger) health() Verdict {
-	switch {
-	case len(m.ailments) > 0:
-		return slices.MinFunc(m.ailments, func(a, b Verdict) int { return strings.Compare(a.Message, b.Message) })
-	case len(m.items) == 0:
-		return Verdict{Reason: v1alpha1.ReasonSourceNotFound, Message: "there is no item"}
-	default:
-		return Verdict{Reason: v1alpha1.ReasonHealthy}
-	}
 }

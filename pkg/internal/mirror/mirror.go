@@ -19,6 +19,7 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/definition"
+	"example.io/inputmirror/pkg/internal/health"
 	"example.io/inputmirror/pkg/internal/payload"
 	"example.io/inputmirror/pkg/internal/source"
 )
@@ -92,8 +93,8 @@ type Outcome struct {
 	Verdict
 	// Copied stands for the labels and annotations that a Synced mirror has from its source.
 	Copied payload.Payload
-	// Health is the reason that its source has, whatever the Verdict.
-	Health string
+	// Health is that of its source, whatever the Verdict.
+	Health health.Verdict
 	// Withdraws is set if the history must no longer show the mirror's earlier versions.
 	Withdraws bool
 	// IsDeferred is set if Object is only the previous one, while the next is being computed.
@@ -113,6 +114,10 @@ type Verdict struct {
 	Undecided, Unlisted bool
 }
 
+func (v Verdict) asHealth() health.Verdict {
+	return health.Verdict{Reason: v.Reason, Message: v.Message}
+}
+
 // Next returns the mirror as it should be now.
 func Next(in *Input) Outcome {
 	if in.Entry.SelectsMany() && !in.hasSource() {
@@ -123,7 +128,7 @@ func Next(in *Input) Outcome {
 	if shown.data.IsZero() && keepsLastKnown(verdict.Reason) {
 		shown = in.lastKnown(&spec)
 	}
-	outcome := Outcome{Exists: true, Verdict: verdict, Copied: shown.copiedText, Health: shown.health.Reason}
+	outcome := Outcome{Exists: true, Verdict: verdict, Copied: shown.copiedText, Health: shown.health}
 	outcome.Entry, outcome.Evidence = in.Entry, in.evidence(verdict, shown)
 	outcome.Withdraws = slices.ContainsFunc(in.Steps, func(s Step) bool {
 		return s.Cluster.Name == verdict.Cluster &&
@@ -135,6 +140,9 @@ func Next(in *Input) Outcome {
 	case in.wouldExtendLoop(shown):
 		outcome.Absent = true
 	case !in.Entry.DataOnly || !shown.data.IsZero() || in.staysListed(verdict):
+		if verdict.Reason != v1alpha1.ReasonSynced {
+			shown.health = verdict.asHealth()
+		}
 		outcome.Object = in.build(spec, verdict, shown)
 	}
 	return outcome
@@ -226,7 +234,7 @@ func sameProjection(a, b *v1alpha1.Projection) bool {
 }
 
 // previousStands reports whether a mirror stays as it is while a watch is being set up, as after a failover.
-// That is no news about the mirror, unless it says Synced and the watch is overdue.
+// That is no news about the mirror, unless it says Synced and the watch is overdue, or its own cluster says otherwise.
 func (in *Input) previousStands(spec *v1alpha1.InputMirrorSpec, shown content) bool {
 	previous := in.Previous
 	if previous == nil || previous.IsBehind || shown.data != previous.Data || !sameSpec(spec, &previous.Spec) ||
@@ -235,5 +243,8 @@ func (in *Input) previousStands(spec *v1alpha1.InputMirrorSpec, shown content) b
 	}
 	synced := meta.FindStatusCondition(previous.Status.Conditions, v1alpha1.ConditionSynced)
 	saysCurrent := synced != nil && (synced.Status == metav1.ConditionTrue || !keepsLastKnown(synced.Reason))
-	return !saysCurrent || !slices.ContainsFunc(in.Steps, func(s Step) bool { return s.Overdue })
+	return !saysCurrent || !slices.ContainsFunc(in.Steps, func(s Step) bool {
+		hasAnswered := in.isOrigin(&s) && s.Fault.Reason != v1alpha1.ReasonPending
+		return s.Overdue || hasAnswered && (!s.Live() || s.View.Data != previous.Data)
+	})
 }

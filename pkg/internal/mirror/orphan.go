@@ -25,7 +25,11 @@ func Orphan(previous *Object, now time.Time) *Object {
 		next.Labels[v1alpha1.LabelRevision] = next.Status.Revision
 	}
 	if !next.Spec.DataOnly || next.Data.IsZero() {
-		next.setVerdict(Verdict{Reason: v1alpha1.ReasonDefinitionInvalid, Message: OrphanMessage}, Verdict{}, now)
+		verdict := Verdict{Reason: v1alpha1.ReasonDefinitionInvalid, Message: OrphanMessage}
+		next.setVerdict(verdict, verdict.asHealth(), now)
+	}
+	if next.Spec.Merge != "" && !next.Spec.DataOnly {
+		next.Status.Clusters = noneOf(&next.Spec)
 	}
 	if next.Spec.Target != nil {
 		return next.withTargetVerdict(Verdict{Reason: v1alpha1.ReasonPending, Message: OrphanMessage}, previous, now)

@@ -24,6 +24,11 @@ type Evidence struct {
 	Unheard, Lacking []string
 	// Partial are the clusters of a merge that are hosts, and cannot say what has become of some of their mirrors.
 	Partial []string
+	// HasStaleItems is set if a merge has the last known data of such a mirror, and HasStaleNews if that is new here.
+	// Its host may have gone back to an old copy.
+	HasStaleItems, HasStaleNews bool
+	// EntryID is that of the targets which a merge has skipped as its own.
+	EntryID string
 	// ByteFields is source.Remarks.ByteFields, if IsCurrent.
 	ByteFields string
 }
@@ -59,7 +64,7 @@ type Missing struct {
 // ShowTargetVerdict sets the condition TargetWritten. A zero verdict keeps that of previous, which may be nil,
 // if that is of the same generation.
 func (o *Outcome) ShowTargetVerdict(verdict Verdict, previous *Object, now time.Time) {
-	if before := targetCondition(previous); verdict.Reason == "" && before != nil &&
+	if before := previous.condition(v1alpha1.ConditionTargetWritten); verdict.Reason == "" && before != nil &&
 		before.ObservedGeneration == o.Object.Generation {
 		verdict = Verdict{Reason: before.Reason, Message: before.Message}
 	}
@@ -72,13 +77,6 @@ func (o *Outcome) ShowTargetVerdict(verdict Verdict, previous *Object, now time.
 	o.Object = o.Object.withTargetVerdict(verdict, previous, now)
 }
 
-func targetCondition(o *Object) *metav1.Condition {
-	if o == nil {
-		return nil
-	}
-	return meta.FindStatusCondition(o.Status.Conditions, v1alpha1.ConditionTargetWritten)
-}
-
 // withTargetVerdict returns o itself if it has the condition already.
 func (o *Object) withTargetVerdict(verdict Verdict, previous *Object, now time.Time) *Object {
 	next := metav1.Condition{
@@ -86,7 +84,7 @@ func (o *Object) withTargetVerdict(verdict Verdict, previous *Object, now time.T
 		Message:            verdict.Message,
 		ObservedGeneration: o.Generation, LastTransitionTime: metav1.NewTime(now),
 	}
-	if before := targetCondition(previous); before != nil && before.Status == next.Status {
+	if before := previous.condition(v1alpha1.ConditionTargetWritten); before != nil && before.Status == next.Status {
 		next.LastTransitionTime = before.LastTransitionTime
 	}
 	if slices.Contains(o.Status.Conditions, next) {
@@ -96,5 +94,6 @@ func (o *Object) withTargetVerdict(verdict Verdict, previous *Object, now time.T
 	with.Status.Conditions = slices.Clone(o.Status.Conditions)
 	meta.RemoveStatusCondition(&with.Status.Conditions, next.Type)
 	with.Status.Conditions = append(with.Status.Conditions, next)
+	with.setReconciling(previous, now)
 	return with
 }

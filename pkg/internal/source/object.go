@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/health"
 	"example.io/inputmirror/pkg/internal/payload"
 )
 
@@ -104,8 +105,7 @@ type Remarks struct {
 	WrittenBy string
 	// Missing is the first required path that the object lacks.
 	Missing string
-	// Health is a reason of the Healthy condition.
-	Health string
+	Health  health.Verdict
 	// Unmatched has a line for each included path that the object lacks.
 	Unmatched string
 	// IsItem is set if a merged mirror holds the Data once more.

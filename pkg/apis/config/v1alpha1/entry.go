@@ -45,7 +45,7 @@ type Entry struct {
 	DataOnly bool `json:"dataOnly,omitempty"`
 	// Keys of the cluster's labels to show on the InputMirror itself.
 	CopyClusterLabels []string `json:"copyClusterLabels,omitempty"`
-	// Adds the condition Healthy. {} applies the rules of kstatus.
+	// Adds the condition Healthy. {} applies the built-in rules.
 	HealthCheck *v1alpha1.HealthCheck `json:"healthCheck,omitempty"`
 	// CEL expressions by name, whose results are status.fields. They see object and cluster, or with merge items.
 	Fields map[string]string `json:"fields,omitempty"`

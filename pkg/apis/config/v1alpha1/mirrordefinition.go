@@ -42,6 +42,7 @@ type MirrorDefinitionStatus struct {
 	// +kubebuilder:default=-1
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// Ready says whether the definition is in use. With dataOnly, Synced says whether all its mirrors are live.
+	// Reconciling is there until its named mirrors have been ready, healthy and written, once for each generation.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

@@ -58,7 +58,7 @@ type InputMirrorSpec struct {
 
 // HealthCheck says when a source is healthy.
 type HealthCheck struct {
-	// A CEL test of object and cluster, in place of the rules of kstatus.
+	// A CEL test of object and cluster, in place of the built-in rules.
 	// +optional
 	Expression string `json:"expression,omitempty"`
 }
@@ -151,12 +151,26 @@ type InputMirrorStatus struct {
 	// When data last changed.
 	// +optional
 	LastChangeTime *metav1.Time `json:"lastChangeTime,omitempty"`
+	// How many of a merged mirror's clusters are synced and healthy. A dataOnly mirror does not have it.
+	// +optional
+	Clusters *ClusterCounts `json:"clusters,omitempty"`
 	// Synced says whether data is live, and Ready whether the mirror is usable. A dataOnly mirror has neither.
-	// With a health check there is also Healthy, and with a target TargetWritten.
+	// With a health check there is also Healthy, and with a target TargetWritten. Reconciling is there until both are True.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// ClusterCounts sums up the clusters of a merged mirror.
+type ClusterCounts struct {
+	// How many clusters the mirror merges.
+	Total int32 `json:"total"`
+	// How many of them have live items, or are known to have none.
+	Synced int32 `json:"synced"`
+	// How many of those pass the health check. Absent if there is none.
+	// +optional
+	Healthy *int32 `json:"healthy,omitempty"`
 }
 
 // Origin identifies the source object that data was taken from.

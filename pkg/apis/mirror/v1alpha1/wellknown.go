@@ -50,6 +50,9 @@ const (
 	ConditionReady = "Ready"
 	// ConditionHealthy is True while the mirror is synced, and its sources pass the health check.
 	ConditionHealthy = "Healthy"
+	// ConditionReconciling is there, and True, only while a health check or a target is not yet True. Tools that use
+	// kstatus wait for it to go.
+	ConditionReconciling = "Reconciling"
 	// ConditionConnected is True while a MirrorCluster answers the server's requests.
 	ConditionConnected = "Connected"
 )
@@ -80,6 +83,8 @@ const (
 	ReasonFailed                = "Failed"
 	ReasonTerminating           = "Terminating"
 	ReasonGenerationNotObserved = "GenerationNotObserved"
+	// ReasonNoHealthRule goes with the status Unknown: the source gives no sign either way.
+	ReasonNoHealthRule = "NoHealthRule"
 )
 
 // Reasons of a True Ready condition.

@@ -6,6 +6,11 @@
 package v1alpha1
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ClusterCounts) OpenAPIModelName() string {
+	return "io.example.mirror.v1alpha1.ClusterCounts"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ClusterReference) OpenAPIModelName() string {
 	return "io.example.mirror.v1alpha1.ClusterReference"
 }

@@ -1,0 +1,36 @@
+# The format is that of wellknown.yaml.
+- kinds: [example.com/Database]
+  cases:
+  - {want: NoHealthRule}
+  - {want: NoHealthRule, status: {endpoint: db.example.com, phase: Tuesday, conditions: [Initialized=True, DiskReady=True]}}
+  - {want: NoHealthRule, status: {conditions: 7, primary: {phase: Running}}}
+  - {want: Healthy, status: {conditions: [Ready=True, Degraded=False, NoErrors=True, Upgradeable=False, Running=False]}}
+  - {want: Healthy, status: {conditions: [Available=True, Progressing=True/NewReplicaSetAvailable]}}
+  - {want: Healthy, status: {phase: Running, desiredState: Stopped, history: [{state: Failed}]}}
+  - {want: Healthy, status: {ready: true, error: ""}}
+  - {want: Healthy, status: {ingress: [{conditions: [Admitted=True]}]}}
+  - {want: Healthy, status: {health: green, copy: {metadata: {}, status: {observedGeneration: 9, phase: Failed}}}}
+  - {want: "InProgress: DiskReady is not True", status: {conditions: [Ready=True, DiskReady=Unknown]}}
+  - {want: InProgress, status: {conditions: [Available=True, Progressing=True]}}
+  - {want: "InProgress: Resharding", status: {phase: Resharding, conditions: [Ready=True]}}
+  - {want: "InProgress: WaitingForReady", status: {phase: WaitingForReady}}
+  - {want: "InProgress: 1 of 3 ready", spec: {replicas: 3}, status: {phase: Running, readyReplicas: 1}}
+  - {want: InProgress, status: {conditions: [Synced=True/ReconcileSuccess]}}
+  - {want: "Unhealthy: NotReady is True", status: {conditions: [NotReady=True]}}
+  - {want: Unhealthy, status: {conditions: [Available=True, Degraded=True]}}
+  - {want: Unhealthy, status: {phase: Ready, errorMessage: secret}}
+  - {want: "Unhealthy: Error", status: {phase: Ready, shards: {a: {state: Error}}}}
+  - {want: "Unhealthy: the phase is not a healthy one", status: {phase: Ready, storage: {health: HEALTH_WARN}}}
+  - {want: "Failed: UpdateFailed", status: {DatabaseStatus: UpdateFailed}}
+  - {want: "Failed: the phase is a failure", status: {state: "failed: the password is secret"}}
+  - {want: GenerationNotObserved, status: {phase: Ready, shards: [{a: {b: {observedGeneration: 1}}}]}}
+  - {want: GenerationNotObserved, status: {observedGeneration: 2, conditions: [{type: Ready, status: "True", observedGeneration: 1}]}}
+  - want: Healthy
+    status:
+      observedGeneration: 5f7c9d
+      conditions: [{type: Ready, status: "True", observedGeneration: 2}, {type: Released, status: "True", observedGeneration: 1}]
+- kinds: [example.com/ImportJob, example.com/PipelineRun]
+  cases:
+  - {want: "InProgress: Running", status: {phase: Running}}
+  - {want: Healthy, status: {phase: Completed}}
+  - {want: Failed, status: {conditions: [Succeeded=False]}}
