@@ -93,6 +93,7 @@ func (c *Controller) mergeRound(g *group) {
 		members = slices.Collect(maps.Keys(g.merging.outdated))
 		clear(g.merging.outdated)
 	})
+	entryID := c.entryID(g)
 	read := c.sourceReader(g)
 	for _, m := range members {
 		in := c.mergeInputOf(m, read)
@@ -100,6 +101,7 @@ func (c *Controller) mergeRound(g *group) {
 			in.Previous, in.Existed = previous, true
 		}
 		outcome := mirror.Merge(in)
+		outcome.EntryID = entryID
 		c.locked(func() { c.deliver(m, &outcome) })
 	}
 }
@@ -115,7 +117,7 @@ func (c *Controller) deliver(m *member, outcome *mirror.Outcome) {
 	if merging := m.group.merging; outcome.Withdraws || merging.historyFloor == 0 {
 		merging.historyFloor = c.mirrors.Version() + 1
 	}
-	m.merged.outcome, m.merged.isFresh = outcome, true
+	m.merged.outcome, m.merged.isFresh = outcome, outcome.EntryID == c.entryID(m.group)
 	if c.replanning {
 		c.queue.push(m.key)
 	} else {

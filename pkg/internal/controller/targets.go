@@ -36,10 +36,18 @@ func (c *Controller) claimTarget(key string, previous *mirror.Object, outcome *m
 	}
 }
 
+// entryID is empty for a group that writes no targets.
+func (c *Controller) entryID(g *group) string {
+	if g.Target == nil || c.options.Targets == nil {
+		return ""
+	}
+	return c.options.Targets.EntryID(g.Definition)
+}
+
 // skipOwnTarget makes a source absent if the group has written it. Each would otherwise give rise to another.
 func (c *Controller) skipOwnTarget(g *group, seen *source.Observation) {
 	writer := seen.View.Remarks().WrittenBy
-	if writer == "" || g.Target == nil || c.options.Targets == nil || writer != c.options.Targets.EntryID(g.Definition) {
+	if writer == "" || writer != c.entryID(g) {
 		return
 	}
 	if seen.Fault.Reason == v1alpha1.ReasonExpressionFailed {
@@ -91,7 +99,11 @@ func (c *Controller) Lacks(d *definition.Definition, cluster string, object type
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.byOrigin[originKey{d.Digest, naming.LabelValue(cluster)}]
-	return s != nil && c.lacks(s, object) && c.fleet.Observe(s.Step, object).Source == nil
+	if s == nil || !c.lacks(s, object) {
+		return false
+	}
+	seen := c.fleet.Observe(s.Step, object)
+	return seen.Source == nil || seen.Source.Upstream.IsSynced() && seen.View.Remarks().Missing != ""
 }
 
 // lacks reports whether a cluster is known not to have an object. Without a name, its list must be complete.

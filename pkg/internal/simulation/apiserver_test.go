@@ -45,6 +45,7 @@ type object struct {
 	Type              string            `json:"type,omitempty"`
 	Immutable         *bool             `json:"immutable,omitempty"`
 	Spec              json.RawMessage   `json:"spec,omitempty"`
+	Status            json.RawMessage   `json:"status,omitempty"`
 
 	text []byte
 }
@@ -56,17 +57,19 @@ func (o *object) clone() *object {
 }
 
 const (
-	configMaps  = "configmaps"
-	secrets     = "secrets"
-	namespaces  = "namespaces"
-	definitions = "mirrordefinitions"
+	configMaps   = "configmaps"
+	secrets      = "secrets"
+	namespaces   = "namespaces"
+	definitions  = "mirrordefinitions"
+	inputMirrors = "inputmirrors"
 )
 
 var kinds = map[string]metav1.TypeMeta{
-	configMaps:  {APIVersion: "v1", Kind: "ConfigMap"},
-	secrets:     {APIVersion: "v1", Kind: "Secret"},
-	namespaces:  {APIVersion: "v1", Kind: "Namespace"},
-	definitions: {APIVersion: "config.mirror.example.io/v1alpha1", Kind: "MirrorDefinition"},
+	configMaps:   {APIVersion: "v1", Kind: "ConfigMap"},
+	secrets:      {APIVersion: "v1", Kind: "Secret"},
+	inputMirrors: {APIVersion: "mirror.example.io/v1alpha1", Kind: "InputMirror"},
+	namespaces:   {APIVersion: "v1", Kind: "Namespace"},
+	definitions:  {APIVersion: "config.mirror.example.io/v1alpha1", Kind: "MirrorDefinition"},
 }
 
 type objectID struct{ resource, namespace, name string }

@@ -65,18 +65,26 @@ func TestAFinalizerKeepsNoWithdrawnDataAndCausesNoLoop(t *testing.T) {
 	})
 }
 
-func TestATargetThatMayNotBeDeletedIsEmptied(t *testing.T) {
-	withoutModel(t, func(t *testing.T, s *simulation, _ *[]revision) {
-		s.take("entry t1")
-		s.wait(time.Second)
-		s.refuse("delete", configMaps, apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no")))
-		s.take("grant team exists=no")
-		s.wait(prompt + time.Second)
-		assert.Empty(t, s.host.get(tenantsTarget).Data)
-		s.refuse("", "", nil)
-		s.wait(time.Minute)
-		assert.Nil(t, s.host.get(tenantsTarget))
-	})
+func TestATargetThatCannotBeDeletedIsEmptied(t *testing.T) {
+	no := errors.New("no")
+	for _, refusal := range []*apierrors.StatusError{
+		apierrors.NewForbidden(schema.GroupResource{}, "", no), apierrors.NewInternalError(no),
+	} {
+		withoutModel(t, func(t *testing.T, s *simulation, writes *[]revision) {
+			s.put("a", map[string]string{"tls.crt": "public", "tls.key": "private", "other": "1"})
+			s.configureEntries(copyOf("m", "a", "target: {kind: Secret, type: kubernetes.io/tls}, "))
+			s.wait(time.Second)
+			s.refuse("delete", secrets, refusal)
+			s.configureEntries(copyOf("m", "a", ""))
+			s.wait(prompt + time.Second)
+			assert.Equal(t, map[string]string{"tls.crt": "", "tls.key": ""}, s.target(secrets, "m").Data)
+			s.wait(time.Minute)
+			s.refuse("", "", nil)
+			s.wait(time.Minute)
+			assert.Nil(t, s.target(secrets, "m"))
+			assert.Len(t, *writes, 3)
+		})
+	}
 }
 
 func TestATargetWhoseWritesAllConflictIsNotCalledWritten(t *testing.T) {
@@ -149,8 +157,13 @@ func TestTwoEntriesSwapTheirTargets(t *testing.T) {
 		s.wait(time.Second)
 		live, standby := s.target(configMaps, "live").Data, s.target(configMaps, "standby").Data
 		require.NotEqual(t, live, standby)
+		s.remotes["east"].setFault(down)
+		s.wait(faultNotice)
 		s.configureEntries(copyOf("blue", "a", to("standby")), copyOf("green", "b", to("live")))
 		s.wait(prompt)
+		assert.Equal(t, live, s.target(configMaps, "live").Data, "an outage takes nothing")
+		s.remotes["east"].setFault(healthy)
+		s.wait(recovery)
 		assert.Equal(t, standby, s.target(configMaps, "live").Data)
 		assert.Equal(t, live, s.target(configMaps, "standby").Data)
 	})

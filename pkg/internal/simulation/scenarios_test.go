@@ -52,6 +52,12 @@ var scenarios = map[string]string{
 	"a withdrawal that is taken back does not begin the wait for a loss again": `
 		entry t1; wait 2s; cluster east declared=no; wait 7s; grant team targets=no; wait 250ms; grant team targets; wait 6s
 		expect t1-t gone`,
+	"a loss right after another has been followed has its own wait": `
+		entry p1 clusters=all merge=AllClusters hideTwo; wait 1s; delete east a; wait 10s; delete west a; wait 5s
+		expect p1-t @3 @5`,
+	"a fallback is not synced on the last leader's word once its own cluster fails": `
+		delete east a; entry p1 clusters=east,west; wait 2s; cluster east fault=frozen; leader resigns
+		cluster west fault=503; wait 7s; expect p1-m Pending Written`,
 	"a retained target whose source is gone is left as it is": `
 		entry p1 retain; wait 1s; delete east a; wait 12s; entry p1 hideTwo; wait 3s; cluster east fault=down; wait 6s
 		expect p1-t @1+ @1`,

@@ -60,7 +60,7 @@ func (w *Writer) absenteeOf(f *facts, elsewhere *claimant) *absentee {
 	return &absentee{standIn: c, isWithdrawn: !hasMirror}
 }
 
-// renamed keeps the old target until the new one is written or another mirror wants it, and takes from it what the entry
+// renamed keeps the old target until the new one is written or another mirror has data for it, and takes from it what the entry
 // hides meanwhile.
 func renamed(f *facts, who *claimant) *absentee {
 	kindIsGranted := f.plan.IsGranted(f.record.asCopy(f.key), "")
@@ -72,7 +72,7 @@ func renamed(f *facts, who *claimant) *absentee {
 	c.key, c.IsGone, c.spec = f.key, c.IsGone && !c.retains(), new(*c.spec)
 	c.spec.Target = new(*c.spec.Target)
 	c.spec.Target.DeletionPolicy = v1alpha1.DeletionDelete
-	return &absentee{standIn: c, isWithdrawn: true}
+	return &absentee{standIn: c, isWithdrawn: slices.ContainsFunc(f.claims, func(c *claim) bool { return c.IsCurrent })}
 }
 
 // writerOf returns a definition that could give the target, or nil, and whether it could give the owner too.

@@ -45,7 +45,8 @@ func (w *Writer) attempt(ctx context.Context, from *lane, k key) {
 		err = errKeepsChanging
 	}
 	if err != nil && !errors.Is(err, errInTheWay) && ctx.Err() == nil {
-		if verdict := w.reportFailure(f, d, err); verdict.Reason != v1alpha1.ReasonPending {
+		if verdict := w.reportFailure(f, d, err); verdict.Reason != v1alpha1.ReasonPending ||
+			d.action == remove && apierrors.ReasonForError(err) != "" {
 			refused = d.action
 		}
 	}
@@ -56,6 +57,9 @@ func (w *Writer) attempt(ctx context.Context, from *lane, k key) {
 	t.lane, t.isRunning, t.lastWrite, t.dueSince, t.refused = nil, false, time.Now(), time.Time{}, refused
 	// A write that is refused is no try at taking the withdrawn data out.
 	t.failedToWithdraw = err != nil && d.isWithdrawal && refused != write && refused != replace
+	if err == nil && f.lossHasLasted { // The next loss has a wait of its own.
+		t.lostSince = time.Time{}
+	}
 	if t.failures++; err == nil {
 		t.forgetFailures()
 	} else {
@@ -145,16 +149,21 @@ func (w *Writer) noteWritten(c *claim) {
 	}
 }
 
-// amend deletes a target that the host will not have without its hidden keys.
+// amend deletes a target that the host will not have without its hidden keys, or empties it if a finalizer keeps it.
 func (w *Writer) amend(ctx context.Context, f *facts, d *decision) error {
 	found, err := w.client.get(ctx, f.key)
 	if err != nil {
 		return err
 	}
 	err = w.put(ctx, f.key, d.amended(found))
-	if len(d.hidden) > 0 && f.record.Version > 0 && !f.isTerminating() &&
-		(apierrors.IsInvalid(err) || isDeniedByAdmission(err)) {
+	if len(d.hidden) == 0 || f.record.Version == 0 || !apierrors.IsInvalid(err) && !isDeniedByAdmission(err) {
+		return err
+	}
+	if !f.isTerminating() {
 		return w.delete(ctx, f)
+	}
+	if empty := (&object{f.seen.header, emptyContent(found.Type)}); f.seen.Digest != empty.digest() {
+		_ = w.put(ctx, f.key, empty) // The first refusal is the one to report.
 	}
 	return err
 }

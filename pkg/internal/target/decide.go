@@ -77,6 +77,8 @@ type decision struct {
 	holder *claim
 	next   header
 	hidden []string
+	// empties is set if an amendment is to leave nothing.
+	empties bool
 	// isLoss is set if data has gone by itself. The target follows once that has lasted for the grace period.
 	isLoss bool
 	// isWithdrawal is set if the target has data that may no longer be shown. Unless new data takes its place, it goes
@@ -204,8 +206,8 @@ func (f *facts) decideUnclaimed(d *decision) {
 func (d *decision) withdrawWhole(f *facts) {
 	switch d.isWithdrawal = true; {
 	case !f.withdrawalIsDue:
-	case len(f.seen.Keys) > 0 && (f.isTerminating() || f.refused == remove):
-		d.action, d.next, d.hidden = amend, f.seen.header, f.seen.Keys
+	case (f.isTerminating() || f.refused == remove) && f.seen.Digest != emptyContent(f.seen.Type).digest():
+		d.action, d.next, d.hidden, d.empties = amend, f.seen.header, f.seen.Keys, true
 	case !f.isTerminating():
 		d.action = remove
 	}

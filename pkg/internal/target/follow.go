@@ -77,7 +77,8 @@ func (x *comparison) missesItem() bool {
 // isComplete reports whether the claim has a result with all that the target has from each cluster, or later.
 func (x *comparison) isComplete() bool {
 	c := x.claim
-	return c.IsCurrent && !x.hasUnheard && (!c.IsRemembered || x.isInStep) && (!c.IsAwaited || len(x.hidden) > 0)
+	return c.IsCurrent && !x.hasUnheard && (!c.IsRemembered || x.isInStep) &&
+		(!c.HasStaleItems || x.isInStep && !c.HasStaleNews) && (!c.IsAwaited || len(x.hidden) > 0)
 }
 
 // hasSameContent holds for last known data too, which can then undo an edit by hand.
@@ -252,6 +253,9 @@ func (f *facts) marked(h header, c *claim, next record) header {
 // amended takes the hidden keys out of the object as the host has it.
 func (d *decision) amended(found *object) *object {
 	next := d.next.record()
+	if d.empties {
+		return &object{d.next, emptyContent(found.Type)}
+	}
 	isUnedited := found.digest() == next.Content
 	for _, name := range d.hidden {
 		delete(found.Text, name)

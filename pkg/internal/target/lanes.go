@@ -38,11 +38,14 @@ type lane struct {
 type lanes struct {
 	// quiet and hot are for updates, and bulk for creations and deletions.
 	quiet, hot, bulk, large, retries *lane
-	// The platform's withdrawals may be in any number of namespaces, so the tenants' have a lane of their own.
-	platformWithdrawals, tenantWithdrawals, largerWithdrawals *lane
+	// The platform's withdrawals may be in any number of namespaces, so the tenants' have lanes of their own.
+	platform, tenants withdrawalLanes
 	// bytes is shared by all.
 	bytes *rate.Limiter
 }
+
+// withdrawalLanes has one for those of up to smallBytes, and one for the rest.
+type withdrawalLanes struct{ small, larger *lane }
 
 func newLanes(bytesPerSecond int) lanes {
 	newLane := func(perSecond, workers int) *lane {
@@ -51,31 +54,35 @@ func newLanes(bytesPerSecond int) lanes {
 		})
 		return &lane{queue: queue, limiter: rate.NewLimiter(rate.Limit(perSecond), perSecond), workers: workers}
 	}
-	urgent := func(l *lane) *lane {
-		l.isForWithdrawals = true
-		return l
+	withdrawals := func() withdrawalLanes {
+		small, larger := newLane(100, workersPerLane), newLane(100, 1)
+		small.isForWithdrawals, larger.isForWithdrawals = true, true
+		return withdrawalLanes{small, larger}
 	}
 	return lanes{
-		platformWithdrawals: urgent(newLane(100, workersPerLane)), tenantWithdrawals: urgent(newLane(100, workersPerLane)),
-		largerWithdrawals: urgent(newLane(100, 1)),
-		quiet:             newLane(100, workersPerLane), hot: newLane(50, workersPerLane),
+		platform: withdrawals(), tenants: withdrawals(),
+		quiet: newLane(100, workersPerLane), hot: newLane(50, workersPerLane),
 		bulk: newLane(100, workersPerLane), large: newLane(50, 1), retries: newLane(20, workersPerLane),
 		bytes: rate.NewLimiter(rate.Limit(bytesPerSecond), burstSeconds*bytesPerSecond),
 	}
 }
 
 func (l *lanes) all() []*lane {
-	return []*lane{l.platformWithdrawals, l.tenantWithdrawals, l.largerWithdrawals, l.quiet, l.hot, l.bulk, l.large, l.retries}
+	return []*lane{
+		l.platform.small, l.platform.larger, l.tenants.small, l.tenants.larger, l.quiet, l.hot, l.bulk, l.large, l.retries,
+	}
 }
 
 func (l *lanes) choose(t *target, f *facts, d *decision) *lane {
+	withdrawals := l.platform
+	if f.owner.DeclaredBy != "" {
+		withdrawals = l.tenants
+	}
 	switch isUrgent := d.isWithdrawal && !t.failedToWithdraw && (t.refused == leave || d.action != t.refused); {
 	case isUrgent && f.bytesFor(d) > smallBytes:
-		return l.largerWithdrawals
-	case isUrgent && f.owner.DeclaredBy != "":
-		return l.tenantWithdrawals
+		return withdrawals.larger
 	case isUrgent:
-		return l.platformWithdrawals
+		return withdrawals.small
 	case f.bytesFor(d) > largeBytes:
 		return l.large
 	case t.failures > 0:

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -49,6 +50,17 @@ func decodeContent(kind string, text []byte) (c content, err error) {
 	}
 	err = json.Unmarshal(text, &secret)
 	return content{Binary: secret.Data}, err
+}
+
+// emptyContent is the least that the host accepts in an object of this type.
+func emptyContent(secretType string) content {
+	return content{Binary: map[corev1.SecretType]map[string][]byte{
+		corev1.SecretTypeTLS:              {corev1.TLSCertKey: {}, corev1.TLSPrivateKeyKey: {}},
+		corev1.SecretTypeBasicAuth:        {corev1.BasicAuthUsernameKey: {}},
+		corev1.SecretTypeSSHAuth:          {corev1.SSHAuthPrivateKey: []byte("-")},
+		corev1.SecretTypeDockercfg:        {corev1.DockerConfigKey: []byte("{}")},
+		corev1.SecretTypeDockerConfigJson: {corev1.DockerConfigJsonKey: []byte("{}")},
+	}[corev1.SecretType(secretType)]}
 }
 
 func (c content) keys() []string {

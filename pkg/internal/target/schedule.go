@@ -40,7 +40,7 @@ func (w *Writer) schedule(k key) {
 		if len(t.claimants) == 0 && !t.needsPlan && !t.isNoticed {
 			delete(w.scopes[k.scope].targets, k.name)
 		}
-	case t.lane == lane, t.lane != nil && (!lane.isForWithdrawals || t.lane.isForWithdrawals):
+	case t.lane == lane, t.lane != nil && !lane.isForWithdrawals:
 	case lane.isForWithdrawals:
 		t.lane, t.dueBytes = lane, f.bytesFor(d)
 		lane.queue.Add(k)

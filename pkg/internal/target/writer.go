@@ -208,7 +208,8 @@ func (w *Writer) Claim(name types.NamespacedName, previous *mirror.Object, outco
 	var next *claim
 	if outcome.Object != nil && outcome.Object.Spec.Target != nil {
 		evidence := outcome.Evidence
-		if w.installation.Load().isAwaited() && mayReadTargets(outcome.Entry) {
+		if outcome.Object.Labels[v1alpha1.LabelDepth] != "" && mayReadTargets(outcome.Entry) &&
+			(w.installation.Load().isAwaited() || evidence.EntryID != "" && evidence.EntryID != w.EntryID(outcome.Entry)) {
 			evidence.IsCurrent = false // Its source may be its own target.
 		}
 		next = newClaim(outcome.Object, outcome.Entry, evidence)
@@ -243,6 +244,7 @@ func (w *Writer) Claim(name types.NamespacedName, previous *mirror.Object, outco
 		who.verdict = mirror.Verdict{}
 	}
 	t := w.targetOf(next.key)
+	who.isInStep = who.isInStep && !next.HasStaleNews
 	who.claim, t.retryAt, t.failedToWithdraw = next, time.Time{}, false
 	w.changed.Add(next.key)
 	return who.verdict
