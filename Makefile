@@ -11,9 +11,10 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
-build: ## Build bin/mirror-apiserver, and bin/mirror-credentials which it runs for cloud identities
+build: ## Build bin/mirror-apiserver, the same as the plugin bin/kubectl-mirror, and bin/mirror-credentials for cloud identities
 	go -C cmd/mirror-credentials build -o '$(CURDIR)/bin/' .
 	go build -ldflags '-X example.io/inputmirror/pkg/cli.linkedVersion=$(VERSION)' -o bin/mirror-apiserver ./cmd/mirror-apiserver
+	ln -f bin/mirror-apiserver bin/kubectl-mirror
 
 image: ## Build the image for amd64 and arm64, as the OCI archive bin/mirror-apiserver.oci.tar
 	go -C hack/image run . -version '$(VERSION)' -archive '$(CURDIR)/bin/mirror-apiserver.oci.tar'

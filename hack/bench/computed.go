@@ -1,10 +1,16 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -50,6 +56,7 @@ func (b *bench) computed(ctx context.Context) {
 			s.measureMerge(ctx, &merges)
 		}
 		s.measureSearches(ctx, &searches)
+		s.measureGate(ctx, &searches)
 		for _, set := range []sources{fewDeployments, fewPods, manyDeployments, manyPods} {
 			readColumns = append(readColumns, fmt.Sprint(set.objects, " ", set.kind.name, "s"))
 			s.start(ctx, selectorEntry(computing(set), set), set.objects)
@@ -84,6 +91,35 @@ func (s *subject) measureSearches(ctx context.Context, results *table) {
 			check(fmt.Errorf("%s finds %d mirrors, not %d", search.selector, found, search.found))
 		}
 		results.add("search of 100,000 mirrors "+search.row+" (ms)", ours, s.user.readTime(ctx, 9, path, asJSON))
+	}
+}
+
+// measureGate times wait from an edit of the one source that it needs, while others change or do not.
+func (s *subject) measureGate(ctx context.Context, results *table) {
+	const tries = 20
+	s.start(ctx, selectorEntry(`healthCheck: {expression: "true"}, labels: {app: gated}, `+
+		`fields: {edit: "int(object.metadata.?annotations.edit.orValue('0'))"},`, mergedPods), mergedPods.objects)
+	for row, othersBefore := range map[string]int{"at rest": 0, "right after 20 other edits": 20} {
+		var delays []float64
+		for range tries {
+			last := s.reserveEdits(othersBefore+1) + othersBefore
+			gate := exec.CommandContext(ctx, filepath.Join(s.programs, "mirror-apiserver"), "wait", "-l", "app=gated", "--min=1",
+				"--field-selector=status.fields.edit="+strconv.Itoa(last), "-n", mergedPods.name, "--kubeconfig", s.host.Kubeconfig)
+			out := bufio.NewReader(must(gate.StdoutPipe()))
+			check(gate.Start())
+			must(out.ReadString('\n'))
+			time.Sleep(200 * time.Millisecond)
+			for i := range othersBefore + 1 {
+				check(s.edit(ctx, mergedPods, i, last-othersBefore+i))
+			}
+			delays = append(delays, milliseconds(timed(func() {
+				must(io.Copy(io.Discard, out))
+				check(gate.Wait())
+			})))
+		}
+		row = "wait among 1,000 mirrors, from the last edit to its exit, " + row
+		results.add(row+", p50 (ms)", ours, percentile(delays, 50))
+		results.add(row+", worst of 20 (ms)", ours, slices.Max(delays))
 	}
 }
 

@@ -1,4 +1,5 @@
-// Command demo starts a host and two remotes on loopback, and shows an edit, a fan-out, a fallback and an outage.
+// Command demo starts a host and two remotes on loopback, and shows an edit, a fan-out, a fallback, gates and an
+// outage.
 // On a terminal it then stays up until it is interrupted.
 package main
 
@@ -41,7 +42,7 @@ func run(serverBinary string) error {
 	d := &demo{dir: dir, binaries: binaries, serverBinary: serverBinary}
 	defer d.stop()
 	steps := []func(context.Context) error{
-		d.startClusters, d.createSources, d.startServer, d.showEdits, d.showFleet, d.showOutage,
+		d.startClusters, d.createSources, d.startServer, d.showEdits, d.showFleet, d.showGates, d.showOutage,
 	}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {

@@ -17,6 +17,13 @@ mirrors:
   clusterSelector: {}
   sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: default, name: settings}
   merge: AllClusters
-  healthCheck: {expression: object.data.color == 'green'}
   fields:
     colors: items.map(i, i.object.data.color).distinct().sort()
+- name: web.$(cluster)
+  namespace: default
+  clusterSelector: {}
+  labels: {app: web}
+  sourceResource: {apiVersion: apps/v1, kind: Deployment, namespace: default, name: web}
+  healthCheck: {}
+  fields:
+    images: object.spec.template.spec.containers.map(c, c.image)

@@ -69,11 +69,13 @@ func (d *demo) startServer(ctx context.Context) (err error) {
 	return d.server.Register(ctx)
 }
 
-// writeKubeconfig lets the server read the two sources and nothing else.
+// writeKubeconfig lets the server read the three sources and nothing else.
 func (d *demo) writeKubeconfig(ctx context.Context, name string, remote *testbed.Cluster) error {
 	const user = "mirror-reader"
-	rule := testbed.ReadRule("", "configmaps", "settings", "flags")
-	if err := remote.Grant(ctx, user, metav1.NamespaceDefault, rule); err != nil {
+	if err := errors.Join(
+		remote.Grant(ctx, user, metav1.NamespaceDefault, testbed.ReadRule("", "configmaps", "settings", "flags")),
+		remote.Grant(ctx, user, metav1.NamespaceDefault, testbed.ReadRule("apps", "deployments", "web")),
+	); err != nil {
 		return err
 	}
 	config, err := remote.UserConfig(user)

@@ -26,7 +26,9 @@ func (d *demo) createSources(ctx context.Context) error {
 	return d.play(ctx, "Creating sources on the remotes",
 		on("east", "create", "configmap", "settings", "--from-literal=color=blue"),
 		on("west", "create", "configmap", "settings", "--from-literal=color=red"),
-		on("west", "create", "configmap", "flags", "--from-literal=beta=off"))
+		on("west", "create", "configmap", "flags", "--from-literal=beta=off"),
+		on("east", "create", "deployment", "web", "--image=web:1"),
+		on("west", "create", "deployment", "web", "--image=web:1"))
 }
 
 func (d *demo) showEdits(ctx context.Context) error {
@@ -56,10 +58,7 @@ func (d *demo) showFleet(ctx context.Context) error {
 		on("host", "get", "inputmirrors", "--field-selector", "status.data.data.color=red")); err != nil {
 		return err
 	}
-	return d.play(ctx, "Wait for the whole fleet: colors is healthy once every cluster is green",
-		on("host", "get", "inputmirror", "colors"),
-		on("west", "patch", "configmap", "settings", "-p", `{"data":{"color":"green"}}`),
-		waitFor("colors", "condition=Healthy"),
+	return d.play(ctx, "Merge: one mirror has the colors of all clusters",
 		on("host", "get", "inputmirror", "colors", "-o", "jsonpath={.status.fields}"))
 }
 

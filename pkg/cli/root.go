@@ -4,6 +4,8 @@ package cli
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -59,8 +61,13 @@ func newRootCommand() *cobra.Command {
 			return apiserver.Run(genericserver.SetupSignalContext(), options)
 		},
 	}
+	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-") {
+		command.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl mirror"}
+		command.RunE = func(command *cobra.Command, _ []string) error { return command.Help() }
+	}
 	command.AddCommand(
 		newValidateCommand(), newPreviewCommand(), newRBACCommand(), newJoinCommand(), newLeaveCommand(), newAgentCommand(),
+		newWaitCommand(),
 	)
 	for _, subcommand := range command.Commands() {
 		// They would inherit the root's help, which lists the server's flags.
@@ -81,8 +88,10 @@ func newRootCommand() *cobra.Command {
 		for _, subcommand := range command.Commands() {
 			_, _ = fmt.Fprintf(out, "  %-10s%s\n", subcommand.Name(), subcommand.Short)
 		}
-		const columns = 120
-		cliflag.PrintSections(out, sections, columns)
+		if command.Annotations == nil { // kubectl's plugin runs no server.
+			const columns = 120
+			cliflag.PrintSections(out, sections, columns)
+		}
 	})
 	return command
 }

@@ -26,12 +26,12 @@ type openGate struct {
 	unknown string
 }
 
-func (g *openGate) Enter(context.Context) (Writer, error) { return g, g.refusal }
-func (g *openGate) Stopped() <-chan struct{}              { return g.stopped }
-func (g *openGate) Unknown(_, _, _ string) string         { return g.unknown }
-func (g *openGate) Unavailable(_, _ string) string        { return "" }
-func (g *openGate) Misconfigured(_, _, _ string) string   { return "" }
-func (g *openGate) Incomplete(_, _, _ string) []string    { return nil }
+func (g *openGate) Enter(context.Context) (Writer, error)       { return g, g.refusal }
+func (g *openGate) Stopped() <-chan struct{}                    { return g.stopped }
+func (g *openGate) Unknown(_, _, _ string) string               { return g.unknown }
+func (g *openGate) Unavailable(_, _ string) string              { return "" }
+func (g *openGate) Misconfigured(_, _, _ string) string         { return "" }
+func (g *openGate) Incomplete(string, store.Selection) []string { return nil }
 
 type fixture struct {
 	*REST

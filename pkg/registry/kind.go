@@ -40,18 +40,21 @@ type Kind struct {
 
 // AddFieldSelectors makes scheme accept the kind's field selectors.
 func (k *Kind) AddFieldSelectors(scheme *runtime.Scheme) error {
+	return scheme.AddFieldLabelConversionFunc(k.gvk, k.CheckField)
+}
+
+// CheckField returns a term of a field selector as it is, if the kind supports it.
+func (k *Kind) CheckField(field, value string) (string, string, error) {
 	supported := append([]string{"metadata.name", "metadata.namespace"}, k.selectableFields...)
-	return scheme.AddFieldLabelConversionFunc(k.gvk, func(field, value string) (string, string, error) {
-		hasPath := func(prefix string) bool { return len(field) > len(prefix) && strings.HasPrefix(field, prefix) }
-		if !slices.Contains(supported, field) && !slices.ContainsFunc(k.selectablePrefixes, hasPath) {
-			return "", "", fmt.Errorf("field label not supported: %s (use one of %v)", field,
-				slices.Concat(supported, k.selectablePrefixes))
-		}
-		if strings.Contains(field, "[") || strings.Contains(field, ".*") {
-			return "", "", fmt.Errorf("field label not supported: %s (leave the index out; any element matches)", field)
-		}
-		return field, value, nil
-	})
+	hasPath := func(prefix string) bool { return len(field) > len(prefix) && strings.HasPrefix(field, prefix) }
+	if !slices.Contains(supported, field) && !slices.ContainsFunc(k.selectablePrefixes, hasPath) {
+		return "", "", fmt.Errorf("field label not supported: %s (use one of %v)", field,
+			slices.Concat(supported, k.selectablePrefixes))
+	}
+	if strings.Contains(field, "[") || strings.Contains(field, ".*") {
+		return "", "", fmt.Errorf("field label not supported: %s (leave the index out; any element matches)", field)
+	}
+	return field, value, nil
 }
 
 func (k *Kind) groupResource() schema.GroupResource {

@@ -37,8 +37,8 @@ type Writer interface {
 	Stopped() <-chan struct{}
 	// Unknown says why an object that is not in the store may yet exist, or returns "" if it does not.
 	Unknown(resource, namespace, name string) string
-	// Incomplete says why a list may lack objects. An empty namespace or name stands for any.
-	Incomplete(resource, namespace, name string) []string
+	// Incomplete says why a list may lack objects.
+	Incomplete(resource string, selection store.Selection) []string
 	// Unavailable says why a mirror that is listed without data must not be given to a get, or returns "".
 	Unavailable(namespace, name string) string
 	// Misconfigured returns the Warning about the configuration that a read gets, or "". An empty name stands for any.
@@ -142,7 +142,7 @@ func (r *REST) enterCollection(ctx context.Context, selection store.Selection) (
 		return nil, err
 	}
 	warning.AddWarning(ctx, "", writer.Misconfigured(r.kind.Resource, selection.Namespace(), selection.Name()))
-	for _, text := range writer.Incomplete(r.kind.Resource, selection.Namespace(), selection.Name()) {
+	for _, text := range writer.Incomplete(r.kind.Resource, selection) {
 		warning.AddWarning(ctx, "", text)
 	}
 	return writer, nil

@@ -22,6 +22,9 @@ const (
 )
 
 func recipe(t *testing.T, heading, language string) []string {
+	if heading == rolloutRecipe {
+		return codeBlocks(t, "docs/health.md", heading, language)
+	}
 	return codeBlocks(t, "docs/computed.md", heading, language)
 }
 
@@ -87,7 +90,7 @@ mirrors:
 		entries += unique.Replace(recipe(t, heading, "yaml")[0])
 	}
 	e.startEntries(entries)
-	try := func(script string) (string, error) { return e.host.Shell(t.Context(), e.dir, script) }
+	try := func(script string) (string, error) { return e.host.Shell(t.Context(), e.dir, e.withPlugin(script)) }
 	run := func(heading string, command int) string {
 		out, err := try(recipe(t, heading, "sh")[command])
 		require.NoError(t, err)
@@ -95,7 +98,7 @@ mirrors:
 	}
 	requireNoRollout := func(reason string) {
 		t.Helper()
-		e.awaitHealth("web", reason)
+		e.awaitHealth("web.west", reason)
 		_, err := try(strings.Replace(recipe(t, rolloutRecipe, "sh")[0], "10m", "0", 1))
 		require.Error(t, err)
 	}
@@ -104,20 +107,19 @@ mirrors:
 	}
 	const addresses = `["1.example.com","192.0.2.9"]`
 
-	run(rolloutRecipe, 0)
+	requireNoRollout(v1alpha1.ReasonHealthy)
 	west.deploy(web, "web:2")
 	requireNoRollout(v1alpha1.ReasonGenerationNotObserved)
 	west.reportReady(web, 0)
 	requireNoRollout(v1alpha1.ReasonInProgress)
 	e.awaitHealth("west."+web+".web", v1alpha1.ReasonInProgress)
-	assert.Regexp(t, `^NAME.*HEALTHY.*\nwest\.web-\w+\.web .* False .*\n$`, run(searchRecipe, 0))
+	assert.Regexp(t, `^NAME.*HEALTHY.*\nweb.west .*\nwest\.web-\w+\.web .* False .*\n$`, run(searchRecipe, 0))
 	assert.Regexp(t, `\nwest\.web-`, run(searchRecipe, 1))
 	assert.NotContains(t, run(searchRecipe, 1), "east")
-	assert.Regexp(t, `<merged>.* images="web:1,web:2"`, e.kubectl("get", "im/web", "-o", "wide"))
+	assert.Regexp(t, `<merged>.* addresses=\["1.example.com"`, e.kubectl("get", "im/addresses", "-o", "wide"))
 	east.deploy(web, "web:2")
 	east.reportReady(web, 2)
 	west.reportReady(web, 2)
-	e.kubectl("wait", "im/web", "--for=jsonpath={.status.fields.images}=web:2")
 	run(rolloutRecipe, 0)
 	assert.Equal(t, "east\nwest\n", run(bundleRecipe, 0))
 

@@ -60,6 +60,7 @@ type Reporter interface {
 	StepChanged(step *plan.Step)
 	Answered(step *plan.Step)
 	Counted(group *plan.Group, verdict mirror.Verdict, change int)
+	Progressed(tenant string)
 	Withheld(key, cause string)
 	Orphaned(key string, isOrphan bool)
 	// Listed says that a mirror has come, gone or been redefined.

@@ -43,6 +43,17 @@ func (c *Controller) reconcile(key string) {
 	if !sameListing(previous, object) {
 		c.report.Listed(key, outcome.Cluster)
 	}
+	if d := outcome.Entry; d != nil && d.Tenant() != "" &&
+		(!sameListing(previous, object) || object == nil || unfinishedFor(previous) != unfinishedFor(object)) {
+		c.report.Progressed(d.Tenant())
+	}
+}
+
+func unfinishedFor(m *mirror.Object) (reason string) {
+	if c := mirror.Unfinished(m.Status.Conditions); c != nil {
+		return c.Reason
+	}
+	return ""
 }
 
 // decode returns the stored mirror, or nil. It needs no lock.

@@ -64,7 +64,8 @@ func (c *Controller) reconcileQueued(key string) {
 
 // transitionKeyOf returns no object unless the member's mirror is stored, and shows all of its one source's view.
 func (c *Controller) transitionKeyOf(m *member) (*store.Object, transitionKey) {
-	if m == nil || !m.isSoleClaim() || m.merged != nil || len(m.group.Steps) != 1 || c.records != nil {
+	if m == nil || !m.isSoleClaim() || m.merged != nil || len(m.group.Steps) != 1 || c.records != nil ||
+		m.group.HasFixedName() {
 		return nil, transitionKey{}
 	}
 	stored := c.mirrors.Get(m.key)

@@ -125,7 +125,7 @@ func (f *follower) findLeader(ctx context.Context) error {
 	next.current, next.replace = context.WithCancel(open)
 	for resource := range f.standbys {
 		next.shared[resource] = &sharedPosition{ask: func() (position, *apierrors.StatusError) {
-			return next.position(open, resource, "", "")
+			return next.position(open, resource, "", nil)
 		}}
 	}
 	f.forwardTo(next)

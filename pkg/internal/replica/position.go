@@ -12,6 +12,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -54,7 +55,7 @@ func (r *Replica) servePosition(
 	// The Warnings come first, so that the version has whatever a missing Warning promises.
 	answer := position{
 		Misconfigured: writer.Misconfigured(info.Resource, selection.Namespace(), selection.Name()),
-		Incomplete:    writer.Incomplete(info.Resource, selection.Namespace(), selection.Name()),
+		Incomplete:    writer.Incomplete(info.Resource, selection),
 	}
 	if answer.Misconfigured != "" {
 		answer.WarnedNamespaces = writer.WarnedNamespaces()
@@ -66,16 +67,17 @@ func (r *Replica) servePosition(
 }
 
 func selectionOf(namespace string, query url.Values) (store.Selection, error) {
-	selector, err := fields.ParseSelector(query.Get("fieldSelector"))
+	byField, err := fields.ParseSelector(query.Get("fieldSelector"))
 	if err != nil {
 		return store.Selection{}, err
 	}
-	return store.Select(namespace, nil, selector), nil
+	byLabel, err := labels.Parse(query.Get("labelSelector"))
+	return store.Select(namespace, byLabel, byField), err
 }
 
 // position asks for that of a list. It gives up once another replica is known to lead.
 func (l *leader) position(
-	ctx context.Context, resource, namespace, fieldSelector string,
+	ctx context.Context, resource, namespace string, list url.Values,
 ) (answer position, refusal *apierrors.StatusError) {
 	ctx, cancel := context.WithTimeout(ctx, positionTimeout)
 	defer cancel()
@@ -83,7 +85,7 @@ func (l *leader) position(
 	if namespace != "" {
 		resource = path.Join("namespaces", namespace, resource)
 	}
-	query := url.Values{"limit": {"1"}, "fieldSelector": {fieldSelector}}
+	query := url.Values{"limit": {"1"}, "fieldSelector": list["fieldSelector"], "labelSelector": list["labelSelector"]}
 	out, err := l.connection.NewRequest(ctx, "/apis/"+v1alpha1.SchemeGroupVersion.String()+"/"+resource, query, nil)
 	if err != nil {
 		return answer, apierrors.NewInternalError(err)

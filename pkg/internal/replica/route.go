@@ -45,6 +45,15 @@ func (r *Replica) servePeer(
 	if in.Header.Get(positionHeader) != "" {
 		return r.servePosition(w, in, info)
 	}
+	return r.serveHere(w, in, info, local)
+}
+
+func (r *Replica) serveHere(
+	w http.ResponseWriter, in *http.Request, info *request.RequestInfo, local http.Handler,
+) *apierrors.StatusError {
+	if asksForTally(in, info) {
+		return r.serveTally(w, in, info)
+	}
 	local.ServeHTTP(w, in)
 	return nil
 }
@@ -57,8 +66,7 @@ func (r *Replica) serveClient(
 	for {
 		current := r.awaitRole(ctx, deadline, func(next role) bool { return next.writer != nil || next.leader != nil })
 		if current.leader == nil {
-			local.ServeHTTP(w, in)
-			return nil
+			return r.serveHere(w, in, info, local)
 		}
 		view, err := r.viewOfCopy(in, info, current.leader)
 		if view != nil {

@@ -29,9 +29,9 @@ type copyView struct {
 
 type copyViewKey struct{}
 
-func (v *copyView) Stopped() <-chan struct{}            { return v.stopped }
-func (v *copyView) Incomplete(_, _, _ string) []string  { return v.position.Incomplete }
-func (v *copyView) Misconfigured(_, _, _ string) string { return v.position.Misconfigured }
+func (v *copyView) Stopped() <-chan struct{}                    { return v.stopped }
+func (v *copyView) Incomplete(string, store.Selection) []string { return v.position.Incomplete }
+func (v *copyView) Misconfigured(_, _, _ string) string         { return v.position.Misconfigured }
 
 // Unknown and Unavailable are asked only of an object that has changed since viewOfCopy looked at it.
 func (v *copyView) Unknown(_, _, _ string) string { return "" }
@@ -50,7 +50,7 @@ func (r *Replica) viewOfCopy(
 	in *http.Request, info *request.RequestInfo, l *leader,
 ) (*copyView, *apierrors.StatusError) {
 	lifetime, objects := r.copyLifetime.Load(), r.byResource[info.Resource]
-	if lifetime == nil || (*lifetime).Err() != nil {
+	if lifetime == nil || (*lifetime).Err() != nil || asksForTally(in, info) {
 		return nil, nil
 	}
 	var at position
@@ -102,7 +102,7 @@ func positionOfCollection(
 	if len(info.Parts) > 1 || !hasHistoryFor(in, info, objects, position{}) {
 		return position{}, nil
 	}
-	return l.position(in.Context(), info.Resource, info.Namespace, in.URL.Query().Get("fieldSelector"))
+	return l.position(in.Context(), info.Resource, info.Namespace, in.URL.Query())
 }
 
 // hasHistoryFor reports whether the copy has what a list or watch needs of the past. The leader may have more.

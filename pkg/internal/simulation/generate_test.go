@@ -33,7 +33,8 @@ var entryChoices = [][]string{
 }
 
 var rareChoices = []string{
-	"perCluster", "perSource", "requireTwo", "filter", "filter", "fromFields", "optional", "fallback", "health", "retain",
+	"perCluster", "perSource", "requireTwo", "filter", "filter", "fromFields", "optional", "fallback", "health", "health",
+	"health", "retain",
 }
 
 func (g *generator) newEntry(slot string) string {
@@ -68,7 +69,7 @@ func (g *generator) step() string {
 	switch n := g.IntN(100); {
 	case n < 12:
 		return fmt.Sprintf("put %s %s %s", g.cluster(), g.source(),
-			g.pick("", "", "", "shared=no", "export=no", "export=unset", "unhealthy", "lacksTwo"))
+			g.pick("", "", "", "shared=no", "export=no", "export=unset", "unhealthy", "unhealthy", "lacksTwo"))
 	case n < 22:
 		return fmt.Sprintf("delete %s %s", g.cluster(), g.source())
 	case n < 36:

@@ -51,6 +51,7 @@ func TestHistories(t *testing.T) {
 		defer mu.Unlock()
 		total = tally{
 			total.writes + s.writes, total.deletions + s.deletions, total.events + s.events, total.failovers + s.failovers,
+			total.passes + s.passes,
 		}
 		if v := s.violation; v != nil && (*only == "" || string(v.promise) == *only) {
 			found[v.kind()]++
@@ -79,7 +80,7 @@ func TestHistories(t *testing.T) {
 	workers.Wait()
 	t.Logf("%d histories: %+v; failures: %v", min(int(begun.Load()), *histories), total, found)
 	if len(found) == 0 && *histories >= 50 {
-		assert.Greater(t, min(total.writes, total.deletions, total.events, total.failovers), *histories/2)
+		assert.Greater(t, min(total.writes, total.deletions, total.events, total.failovers, total.passes), *histories/2)
 	}
 }
 

@@ -14,9 +14,14 @@ import (
 // mirror is what the checks need of an InputMirror.
 type mirror struct {
 	metav1.ObjectMeta `json:"metadata"`
-	Status            struct {
-		Data       json.RawMessage    `json:"data"`
-		Conditions []metav1.Condition `json:"conditions"`
+	Spec              struct {
+		Optional bool   `json:"optional"`
+		Merge    string `json:"merge"`
+	} `json:"spec"`
+	Status struct {
+		Clusters   *struct{ Total, Synced, Healthy int } `json:"clusters"`
+		Data       json.RawMessage                       `json:"data"`
+		Conditions []metav1.Condition                    `json:"conditions"`
 	} `json:"status"`
 }
 
@@ -59,6 +64,7 @@ func (c *checker) checkMirrors(now listing) {
 	for p, m := range now.mirrors {
 		c.checkNothingHidden("a list", m)
 		c.checkGreen(p, m)
+		c.checkHealth(p, m)
 		if p.source >= 0 && !c.hasEverPassed(p) {
 			c.fail(hidden, "name", "%s shows the name of a source that has never passed the filter: %s", p, m)
 		}

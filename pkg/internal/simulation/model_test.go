@@ -179,6 +179,9 @@ func (w *world) resultOf(p place) *result {
 			continue
 		}
 		sources += len(picked)
+		if e.merge != "" && !e.selectsSources() && !e.optional {
+			r.isHealthy = r.isHealthy && s.sources[slices.Index(sourceNames, e.source)].version > 0
+		}
 		r.add(e, cluster, picked)
 		if e.merge == "" && sources > 0 {
 			isBlocked = false

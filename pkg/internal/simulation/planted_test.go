@@ -35,6 +35,17 @@ var plantedBugs = map[string]struct {
 	"a merge stays synced through a fault": {
 		planted.Replace("pkg/internal/mirror/merge.go", "if !step.Live() && (", "if step.KindIsAbsent && ("), green,
 	},
+	"a merge hides an unhealthy cluster behind an unreachable one": {
+		planted.Replace("pkg/internal/mirror/mergestatus.go", "(isSynced || health", "(isSynced || false && health"),
+		contained,
+	},
+	"a search does not warn of a cluster without mirrors": {
+		planted.Replace("pkg/internal/status/search.go", "fault != (source.Fault{}) || mayLackObjects",
+			"fault == source.NoAnswerYet || mayLackObjects"), gone,
+	},
+	"a gate counts only mirrors": {
+		planted.Replace("pkg/internal/status/tally.go", "		c.countClusters()\n", ""), green,
+	},
 	"targets need no grant": {
 		planted.Replace("pkg/internal/definition/grant.go", "return target == nil ||", "return true ||"), hidden,
 	},

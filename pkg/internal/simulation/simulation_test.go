@@ -39,7 +39,7 @@ type violation struct {
 func (v *violation) kind() string { return string(v.promise) + " (" + v.check + ")" }
 
 // tally counts what has been checked, to show that the checks had something to look at.
-type tally struct{ writes, deletions, events, failovers int }
+type tally struct{ writes, deletions, events, failovers, passes int }
 
 // checker is the part of a simulation that the server's goroutines reach as well.
 type checker struct {
@@ -203,5 +203,6 @@ func (s *simulation) check() {
 		s.checkMirrors(now)
 		s.checkTargets(now, targets)
 	})
+	s.checkAnswers(leader)
 	s.checkReaders(leader)
 }

@@ -127,6 +127,11 @@ func (t *timeline) settled(p place, extra time.Duration) *result {
 	if isTenant(p.slot) && ever(t.within(recovery+extra), func(w *world) bool { return w.grant.tight }) {
 		return nil
 	}
+	// A namespace's label may arrive ahead of an edit to the configuration that was made before it.
+	if isTenant(p.slot) && t.current().grant.labelled &&
+		ever(t.within(reaction+extra), func(w *world) bool { return !w.grant.labelled }) {
+		return nil
+	}
 	if r := t.steady(p, from-extra); r != nil && r.isKnown && t.termAge() > reaction+extra {
 		return r
 	}

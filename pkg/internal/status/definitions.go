@@ -2,15 +2,19 @@ package status
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/mirror"
+	"example.io/inputmirror/pkg/internal/naming"
 	"example.io/inputmirror/pkg/internal/plan"
 	"example.io/inputmirror/pkg/internal/source"
+	"example.io/inputmirror/pkg/internal/store"
 )
 
 // DefinitionConditions are those that a MirrorDefinition should have. They have no times.
@@ -35,6 +39,13 @@ func (s *Status) StepChanged(step *plan.Step) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.markChanged(step.Group, step.Cluster.Name)
+}
+
+// Progressed says that a mirror of the tenant is now unfinished for another reason, or no longer.
+func (s *Status) Progressed(tenant string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.outdatedTenants.Insert(tenant)
 }
 
 // markChanged needs the lock. A tenant's problems show on its definitions, and not on the MirrorCluster.
@@ -92,7 +103,54 @@ func (s *Status) conditionsOf(outcome *plan.Outcome) DefinitionConditions {
 			Message: synced.Message,
 		})
 	}
+	if !hasReconciled(outcome.Declaration) {
+		if ready.Status == metav1.ConditionTrue {
+			verdict = s.firstUnfinished(outcome)
+		}
+		if verdict.Reason != "" {
+			result.Conditions = append(result.Conditions, metav1.Condition{
+				Type: v1alpha1.ConditionReconciling, Status: metav1.ConditionTrue, Reason: verdict.Reason,
+				Message: verdict.Message,
+			})
+		}
+	}
 	return result
+}
+
+// hasReconciled goes by the stored status, so that it holds for a new leader too.
+func hasReconciled(d *plan.Declaration) bool {
+	stored := d.Status.Load()
+	return stored.ObservedGeneration == d.Generation &&
+		meta.FindStatusCondition(stored.Conditions, v1alpha1.ConditionReconciling) == nil
+}
+
+// firstUnfinished says why one of a definition's named mirrors is not Ready and done. It is zero if all are.
+func (s *Status) firstUnfinished(outcome *plan.Outcome) plan.Verdict {
+	if d := outcome.Accepted; len(outcome.Groups) == 0 && d != nil && !d.SelectsMany() {
+		return plan.Verdict{Reason: v1alpha1.ReasonPending, Message: "it has no mirror yet"}
+	}
+	for _, g := range outcome.Groups {
+		if !g.HasFixedName() {
+			continue
+		}
+		namespace, name := g.Pattern.Render(naming.Values{})
+		o := s.mirrors.Get(store.Key(namespace, name))
+		switch {
+		case o != nil && o.Label(v1alpha1.LabelDefinition) == g.Digest:
+			if c := mirror.Unfinished(conditionsOf(o)); c != nil {
+				return plan.Verdict{Reason: c.Reason, Message: "the mirror " + name + " is not done: " + c.Message}
+			}
+		case o != nil || !g.DataOnly || !g.Optional || !s.isAbsent(g):
+			return plan.Verdict{Reason: v1alpha1.ReasonPending, Message: "the mirror " + name + " has no data yet"}
+		}
+	}
+	return plan.Verdict{}
+}
+
+func (s *Status) isAbsent(g *plan.Group) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.ContainsFunc(slices.Collect(maps.Keys(s.counts[g])), func(v mirror.Verdict) bool { return v.Absent })
 }
 
 // definitionProblem is why some mirrors of a definition are not synced.

@@ -60,18 +60,20 @@ func (s *scope) overlaps(namespace, name string) bool {
 type rejectedUnit struct {
 	name    string
 	mirrors scope
+	digests []string
 }
 
 func newRejectedUnit(name string, definitions ...*definition.Definition) rejectedUnit {
-	mirrors := newScope()
-	for _, d := range definitions {
+	mirrors, digests := newScope(), make([]string, len(definitions))
+	for i, d := range definitions {
+		digests[i] = d.Digest
 		if d.Names.Templated() {
 			mirrors.patterns = append(mirrors.patterns, d.Names)
 		} else {
 			mirrors.add(store.Key(d.Namespace, d.Name))
 		}
 	}
-	return rejectedUnit{name, mirrors}
+	return rejectedUnit{name, mirrors, digests}
 }
 
 func rejectedUnits(p *plan.Plan) (rejected []rejectedUnit) {
@@ -131,12 +133,16 @@ func (s *Status) Misconfigured(resource, namespace, name string) string {
 	slices.Sort(units)
 	switch {
 	case len(units) > 0:
-		return "the latest version of " + some(units, maxUnitsShown) + " was rejected, so the last good one applies"
+		return describeRejection(units)
 	case s.orphans.overlaps(namespace, name):
 		return "some mirrors are not updated, because their configuration was rejected"
 	default:
 		return ""
 	}
+}
+
+func describeRejection(units []string) string {
+	return "the latest version of " + some(units, maxUnitsShown) + " was rejected, so the last good one applies"
 }
 
 // Unavailable says why a dataOnly mirror that is listed has no data, or returns "".
@@ -166,8 +172,17 @@ func (s *Status) Unknown(resource, namespace, name string) string {
 	return strings.Join(s.causesOfGaps(namespace, name), "; ")
 }
 
-// Incomplete says why a list may lack objects. An empty namespace or name stands for any.
-func (s *Status) Incomplete(resource, namespace, name string) (warnings []string) {
+// Incomplete says why a list may lack objects.
+func (s *Status) Incomplete(resource string, selection store.Selection) []string {
+	warnings := s.gapWarnings(resource, selection.Namespace(), selection.Name())
+	if resource == v1alpha1.ResourceInputMirrors {
+		warnings = append(warnings, s.searchWarnings(selection)...)
+	}
+	return warnings
+}
+
+// gapWarnings are those of any list. An empty namespace or name stands for any.
+func (s *Status) gapWarnings(resource, namespace, name string) (warnings []string) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	var causes, unmatched []string

@@ -82,7 +82,7 @@ func (c *Cursor) Read(events []Event) ([]Event, uint64, error) {
 // eventOf returns an event with no Type for a change that the selection does not see.
 func (c *Cursor) eventOf(change change) Event {
 	event := Event{Object: change.next, Version: change.version, Withdraws: change.withdraws}
-	switch was, is := c.selection.matches(change.previous), c.selection.matches(change.next); {
+	switch was, is := c.selection.Matches(change.previous), c.selection.Matches(change.next); {
 	case was && is:
 		event.Type = watch.Modified
 	case is:

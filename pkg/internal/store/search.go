@@ -43,6 +43,37 @@ func splitFields(selector fields.Selector) (others fields.Selector, contents []c
 	return others, contents
 }
 
+func (r *contentRequirement) field() string {
+	if r.inFields {
+		return FieldsPrefix + r.path
+	}
+	return DataPrefix + r.path
+}
+
+// ContentPaths returns the keys of the terms that search by content.
+func (s Selection) ContentPaths() (paths []string) {
+	for i := range s.contents {
+		paths = append(paths, s.contents[i].field())
+	}
+	return paths
+}
+
+// DescribeMismatch says how an object fails the field selector. It shows a computed field, since those are short.
+func (s Selection) DescribeMismatch(o *Object) string {
+	const maxShown = 100
+	for i := range s.contents {
+		switch r := &s.contents[i]; {
+		case r.matches(o):
+		case r.inFields && o.fields.Value().At(r.path) != nil:
+			value := o.fields.Value().At(r.path)
+			return r.field() + " is " + strings.ToValidUTF8(string(value[:min(len(value), maxShown)]), "")
+		default:
+			return r.field() + " does not match"
+		}
+	}
+	return "it does not match the field selector"
+}
+
 // matches takes what is missing for empty, as selectors on built-in fields do.
 func (r *contentRequirement) matches(o *Object) bool {
 	document := o.data

@@ -74,18 +74,34 @@ func (s Selection) Name() string { return s.scope.name }
 // Scope returns the Selection of the same range of keys, without the selectors.
 func (s Selection) Scope() Selection { return Selection{scope: s.scope} }
 
+// LabelTerms returns those of the label selector.
+func (s Selection) LabelTerms() (terms labels.Requirements) {
+	if s.labels != nil {
+		terms, _ = s.labels.Requirements()
+	}
+	return terms
+}
+
+// WithUnknownLabels returns the Selection with the term v1alpha1.SelectUnknown.
+func (s Selection) WithUnknownLabels() Selection {
+	if term, _ := labels.ParseToRequirements(v1alpha1.SelectUnknown); s.labels != nil {
+		s.labels, s.selectsUnknown = s.labels.Add(term...), true
+	}
+	return s
+}
+
 // Unfiltered reports whether the Selection has no selectors.
 func (s Selection) Unfiltered() bool { return s.labels == nil && s.fields == nil }
 
 // cannotJudge reports whether the object may match, and has lost the content that would say so.
 func (s Selection) cannotJudge(o *Object) bool {
-	return len(s.contents) > 0 && o != nil && o.hasLostData() && s.matches(o)
+	return len(s.contents) > 0 && o != nil && o.hasLostData() && s.Matches(o)
 }
 
 func (o *Object) hasLostData() bool { return o.evicted || o.withdrawn }
 
-// matches takes an object that is within the scope, or nil. One that has lost its data may match any content.
-func (s Selection) matches(o *Object) bool {
+// Matches takes an object that is within the scope, or nil. One that has lost its data may match any content.
+func (s Selection) Matches(o *Object) bool {
 	return o != nil && !slices.ContainsFunc(s.texts, o.lacks) &&
 		(s.labels == nil || s.labels.Matches((*objectLabels)(o)) || s.mayMatchLabels(o)) &&
 		(o.hasLostData() || !slices.ContainsFunc(s.contents, func(r contentRequirement) bool { return !r.matches(o) })) &&

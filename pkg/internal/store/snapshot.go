@@ -112,7 +112,7 @@ func (s *Snapshot) Objects(selection Selection, from string) iter.Seq[*Object] {
 			return false
 		})
 		s.objects.AscendGreaterOrEqual(&Object{key: max(first, from)}, func(o *Object) bool {
-			return o != beyond && (!selection.matches(o) || yield(o))
+			return o != beyond && (!selection.Matches(o) || yield(o))
 		})
 	}
 }

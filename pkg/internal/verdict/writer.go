@@ -110,8 +110,10 @@ func statusFor(wanted status.DefinitionConditions) (next *configv1alpha1.MirrorD
 		condition.ObservedGeneration = wanted.Generation
 		changed = meta.SetStatusCondition(&next.Conditions, condition) || changed
 	}
-	if meta.FindStatusCondition(wanted.Conditions, v1alpha1.ConditionSynced) == nil {
-		changed = meta.RemoveStatusCondition(&next.Conditions, v1alpha1.ConditionSynced) || changed
+	for _, kind := range []string{v1alpha1.ConditionSynced, v1alpha1.ConditionReconciling} {
+		if meta.FindStatusCondition(wanted.Conditions, kind) == nil {
+			changed = meta.RemoveStatusCondition(&next.Conditions, kind) || changed
+		}
 	}
 	return next, changed
 }
