@@ -22,9 +22,9 @@ func newWaitCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "wait (NAME... | -l SELECTOR) [--field-selector SELECTOR] [--min N|N%]",
 		Short: "Wait until mirrors are synced, healthy and have the wanted content",
-		Long: "Wait until enough mirrors are done. One is done when it is synced, passes its health check if it has one, and\n" +
-			"matches --field-selector. With -l, a cluster that cannot be read or has no such mirror counts as one that is not.\n" +
-			"The exit code is 1 at the timeout, and at once if too many that match have failed.",
+		Long: "Wait until enough mirrors are done. One is done when it is synced, passes its health check if it has\n" +
+			"one, and matches --field-selector. With -l, a cluster that cannot be read or has no such mirror counts as\n" +
+			"one that is not. The exit code is 1 at the timeout, and at once if too many that match have failed.",
 		Example: "  kubectl mirror wait -n fleet -l app=web --field-selector status.fields.images=web:2 --min 90%",
 	}
 	var options gate.Options

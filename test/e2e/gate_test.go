@@ -160,7 +160,8 @@ func TestHelmAndKstatusWaitUntilAMirrorIsDone(t *testing.T) {
 	require.NoError(t, os.MkdirAll(e.dir+"/app/templates", 0o700))
 	writeFile(t, e.dir+"/app/Chart.yaml", "{apiVersion: v2, name: app, version: 0.1.0}")
 	writeFile(t, e.dir+"/app/templates/a.yaml", "{apiVersion: config.mirror.example.io/v1alpha1, kind: MirrorDefinition, "+
-		"metadata: {name: a}, spec: {"+fromEast+toConfigMap+strings.ReplaceAll(sourceNamed("a"), "NAMESPACE", e.namespace)+"} }")
+		"metadata: {name: a}, spec: {"+fromEast+toConfigMap+
+		strings.ReplaceAll(sourceNamed("a"), "NAMESPACE", e.namespace)+"} }")
 	install := func(timeout string) error {
 		_, err := e.host.Shell(t.Context(), e.dir,
 			"HOME=$PWD "+helm+" upgrade --install app ./app --wait -n "+e.namespace+" --timeout="+timeout)

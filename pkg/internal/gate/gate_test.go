@@ -77,8 +77,8 @@ func TestWaitRidesOutWhatPasses(t *testing.T) {
 	out, err := waitOn(t, http.StatusGone, Options{Timeout: time.Minute},
 		waiting, waiting, Tally{Done: http.StatusServiceUnavailable}, Tally{Total: 2, Done: 2})
 	require.NoError(t, err)
-	assert.Regexp(t, `^1 of 2 done; not done: web.west \(InProgress: 1 of 3 ready \[2J\)\n(the server does not answer.*\n)?`+
-		`2 of 2 done\n$`, out)
+	assert.Regexp(t, `^1 of 2 done; not done: web.west \(InProgress: 1 of 3 ready \[2J\)\n`+
+		`(the server does not answer.*\n)?2 of 2 done\n$`, out)
 }
 
 func TestWaitNamesWhatWillNotPass(t *testing.T) {

@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -25,11 +24,6 @@ type MergeInput struct {
 	ClustersUnknown bool
 	// MaxBytes bounds the data.
 	MaxBytes int64
-}
-
-// item is one element of status.data.items.
-type item struct {
-	cluster, namespace, name, object string
 }
 
 // merger computes one version of a merged mirror.
@@ -230,11 +224,6 @@ func (m *merger) lastKnownItem(cluster string, s *source.Observation) (item, boo
 	return known[at], true
 }
 
-func inOrder(a, b item) int {
-	return cmp.Or(strings.Compare(a.cluster, b.cluster), strings.Compare(a.namespace, b.namespace),
-		strings.Compare(a.name, b.name))
-}
-
 // canKeepItems reports whether the previous items are still ones that the entry would show.
 func (m *merger) canKeepItems() bool {
 	previous := m.Previous
@@ -362,24 +351,4 @@ func (m *merger) lastKnown() (data, fields payload.Payload) {
 		fields = m.lastKnownFields()
 	}
 	return data, fields
-}
-
-const itemSyntax = `{"cluster":"","object":},`
-
-func size(items []item) (bytes int64) {
-	for i := range items {
-		bytes += int64(len(itemSyntax) + len(items[i].cluster) + len(items[i].object))
-	}
-	return bytes
-}
-
-func encode(items []item) payload.Payload {
-	slices.SortStableFunc(items, inOrder)
-	text := append(make([]byte, 0, size(items)+int64(len(`{"items":[]}`))), `{"items":[`...)
-	for i := range items {
-		text = append(append(text, ","[:min(i, 1)]...), `{"cluster":"`...)
-		text = append(append(text, items[i].cluster...), `","object":`...) // A cluster's name needs no escaping.
-		text = append(append(text, items[i].object...), '}')
-	}
-	return payload.New(append(text, "]}"...))
 }

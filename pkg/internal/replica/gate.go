@@ -17,7 +17,9 @@ func asksForTally(in *http.Request, info *request.RequestInfo) bool {
 	return info.Verb == "list" && info.Resource == v1alpha1.ResourceInputMirrors && gate.IsAsked(in.URL.Query())
 }
 
-func (r *Replica) serveTally(w http.ResponseWriter, in *http.Request, info *request.RequestInfo) *apierrors.StatusError {
+func (r *Replica) serveTally(
+	w http.ResponseWriter, in *http.Request, info *request.RequestInfo,
+) *apierrors.StatusError {
 	query := in.URL.Query()
 	picks, err := selectionOf(info.Namespace, query)
 	if err != nil {

@@ -57,7 +57,7 @@ func (c *checker) checkHealth(p place, m *mirror) {
 	}
 	isAwaited := func(kind string) bool { return meta.FindStatusCondition(conditions, kind) != nil && !m.says(kind) }
 	isWaiting, says := isAwaited("Healthy") || isAwaited("TargetWritten"), m.says("Reconciling")
-	if says && !isWaiting || isWaiting && !says && !(m.Spec.Optional && m.says("Ready")) {
+	if says && !isWaiting || isWaiting && !says && (!m.Spec.Optional || !m.says("Ready")) {
 		c.fail(green, "reconciling", "%s has the wrong Reconciling: %s", p, m)
 	}
 	if n := m.Status.Clusters; m.Spec.Merge != "" && (n == nil || n.Healthy > n.Synced ||

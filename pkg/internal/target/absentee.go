@@ -60,8 +60,8 @@ func (w *Writer) absenteeOf(f *facts, elsewhere *claimant) *absentee {
 	return &absentee{standIn: c, isWithdrawn: !hasMirror}
 }
 
-// renamed keeps the old target until the new one is written or another mirror has data for it, and takes from it what the entry
-// hides meanwhile.
+// renamed keeps the old target until the new one is written or another mirror has data for it, and takes
+// from it what the entry hides meanwhile.
 func renamed(f *facts, who *claimant) *absentee {
 	kindIsGranted := f.plan.IsGranted(f.record.asCopy(f.key), "")
 	becomesSecret := f.key.kind == v1alpha1.TargetConfigMap && who.claim.key.kind == v1alpha1.TargetSecret

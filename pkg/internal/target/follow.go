@@ -59,7 +59,7 @@ func (f *facts) compare(c *claim) *comparison {
 	return x
 }
 
-// missesItem reports whether the target may have an item that the claim lacks only because its host does not know of it.
+// missesItem reports whether the target may have an item that the claim lacks only because its host cannot say.
 func (x *comparison) missesItem() bool {
 	c, isPartial := x.claim, func(cluster string) bool { return slices.Contains(x.claim.Partial, cluster) }
 	if len(c.Partial) == 0 || x.before.Items == nil {

@@ -155,7 +155,8 @@ type InputMirrorStatus struct {
 	// +optional
 	Clusters *ClusterCounts `json:"clusters,omitempty"`
 	// Synced says whether data is live, and Ready whether the mirror is usable. A dataOnly mirror has neither.
-	// With a health check there is also Healthy, and with a target TargetWritten. Reconciling is there until both are True.
+	// With a health check there is also Healthy, and with a target TargetWritten.
+	// Reconciling is there until both are True.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
