@@ -42,7 +42,7 @@ func newWaitCommand() *cobra.Command {
 	clientcmd.BindOverrideFlags(overrides, flags, names)
 
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
-		if options.Names, err = mirrorNames(args); err != nil {
+		if options.Names, err = mirrorNames(args, options.LabelSelector != ""); err != nil {
 			return err
 		}
 		if err := checkWaitOptions(&options, *inAll); err != nil {
@@ -64,15 +64,20 @@ func newWaitCommand() *cobra.Command {
 	return command
 }
 
-// mirrorNames also takes them as kubectl prints them, such as im/web.
-func mirrorNames(args []string) (names []string, err error) {
+func isResource(word string) bool {
+	word, _, _ = strings.Cut(strings.ToLower(word), ".mirror.")
+	return word == "im" || strings.TrimSuffix(word, "s") == "inputmirror"
+}
+
+// mirrorNames also takes them as kubectl does: im/web, or im web.
+func mirrorNames(args []string, hasSelector bool) (names []string, err error) {
+	if len(args) > 0 && isResource(args[0]) && !strings.Contains(args[0], "/") && (len(args) > 1 || hasSelector) {
+		args = args[1:]
+	}
 	for _, arg := range args {
 		name := arg
-		if resource, rest, found := strings.Cut(arg, "/"); found {
-			resource, _, _ = strings.Cut(strings.ToLower(resource), ".")
-			if resource == "im" || strings.TrimSuffix(resource, "s") == "inputmirror" {
-				name = rest
-			}
+		if resource, rest, found := strings.Cut(arg, "/"); found && isResource(resource) {
+			name = rest
 		}
 		if len(validation.IsDNS1123Subdomain(name)) > 0 {
 			return nil, fmt.Errorf("%q cannot be the name of a mirror", arg)

@@ -54,8 +54,8 @@ func TestAGateAndASearchCountWhatTheyCannotSee(t *testing.T) {
 	const perSource = "name: $(cluster).$(name), clusterSelector: {}, labels: {app: web}, " +
 		"fields: {images: 'object.spec.template.spec.containers.map(c, c.image)'}, " + webDeployment + "selector: {}}"
 	entries := entriesOf(perSource, "name: all, clusterSelector: {}, merge: AllClusters, "+webDeployment+"name: web}")
-	const release = "-l app=web --field-selector status.fields.images=web:2"
-	east.deploy(e.namespace, "web:2")
+	const release = "-l app=web --field-selector status.fields.images=app:2"
+	east.deploy(e.namespace, "app:2")
 	east.reportReady(e.namespace, 2)
 	e.startEntries(entries)
 	warnings := func(query string) string { return strings.Join(e.warningsOf(e.mirrorsPath()+"?"+query), "\n") }
@@ -65,16 +65,16 @@ func TestAGateAndASearchCountWhatTheyCannotSee(t *testing.T) {
 	e.awaitGate("-l app=web,mirror.example.io/cluster=east", true, "1 of 1 done")
 	e.awaitGate("east.web im/typo", false, `1 of 2 done.*typo \(NoMirror`)
 	e.awaitGate("-l app=typo", false, "no mirror in namespace .* matches app=typo")
-	e.awaitGate("east.web --field-selector status.fields.image!=web:1", false, "no entry here has .status.fields.image")
+	e.awaitGate("east.web --field-selector status.fields.image!=app:1", false, "no entry here has .status.fields.image")
 	e.awaitGate("all --min=1", false, "merged")
-	assert.Empty(t, warnings("fieldSelector=status.fields.images=web:1"))
-	assert.Contains(t, warnings("fieldSelector=status.fields.image=web:1"), "no entry here has")
+	assert.Empty(t, warnings("fieldSelector=status.fields.images=app:1"))
+	assert.Contains(t, warnings("fieldSelector=status.fields.image=app:1"), "no entry here has")
 
 	t.Log("A failure of the old version is waited out, and one of the new version ends the wait.")
-	west.deploy(e.namespace, "web:1")
+	west.deploy(e.namespace, "app:1")
 	west.reportDeadlineExceeded()
 	e.awaitGate(release, false, `not done: 1 of 2 done\n`)
-	west.deploy(e.namespace, "web:2")
+	west.deploy(e.namespace, "app:2")
 	west.reportDeadlineExceeded()
 	e.awaitGate(release+" --timeout=1h", false, `(?s)west.web.*ProgressDeadlineExceeded.*too many have failed`)
 
@@ -84,7 +84,7 @@ func TestAGateAndASearchCountWhatTheyCannotSee(t *testing.T) {
 	merged := e.awaitHealth("all", v1alpha1.ReasonFailed)
 	assert.Equal(t, &v1alpha1.ClusterCounts{Total: 2, Synced: 1, Healthy: new(int32)}, merged.Status.Clusters)
 	assert.Regexp(t, "west.*ProgressDeadlineExceeded.*east", condition(merged.Status.Conditions, "Healthy").Message)
-	for _, query := range []string{"fieldSelector=status.fields.images=web:1", "labelSelector=mirror.example.io/healthy"} {
+	for _, query := range []string{"fieldSelector=status.fields.images=app:1", "labelSelector=mirror.example.io/healthy"} {
 		assert.Regexp(t, `cluster east"$`, warnings(query))
 	}
 	assert.Empty(t, warnings("labelSelector=app=web"))
@@ -135,7 +135,7 @@ func TestHelmAndKstatusWaitUntilAMirrorIsDone(t *testing.T) {
 	e := newEnv(t)
 	east, s := e.remote("east"), e.newTenant()
 	e.allowTargets()
-	east.deploy(e.namespace, "web:1")
+	east.deploy(e.namespace, "app:1")
 	east.reportDeadlineExceeded()
 	e.startEntries(grantOf("targets: [ConfigMap]") + entriesOf("name: web, "+fromEast+webDeployment+"name: web}",
 		"name: absent, optional: true, "+fromEast+webDeployment+"name: absent}"))

@@ -16,6 +16,15 @@ type condition struct {
 func (c condition) isTrue() bool  { return strings.EqualFold(c.status, "True") }
 func (c condition) isFalse() bool { return strings.EqualFold(c.status, "False") }
 
+// words returns those of the type, without a vendor's prefix or a leading "Resource".
+func (c condition) words() []string {
+	words := wordsOf(c.kind[strings.LastIndexAny(c.kind, "./")+1:])
+	if len(words) > 1 && strings.TrimSuffix(words[0], "s") == "resource" {
+		return words[1:]
+	}
+	return words
+}
+
 // explain prefers the condition's reason to its type as the one word.
 func (c condition) explain(reason string) Verdict {
 	subject, predicate := "a condition", " is not True"

@@ -15,7 +15,7 @@ var (
 	// summaries are the condition types that speak for a whole object.
 	summaries = []string{
 		"ready", "available", "healthy", "succeeded", "successful", "success", "complete", "completed", "established",
-		"synced", "reconciled", "accepted", "admitted", "programmed", "valid", "deployed", "connected",
+		"synced", "reconciled", "accepted", "admitted", "programmed", "valid", "deployed", "connected", "ok",
 	}
 	// phaseNames end the name of a member that holds a phase.
 	phaseNames = []string{"phase", "state", "status", "health"}
@@ -42,6 +42,10 @@ func isOtherObject(part payload.Value) bool {
 
 // conventions returns the worst sign in the source's status, and in its parts down to depth.
 func (s *Source) conventions(depth int) Verdict {
+	// A task that has succeeded may have retried some of its steps.
+	if depth > 0 && s.isTask() && s.phaseSign(s.status.At("phase").Text()) == healthy {
+		depth = 0
+	}
 	return worst(s.signs(s.status, depth), s.countSigns())
 }
 
@@ -52,11 +56,14 @@ func (s *Source) signs(status payload.Value, depth int) (sign Verdict) {
 		switch kind := value.Kind(); {
 		case !isAboutPresent(words):
 		case string(name) == "conditions":
-			sign = worst(sign, conditionSigns(value))
+			sign = worst(sign, s.conditionSigns(status))
 		case len(words) <= 2 && isErrorReport(words, value):
 			sign = worst(sign, Verdict{v1alpha1.ReasonUnhealthy, "the status reports an error"})
 		case kind == '"' && endsIn(words, phaseNames):
 			sign = worst(sign, s.phaseSign(value.Text()))
+		case len(words) > 0 && words[0] == "ready" && len(words) <= 2 && kind != 't' && kind != 'f' && kind != '{' &&
+			kind != '[':
+			sign = worst(sign, readySign(status, words[1:], value))
 		case (kind == 't' || kind == 'f') && (len(words) == 1 || string(name) == "readyToUse"):
 			sign = worst(sign, flagSign(words[0], kind == 't'))
 		case (kind == '{' || kind == '[') && depth > 0:
@@ -83,37 +90,45 @@ func (s *Source) partSigns(part payload.Value, depth int) (sign Verdict) {
 	switch sign = s.signs(part, depth); {
 	case sign.Reason == v1alpha1.ReasonFailed:
 		sign.Reason = v1alpha1.ReasonUnhealthy
-	case sign == healthy && (conditionSigns(part.At("conditions")) != healthy || s.status.At("conditions") != nil):
+	case sign == healthy && (s.conditionSigns(part) != healthy || s.status.At("conditions") != nil):
 		return Verdict{}
 	}
 	return sign
 }
 
-func conditionSigns(list payload.Value) (sign Verdict) {
-	for c := range eachCondition(list) {
-		sign = worst(sign, conditionSign(c))
+func (s *Source) conditionSigns(status payload.Value) (sign Verdict) {
+	isReady := conditionOf(status, "Ready").isTrue()
+	for c := range eachCondition(status.At("conditions")) {
+		switch {
+		case isReady && (c.kind == "Warning" || c.status == "Unknown" && !isSummary(c.words())): // These only advise.
+		case c.isTrue() && (c.kind == "Accepted" || c.kind == "Admitted") && s.isTask():
+		default:
+			sign = worst(sign, conditionSign(c))
+		}
 	}
 	return sign
 }
 
+func isSummary(words []string) bool { return len(words) == 1 && endsIn(words, summaries) }
+
 func conditionSign(c condition) Verdict {
-	words := wordsOf(c.kind)
-	means := meaningOf(words)
+	words := c.words()
+	means, hasFailed := meaningOf(words), meaningOf(wordsOf(c.reason)) == broken
+	if endsIn(words, []string{"running", "active", "serving"}) { // Being idle is no fault.
+		means = neutral
+	}
 	switch {
 	case c.kind == "Progressing":
 		return progressSign(c)
-	// Being idle is no fault, and neither is what the controller itself marks as mere information.
-	case endsIn(words, []string{"running", "active", "serving"}),
-		c.kind != "Ready" && c.object.At("severity").Text() == "Info":
+	case c.kind != "Ready" && c.object.At("severity").Text() == "Info":
 		return Verdict{}
-	case means == good && c.isTrue():
-		if len(words) == 1 && endsIn(words, summaries) {
-			return healthy
-		}
-		return Verdict{}
-	case c.kind == "Succeeded" && c.isFalse(), c.isTrue() && slices.Contains([]string{"Stalled", "Failed"}, c.kind):
+	case c.kind == "Succeeded" && c.isFalse(), c.isTrue() && (c.kind == "Stalled" || c.kind == "Failed"),
+		c.isTrue() && hasFailed && slices.Contains([]string{"Complete", "Completed", "Finished"}, c.kind):
 		return c.explain(v1alpha1.ReasonFailed)
-	case means == good, c.isFalse() && c.object.At("severity").Text() == "Error":
+	case c.isTrue() && isSummary(words):
+		return healthy
+	case means == good && !c.isTrue(),
+		c.isFalse() && (means == neutral && hasFailed || c.object.At("severity").Text() == "Error"):
 		return unmet(c)
 	case means == busy && c.isTrue():
 		return c.explain(v1alpha1.ReasonInProgress)
@@ -172,17 +187,26 @@ func (s *Source) isTask() bool {
 
 // flagSign reads a member such as ready: true.
 func flagSign(word string, isSet bool) Verdict {
-	isSummary := slices.Contains(summaries, word) || word == "pass" || word == "passed"
-	switch {
-	case isSummary && isSet:
+	switch sumsUp := slices.Contains(summaries, word) || word == "pass" || word == "passed"; {
+	case sumsUp && isSet:
 		return healthy
-	case isSummary:
+	case sumsUp:
 		return inProgress(word + " is false")
 	case isSet && vocabulary[word] >= troubled:
 		return Verdict{v1alpha1.ReasonUnhealthy, word + " is true"}
 	default:
 		return Verdict{}
 	}
+}
+
+// readySign reads ready: "1/3", and a count such as readyMembers beside members.
+func readySign(status payload.Value, counted []string, value payload.Value) Verdict {
+	all := status.At(strings.Join(counted, ""))
+	if ready, total, found := strings.Cut(value.Text(), "/"); found {
+		value, all = payload.Value(ready), payload.Value(total)
+	}
+	want := numberOr(all, 0)
+	return short(numberOr(value, want), want, "ready")
 }
 
 // isErrorReport holds for a member such as error or failureMessage that has content.
@@ -198,9 +222,11 @@ func isErrorReport(words []string, value payload.Value) bool {
 func (s *Source) countSigns() Verdict {
 	status := s.status
 	want := numberOr(s.spec.At("replicas"), numberOr(status.At("replicas"), 0))
+	all := max(want, s.count("replicas"))
 	return worst(
 		short(numberOr(status.At("readyReplicas"), want), want, "ready"),
-		short(numberOr(status.At("updatedReplicas"), want), want, "updated"),
+		short(numberOr(status.At("updatedReplicas"), all), all, "updated"),
 		short(numberOr(status.At("availableReplicas"), want), want, "available"),
+		short(max(all-s.count("unavailableReplicas"), 0), all, "available"),
 	)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/payload"
 )
 
 var ready = rule{needs: "Ready"}
@@ -19,8 +20,8 @@ var wellKnown = rules{
 
 	"gateway.networking.k8s.io": {
 		"GatewayClass":     {needs: "Accepted"},
-		"Gateway":          {needs: "Accepted Programmed", also: listeners},
-		"ListenerSet":      {needs: "Accepted Programmed", also: listeners},
+		"Gateway":          {needs: "Accepted Programmed", also: parts("listeners")},
+		"ListenerSet":      {needs: "Accepted Programmed", also: parts("listeners")},
 		"BackendTLSPolicy": {needs: "Accepted", ofEach: "ancestors"},
 		"ReferenceGrant":   passive,
 		"HTTPRoute":        route, "GRPCRoute": route, "TLSRoute": route, "TCPRoute": route, "UDPRoute": route,
@@ -35,8 +36,8 @@ var wellKnown = rules{
 	},
 	"addons.cluster.x-k8s.io": {"ClusterResourceSet": {needs: "ResourcesApplied"}},
 
-	"*.crossplane.io": {"*": ready, "ProviderConfig": passive, "ClusterProviderConfig": passive},
-	"*.upbound.io":    {"*": ready, "ProviderConfig": passive, "ClusterProviderConfig": passive},
+	"*.crossplane.io": crossplaneProvider,
+	"*.upbound.io":    crossplaneProvider,
 	"pkg.crossplane.io": {
 		"Provider": crossplanePackage, "Configuration": crossplanePackage, "Function": crossplanePackage,
 		"ProviderRevision": crossplaneRevision, "ConfigurationRevision": crossplaneRevision,
@@ -49,7 +50,7 @@ var wellKnown = rules{
 
 	"monitoring.coreos.com": {
 		"Prometheus": prometheus, "PrometheusAgent": prometheus, "Alertmanager": prometheus, "ThanosRuler": prometheus,
-		"*": passive,
+		"*": {also: parts("bindings"), isPassive: true},
 	},
 
 	"keda.sh": {"ScaledObject": {needs: "Ready", also: unless("Fallback")}, "ScaledJob": ready, "*": passive},
@@ -59,12 +60,37 @@ var wellKnown = rules{
 
 var (
 	route              = rule{needs: "Accepted", ofEach: "parents", also: everyParent}
+	crossplaneProvider = map[string]rule{
+		"*": ready, "ProviderConfig": passive, "ClusterProviderConfig": passive, "ProviderConfigUsage": passive,
+		"StoreConfig": passive,
+	}
 	crossplanePackage  = rule{needs: "Installed Healthy"}
 	crossplaneRevision = rule{needs: "RevisionHealthy|Healthy"}
 	prometheus         = rule{needs: "Available"}
 )
 
+// revisionsOf returns what an Application's spec, or the part of its status that repeats that, says to deploy.
+func revisionsOf(spec payload.Value) (text string) {
+	add := func(source payload.Value) {
+		for _, name := range []string{"repoURL", "chart", "path", "targetRevision"} {
+			text += source.At(name).Text() + "\n"
+		}
+	}
+	for _, source := range spec.At("sources").Children() {
+		add(source)
+	}
+	if text == "" {
+		add(spec.At("source"))
+	}
+	return text
+}
+
 func application(s *Source) Verdict {
+	// It names no generation.
+	if compared := s.status.At("sync", "comparedTo"); compared != nil && s.spec.At("sourceHydrator") == nil &&
+		revisionsOf(compared) != revisionsOf(s.spec) {
+		return Unobserved
+	}
 	var sign Verdict
 	switch state := s.status.At("health", "status").Text(); state {
 	case "Healthy":
@@ -115,7 +141,10 @@ func ociRepository(s *Source) Verdict {
 	return ready.needsOf(s.status)
 }
 
-func listeners(s *Source) Verdict { return s.partSigns(s.status.At("listeners"), 0) }
+// parts gives the signs of the elements of a list in the status.
+func parts(list string) func(*Source) Verdict {
+	return func(s *Source) Verdict { return s.partSigns(s.status.At(list), 0) }
+}
 
 func everyParent(s *Source) Verdict {
 	return short(length(s.status.At("parents")), length(s.spec.At("parentRefs")), "parents have reported")

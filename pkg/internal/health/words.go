@@ -35,9 +35,11 @@ var vocabulary = index(map[meaning]string{
 		"deleting terminating stopping queued",
 	troubled: "degraded unhealthy unavailable unreachable unready unschedulable unresolved unsuccessful unknown " +
 		"warning warn offline down disconnected red yellow missing mismatch blocked conflict conflicted pressure " +
-		"stopped suspended paused disabled inactive terminated expired outdated incomplete insufficient",
-	broken: "fail failed failing failure failures error errors errored err fatal invalid rejected denied refused " +
-		"aborted canceled cancelled stalled crash crashed broken lost exceeded timeout unrecoverable misconfigured",
+		"stopped suspended paused disabled inactive terminated expired outdated incomplete insufficient " +
+		"unbound recoverable",
+	broken: "fail failed failing failure error errored err fatal invalid rejected denied refused " +
+		"aborted canceled cancelled stalled crash crashed broken lost exceeded timeout unrecoverable misconfigured " +
+		"terminal backoff reverted",
 })
 
 func index(lists map[meaning]string) map[string]meaning {
@@ -45,6 +47,9 @@ func index(lists map[meaning]string) map[string]meaning {
 	for means, list := range lists {
 		for word := range strings.FieldsSeq(list) {
 			meanings[word] = means
+			if means >= troubled {
+				meanings[word+"s"] = means
+			}
 		}
 	}
 	return meanings
@@ -54,6 +59,7 @@ func index(lists map[meaning]string) map[string]meaning {
 var phrases = strings.NewReplacer(
 	"up to date", "ok", "out of sync", "outdated", "in sync", "ok", "resolved refs", "resolved", "timed out", "timeout",
 	"scaling down", "scaling", "scaling up", "scaling", "rolling out", "rolling", "rolling update", "rolling",
+	"rolled back", "reverted", "back off", "backoff",
 )
 
 // wordsOf splits CamelCase and other names into lowercase words. It gives none for text that is too long for a name.

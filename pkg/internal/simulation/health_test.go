@@ -112,10 +112,10 @@ func (c *checker) checkSearch(found *page) {
 	}
 }
 
-// askGate returns the Tally of a gate on all mirrors of a namespace. It returns nil if the replica does not answer.
-func (s *simulation) askGate(via *process, namespace string) *gate.Tally {
+// askGate returns the Tally of a gate in a namespace. It returns nil if the replica does not answer.
+func (s *simulation) askGate(via *process, namespace, selector string) *gate.Tally {
 	in := must(http.NewRequestWithContext(s.ctx, http.MethodGet,
-		"/apis/mirror.example.io/v1alpha1/namespaces/"+namespace+"/inputmirrors?labelSelector=!none&gate=", nil))
+		"/apis/mirror.example.io/v1alpha1/namespaces/"+namespace+"/inputmirrors?gate=&labelSelector="+selector, nil))
 	response, err := call(via.alive, via.handler, in)
 	if err != nil {
 		return nil
@@ -171,7 +171,7 @@ func (s *simulation) checkAnswers(leader *process) {
 	found := leader.list(s.ctx, "content", nil)
 	s.locked(func() { s.checkSearch(found) })
 	for _, namespace := range []string{"platform", "team"} {
-		if tally := s.askGate(leader, namespace); tally != nil {
+		if tally := s.askGate(leader, namespace, "!none"); tally != nil {
 			s.locked(func() {
 				if s.checkGate(namespace, tally); tally.Verdict(gate.Minimum{}) == gate.Passed {
 					s.passes++

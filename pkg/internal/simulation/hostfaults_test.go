@@ -35,7 +35,10 @@ func (s *simulation) editTarget(resource, name string, edit func(*object)) {
 	s.host.set(objectID{resource, "platform", name}, next)
 }
 
-var tenantsTarget = objectID{configMaps, "team", "t1-t"}
+var (
+	tenantsTarget  = objectID{configMaps, "team", "t1-t"}
+	forbiddenError = apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no"))
+)
 
 func TestAFinalizerKeepsNoWithdrawnDataAndCausesNoLoop(t *testing.T) {
 	withoutModel(t, func(t *testing.T, s *simulation, writes *[]revision) {
@@ -66,10 +69,7 @@ func TestAFinalizerKeepsNoWithdrawnDataAndCausesNoLoop(t *testing.T) {
 }
 
 func TestATargetThatCannotBeDeletedIsEmptied(t *testing.T) {
-	no := errors.New("no")
-	for _, refusal := range []*apierrors.StatusError{
-		apierrors.NewForbidden(schema.GroupResource{}, "", no), apierrors.NewInternalError(no),
-	} {
+	for _, refusal := range []*apierrors.StatusError{forbiddenError, apierrors.NewInternalError(errors.New("down"))} {
 		withoutModel(t, func(t *testing.T, s *simulation, writes *[]revision) {
 			s.put("a", map[string]string{"tls.crt": "public", "tls.key": "private", "other": "1"})
 			s.configureEntries(copyOf("m", "a", "target: {kind: Secret, type: kubernetes.io/tls}, "))

@@ -47,17 +47,17 @@ const (
 	always
 )
 
-// fitOf takes a cluster that the group reads or has skipped, and that cluster's copied labels.
-func fitOf(g *plan.Group, cluster string, clusterLabels map[string]string, terms labels.Requirements) fit {
-	known := labels.Merge(labels.Merge(g.Labels, clusterLabels),
-		labels.Set{v1alpha1.LabelDefinition: g.Digest, v1alpha1.LabelCluster: naming.LabelValue(cluster)})
-	result := always
+// fitOf takes a cluster that the entry selects, and that cluster's copied labels. An empty one stands for any.
+func fitOf(d *definition.Definition, cluster string, clusterLabels map[string]string, terms labels.Requirements) fit {
+	known := labels.Merge(labels.Merge(d.Labels, clusterLabels),
+		labels.Set{v1alpha1.LabelDefinition: d.Digest, v1alpha1.LabelCluster: naming.LabelValue(cluster)})
+	result, spansClusters := always, cluster == "" || d.Merge != "" && !d.Names.Uses(naming.Cluster)
 	for _, term := range terms {
 		key := term.Key()
-		isOfCluster := key == v1alpha1.LabelCluster || slices.Contains(g.CopyClusterLabels, key)
+		isOfCluster := key == v1alpha1.LabelCluster || slices.Contains(d.CopyClusterLabels, key)
 		isComputed := strings.HasPrefix(key, v1alpha1.GroupName+"/") && !known.Has(key) && key != v1alpha1.LabelDeclaredBy
 		switch {
-		case isComputed, slices.Contains(g.CopyLabels, key), isOfCluster && spansClusters(g):
+		case isComputed, slices.Contains(d.CopyLabels, key), isOfCluster && spansClusters:
 			result = maybe
 		case !term.Matches(known):
 			return never
@@ -65,8 +65,6 @@ func fitOf(g *plan.Group, cluster string, clusterLabels map[string]string, terms
 	}
 	return result
 }
-
-func spansClusters(g *plan.Group) bool { return g.Merge != "" && !g.Names.Uses(naming.Cluster) }
 
 // faultOf says why a step cannot be read now. A fallback is read only as far as its one mirror says.
 func (s *Status) faultOf(step *plan.Step) (fault source.Fault, mayLackObjects bool) {
@@ -82,14 +80,22 @@ func (s *Status) faultOf(step *plan.Step) (fault source.Fault, mayLackObjects bo
 }
 
 // skippedBy returns the clusters that the groups' entries select, and yet cannot have mirrors on.
-func skippedBy(p *plan.Plan, groups []*plan.Group, terms labels.Requirements) map[string]v1alpha1.Problem {
+func skippedBy(p *plan.Plan, groups []*plan.Group, selection store.Selection) map[string]v1alpha1.Problem {
 	skipped := map[string]v1alpha1.Problem{}
-	for cluster, problems := range p.Skipped {
-		own := labels.Set(cmp.Or(p.Clusters[cluster], &plan.Cluster{}).Labels)
+	for name, problems := range p.Skipped {
+		cluster := cmp.Or(p.Clusters[name], &plan.Cluster{})
 		for _, problem := range problems {
 			at := slices.IndexFunc(groups, func(g *plan.Group) bool { return g.ID() == problem.Entry })
-			if at >= 0 && fitOf(groups[at], cluster, definition.Pick(groups[at].CopyClusterLabels, own.Lookup), terms) != never {
-				skipped[cluster] = problem
+			if at < 0 {
+				continue
+			}
+			d := groups[at].Definition
+			// It would have its mirrors in its Secret's namespace, and has none.
+			hasNoPlace := cluster.Values.ClusterNamespace == "" && strings.Contains(d.Namespace, "$(clusterNamespace)")
+			copied := definition.Pick(d.CopyClusterLabels, labels.Set(cluster.Labels).Lookup)
+			if !hasNoPlace && d.Names.Bind(cluster.Values).CouldRender(selection.Namespace(), selection.Name()) &&
+				fitOf(d, name, copied, selection.LabelTerms()) != never {
+				skipped[name] = problem
 			}
 		}
 	}

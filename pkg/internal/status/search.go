@@ -23,7 +23,7 @@ func (s *Status) searchWarnings(selection store.Selection) (warnings []string) {
 	}
 	p := s.currentPlan()
 	groups := groupsIn(p, selection)
-	clusters, entries := sets.KeySet(skippedBy(p, groups, terms)), sets.New[string]()
+	clusters, entries := sets.KeySet(skippedBy(p, groups, selection)), sets.New[string]()
 	groups = slices.DeleteFunc(groups, func(g *plan.Group) bool {
 		return !s.findUnread(g, terms, clusters, entries)
 	})
@@ -44,7 +44,7 @@ func (s *Status) findUnread(g *plan.Group, terms labels.Requirements, clusters, 
 	searched := sets.New[string]()
 	for i := range g.Steps {
 		step := &g.Steps[i]
-		if fitOf(g, step.Cluster.Name, step.ClusterLabels, terms) == never {
+		if fitOf(g.Definition, step.Cluster.Name, step.ClusterLabels, terms) == never {
 			continue
 		}
 		searched.Insert(step.Cluster.Name)

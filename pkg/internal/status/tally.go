@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/gate"
 	"example.io/inputmirror/pkg/internal/mirror"
 	"example.io/inputmirror/pkg/internal/naming"
@@ -63,8 +64,9 @@ func (s *Status) Tally(picks store.Selection, names []string, wanted fields.Sele
 	if len(names) == 0 {
 		c.countMirrorsWithUnknownLabels(snapshot)
 		c.countClusters()
+		c.findDiscoveryGaps()
 	}
-	c.findBlockers(len(names) == 0)
+	c.findBlockers()
 	c.Kind, c.ResourceVersion = gate.TallyKind, strconv.FormatUint(snapshot.Version(), 10)
 	c.Holdouts = append(c.failures, c.Holdouts...)
 	c.Holdouts = c.Holdouts[:min(len(c.Holdouts), gate.MaxHoldouts)]
@@ -97,6 +99,11 @@ func (c *counter) pick(g *plan.Group) gate.Holdout {
 	for i := 0; i < len(g.Steps) && !found && known.Reason == "" && (len(g.Steps) == 1 || g.Merge != ""); i++ {
 		if fault, _ := c.faultOf(&g.Steps[i]); fault != (source.Fault{}) {
 			known = gate.Holdout{Reason: fault.Reason, Message: mirror.Message(g.Steps[i].Cluster.Name, fault.Cause)}
+		}
+	}
+	if !found && len(g.Steps) > 1 && g.HasFixedName() && g.Merge == "" {
+		for _, verdict := range c.problemVerdicts(g) {
+			known = gate.Holdout{Reason: verdict.Reason, Message: verdict.Message}
 		}
 	}
 	c.groups[g] = known
@@ -181,7 +188,7 @@ func (c *counter) pickedGroups(terms labels.Requirements) (picked []*plan.Group)
 	for digest, groups := range c.byDigest {
 		isSure := func(g *plan.Group) bool {
 			return slices.ContainsFunc(g.Steps, func(step plan.Step) bool {
-				return fitOf(g, step.Cluster.Name, step.ClusterLabels, terms) == always
+				return fitOf(g.Definition, step.Cluster.Name, step.ClusterLabels, terms) == always
 			})
 		}
 		if c.digests.Has(digest) || slices.ContainsFunc(groups, isSure) {
@@ -201,16 +208,17 @@ func (c *counter) countClusters() {
 		}
 	}
 	picked, lacking := c.pickedGroups(terms), map[string]gate.Holdout{}
-	for cluster, problem := range skippedBy(c.current, picked, terms) {
+	for cluster, problem := range skippedBy(c.current, picked, c.picks) {
 		lacking[cluster] = gate.Holdout{Reason: problem.Reason, Message: problem.Message}
 	}
+	c.findUnseenSources(terms, lacking)
 	for _, g := range picked {
 		known, hasMirror := c.groups[g]
 		for i := range g.Steps {
 			step := &g.Steps[i]
 			cluster := step.Cluster.Name
 			switch fault, mayLackObjects := c.faultOf(step); {
-			case fitOf(g, cluster, step.ClusterLabels, terms) == never, known.Reason != "":
+			case fitOf(g.Definition, cluster, step.ClusterLabels, terms) == never, known.Reason != "":
 			case fault != source.Fault{}:
 				lacking[cluster] = gate.Holdout{Reason: fault.Reason, Message: fault.Cause}
 			case mayLackObjects:
@@ -233,7 +241,38 @@ func (c *counter) countClusters() {
 	}
 }
 
-func (c *counter) findBlockers(countsClusters bool) {
+// findUnseenSources adds each cluster whose sources might pick their entry by a copied label, and are not known.
+func (c *counter) findUnseenSources(terms labels.Requirements, lacking map[string]gate.Holdout) {
+	for digest, groups := range c.byDigest {
+		isCopied := func(term labels.Requirement) bool { return slices.Contains(groups[0].CopyLabels, term.Key()) }
+		if c.digests.Has(digest) || !slices.ContainsFunc(terms, isCopied) {
+			continue
+		}
+		for _, g := range groups {
+			for i := range g.Steps {
+				step := &g.Steps[i]
+				state := c.fleet.State(step)
+				if !state.Complete() && (!state.EverListed() || !state.DeniedSince.IsZero()) &&
+					fitOf(g.Definition, step.Cluster.Name, step.ClusterLabels, terms) != never {
+					lacking[step.Cluster.Name] = gate.Holdout{Reason: state.Fault.Reason, Message: state.Fault.Cause}
+				}
+			}
+		}
+	}
+}
+
+// findDiscoveryGaps blocks for each that could hide a cluster of a picked entry, or every cluster of one.
+func (c *counter) findDiscoveryGaps() {
+	for _, gap := range c.current.DiscoveryGaps {
+		if gapCouldHide(c.current, gap, c.picks.Namespace(), "", func(d *definition.Definition) bool {
+			return c.digests.Has(d.Digest) || len(c.byDigest[d.Digest]) == 0 && fitOf(d, "", nil, c.picks.LabelTerms()) != never
+		}) {
+			c.Blockers = append(c.Blockers, describeGap(gap))
+		}
+	}
+}
+
+func (c *counter) findBlockers() {
 	var groups []*plan.Group
 	for digest := range c.digests {
 		groups = append(groups, c.byDigest[digest]...)
@@ -243,11 +282,6 @@ func (c *counter) findBlockers(countsClusters bool) {
 	}
 	if units := c.rejectedUnitsOf(c.digests); len(units) > 0 {
 		c.Blockers = append(c.Blockers, describeRejection(units))
-	}
-	if countsClusters && slices.ContainsFunc(groups, func(g *plan.Group) bool { return g.ClusterSelector != nil }) {
-		for _, gap := range c.current.DiscoveryGaps {
-			c.Blockers = append(c.Blockers, describeGap(gap))
-		}
 	}
 	if len(groups) > 0 { // Such a term with != would pass for every mirror.
 		c.Blockers = append(c.Blockers, unknownPaths(groups, c.wanted.ContentPaths())...)

@@ -237,7 +237,7 @@ func (s *Status) causesOfGaps(namespace, name string) (causes []string) {
 		causes = append(causes, "nothing has been read yet from cluster "+some(sets.List(clusters), maxNamesShown))
 	}
 	for _, gap := range s.plan.DiscoveryGaps {
-		if s.gapCouldHide(gap, namespace, name) {
+		if gapCouldHide(s.plan, gap, namespace, name, func(d *definition.Definition) bool { return d.Tenant() == "" }) {
 			causes = append(causes, describeGap(gap))
 		}
 	}
@@ -249,16 +249,21 @@ func (s *Status) isComplete(g *plan.Group) bool {
 	return g.HasFixedName() && s.mirrors.Get(store.Key(g.Pattern.Render(naming.Values{}))) != nil
 }
 
-func (s *Status) gapCouldHide(gap plan.DiscoveryGap, namespace, name string) bool {
+// gapCouldHide reports whether a definition that counts could have such a mirror from a cluster in the gap.
+func gapCouldHide(
+	p *plan.Plan, gap plan.DiscoveryGap, namespace, name string, counts func(*definition.Definition) bool,
+) bool {
 	known := naming.Values{ClusterNamespace: strings.TrimPrefix(gap.Namespace, source.AllNamespaces)}
-	for _, definitions := range s.plan.Definitions {
-		for _, d := range definitions {
-			if d.ClusterSelector != nil && d.Names.Bind(known).CouldRender(namespace, name) {
-				return true
-			}
+	isHidden := func(d *definition.Definition) bool {
+		return d != nil && d.ClusterSelector != nil && counts(d) && d.Names.Bind(known).CouldRender(namespace, name)
+	}
+	for _, definitions := range p.Definitions {
+		if slices.ContainsFunc(definitions, isHidden) {
+			return true
 		}
 	}
-	return false
+	tenant := p.Tenants[namespace]
+	return tenant != nil && slices.ContainsFunc(tenant.Outcomes, func(o plan.Outcome) bool { return isHidden(o.InUse) })
 }
 
 func describeGap(gap plan.DiscoveryGap) string {

@@ -10,7 +10,15 @@
   - {want: Healthy, status: {ready: true, error: ""}}
   - {want: Healthy, status: {ingress: [{conditions: [Admitted=True]}]}}
   - {want: Healthy, status: {health: green, copy: {metadata: {}, status: {observedGeneration: 9, phase: Failed}}}}
-  - {want: "InProgress: DiskReady is not True", status: {conditions: [Ready=True, DiskReady=Unknown]}}
+  - {want: Healthy, status: {conditions: [Ready=True, Warning=True, NoWarnings=True, PoolHealthy=Unknown]}}
+  - {want: Healthy, status: {conditions: [{type: example.com/ResourceSynced, status: "True"}]}}
+  - {want: "InProgress: DiskReady is not True", status: {conditions: [Ready=True, DiskReady=False]}}
+  - {want: "InProgress: 1 of 3 ready", status: {phase: Running, readyInstances: 1, instances: 3}}
+  - {want: "InProgress: 0 of 3 ready", status: {phase: Running, ready: 0/3}}
+  - {want: "InProgress: 1 of 3 available", status: {phase: Running, replicas: 3, unavailableReplicas: 2}}
+  - {want: "Unhealthy: ArchivingFailing", status: {conditions: [Ready=True, Archiving=False/ArchivingFailing]}}
+  - {want: Failed, status: {conditions: [Completed=True/Failed]}}
+  - {want: Failed, status: {ready: true, state: ROLLED_BACK}}
   - {want: InProgress, status: {conditions: [Available=True, Progressing=True]}}
   - {want: "InProgress: Resharding", status: {phase: Resharding, conditions: [Ready=True]}}
   - {want: "InProgress: WaitingForReady", status: {phase: WaitingForReady}}
@@ -32,5 +40,6 @@
 - kinds: [example.com/ImportJob, example.com/PipelineRun]
   cases:
   - {want: "InProgress: Running", status: {phase: Running}}
-  - {want: Healthy, status: {phase: Completed}}
+  - {want: Healthy, status: {phase: Completed, steps: [{phase: Failed}, {phase: Succeeded}]}}
+  - {want: NoHealthRule, status: {conditions: [Accepted=True, Running=True]}}
   - {want: Failed, status: {conditions: [Succeeded=False]}}

@@ -8,6 +8,14 @@
   - {want: "Unhealthy: SyncError", status: {health: {status: Healthy}, sync: {status: Synced}, conditions: [SyncError=]}}
   - {want: Unhealthy, status: {health: {status: Healthy}, sync: {status: Synced}, operationState: {phase: Failed}}}
   - {want: InProgress}
+  - want: GenerationNotObserved
+    spec: {source: {targetRevision: v2}}
+    status: {health: {status: Healthy}, sync: {status: Synced, comparedTo: {source: {targetRevision: v1}}}}
+  - want: Healthy
+    spec: {sources: [{targetRevision: v2}]}
+    status: {health: {status: Healthy}, sync: {status: Synced, comparedTo: {source: {}, sources: [{targetRevision: v2}]}}}
+- kinds: [monitoring.coreos.com/ServiceMonitor]
+  cases: [{want: InProgress, status: {bindings: [{conditions: [Accepted=False]}]}}]
 - kinds: [argoproj.io/Rollout]
   cases:
   - {want: Healthy, status: {observedGeneration: "2", phase: Healthy, readyReplicas: 1, updatedReplicas: 1}}
@@ -44,7 +52,11 @@
   - cluster.x-k8s.io/ClusterClass
   - aws.crossplane.io/ProviderConfig
   - aws.crossplane.io/ClusterProviderConfig
+  - aws.crossplane.io/ProviderConfigUsage
+  - aws.crossplane.io/StoreConfig
   - aws.upbound.io/ProviderConfig
+  - aws.upbound.io/ProviderConfigUsage
+  - aws.upbound.io/StoreConfig
   - aws.m.upbound.io/ClusterProviderConfig
   - pkg.crossplane.io/DeploymentRuntimeConfig
   - apiextensions.crossplane.io/Composition
