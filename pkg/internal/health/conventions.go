@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -166,7 +167,9 @@ func (s *Source) phaseSign(phase string) Verdict {
 		return because(v1alpha1.ReasonFailed, phase, "the phase is a failure")
 	case means == troubled:
 		return because(v1alpha1.ReasonUnhealthy, phase, "the phase is not a healthy one")
-	case means == good && (!s.isTask() || !endsIn(words, []string{"running", "active", "accepted"})):
+	case phase == "Accepted": // Other phases usually follow.
+		return Verdict{}
+	case means == good && (!s.isTask() || !endsIn(words, []string{"running", "active"})):
 		if slices.ContainsFunc(words, isUnderWay) { // As in WaitingForReady.
 			break
 		}
@@ -199,9 +202,9 @@ func flagSign(word string, isSet bool) Verdict {
 	}
 }
 
-// readySign reads ready: "1/3", and a count such as readyMembers beside members.
+// readySign reads ready: "1/3", and a count such as readyMembers beside members, or ready beside size.
 func readySign(status payload.Value, counted []string, value payload.Value) Verdict {
-	all := status.At(strings.Join(counted, ""))
+	all := status.At(cmp.Or(strings.Join(counted, ""), "size"))
 	if ready, total, found := strings.Cut(value.Text(), "/"); found {
 		value, all = payload.Value(ready), payload.Value(total)
 	}

@@ -2,6 +2,8 @@
 - kinds: [example.com/Database]
   cases:
   - {want: NoHealthRule}
+  - {want: NoHealthRule, status: {phase: Accepted}}
+  - {want: "InProgress: 0 of 3 ready", status: {state: ready, ready: 0, size: 3}}
   - {want: NoHealthRule, status: {endpoint: db.example.com, phase: Tuesday, conditions: [Initialized=True, DiskReady=True]}}
   - {want: NoHealthRule, status: {conditions: 7, primary: {phase: Running}}}
   - {want: Healthy, status: {conditions: [Ready=True, Degraded=False, NoErrors=True, Upgradeable=False, Running=False]}}
