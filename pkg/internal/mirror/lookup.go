@@ -77,7 +77,8 @@ func (in *Input) hasSource() bool {
 		case hasObject:
 			return true
 		case cannotAnswer:
-			mayBeFromHere := !step.EverListed() && (in.isOrigin(step) || in.origin() == nil && !in.SourceSeen)
+			isOriginUnknown := !in.SourceSeen && (in.origin() == nil || in.Previous.IsBehind)
+			mayBeFromHere := !step.EverListed() && (in.isOrigin(step) || isOriginUnknown)
 			isUnviewable := step.limit() != source.WithinLimits || step.View.Remarks().Failure != ""
 			if isUnviewable && in.isPicked(&step.Observation) || in.Existed && (step.Source != nil || mayBeFromHere) {
 				return true

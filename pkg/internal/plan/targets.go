@@ -110,12 +110,15 @@ func (p *Plan) WritersOf(held *Copy, target types.NamespacedName) (writers []*de
 	} else {
 		writers = slices.Concat(p.withTargets[target], p.withTargets[types.NamespacedName{}])
 	}
-	return slices.DeleteFunc(writers, func(d *definition.Definition) bool {
-		query, wanted := d.QueryOn(config.ClusterRef{}), &held.Source
-		return wanted.Kind.Kind != "" && (query.Kind.GroupKind != wanted.Kind.GroupKind ||
-			query.Namespace != source.AllNamespaces && query.Namespace != wanted.Namespace ||
-			query.Name != "" && query.Name != wanted.Name)
-	})
+	return slices.DeleteFunc(writers, func(d *definition.Definition) bool { return !held.CouldBeFrom(d) })
+}
+
+// CouldBeFrom reports whether a definition could have read the source.
+func (c *Copy) CouldBeFrom(d *definition.Definition) bool {
+	query, wanted := d.QueryOn(config.ClusterRef{}), &c.Source
+	return wanted.Kind.Kind == "" || query.Kind.GroupKind == wanted.Kind.GroupKind &&
+		(query.Namespace == source.AllNamespaces || query.Namespace == wanted.Namespace) &&
+		(query.Name == "" || query.Name == wanted.Name)
 }
 
 // MayLackUnits reports whether an entry or a grant that the copy depends on may be in force without being known.

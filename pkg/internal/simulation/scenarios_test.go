@@ -58,6 +58,17 @@ var scenarios = map[string]string{
 	"a fallback is not synced on the last leader's word once its own cluster fails": `
 		delete east a; entry p1 clusters=east,west; wait 2s; cluster east fault=frozen; leader resigns
 		cluster west fault=503; wait 7s; expect p1-m Pending Written`,
+	"a withdrawal reaches the renamed target of a definition that is over the quota": `
+		entry t1 source=shared; entry t2; wait 2s; grant team tight; wait 2s; entry t2 hideTwo targetName=u; wait 3s`,
+	"an invalid definition's target is emptied when one of its clusters is withdrawn": `
+		entry t1 clusters=all merge=AvailableClusters; wait 6s; entry t1 broken; all die; grant team clusters=west
+		wait 16s; expect t1-t`,
+	"a target that the server has deleted is not restored from last known data": `
+		delete east a; delete east b; entry p1 source=shared merge=AllClusters; wait 2500ms; entry p1 source=b; wait 250ms
+		cluster east fault=404; wait 6s; expect p1-t gone`,
+	"an old copy does not know which cluster a mirror is from": `
+		entry t1 source=any clusters=west,east; wait 6s; follower cut; cluster east fault=frozen; delete west a
+		leader resigns; wait 4s; cluster east fault=ok`,
 	"a retained target whose source is gone is left as it is": `
 		entry p1 retain; wait 1s; delete east a; wait 12s; entry p1 hideTwo; wait 3s; cluster east fault=down; wait 6s
 		expect p1-t @1+ @1`,

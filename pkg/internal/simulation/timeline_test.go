@@ -111,6 +111,11 @@ func (t *timeline) noticed(p place) *result {
 		if ever(t.within(reaction), func(w *world) bool { return slices.Contains(w.clustersOf(p), cluster) }) {
 			from = min(from, t.horizon(cluster, t.now.served))
 		}
+		// A fallback passes over a cluster until the server has seen it come back.
+		if t.current().entries[p.slot].fallback &&
+			ever(t.within(recovery), func(w *world) bool { return !w.sites[cluster].answers() }) {
+			from = min(from, t.now.served-recovery)
+		}
 	}
 	return t.steady(p, from)
 }
@@ -198,8 +203,11 @@ func (t *timeline) clustersIn(tokens []token) (clusters []int) {
 // isHidden reports whether the token has been withdrawn from the place for longer than that may take.
 func (t *timeline) isHidden(p place, value token) bool {
 	from := t.origins[value.version]
-	// A definition may arrive ahead of a change to the grant that was made before it.
-	isGranted := ever(t.within(prompt), func(w *world) bool {
+	// A definition, or a namespace's label, may arrive ahead of a change to the grant that was made before it.
+	isLabelled := ever(t.within(prompt), func(w *world) bool { return w.grant.labelled })
+	isGranted := ever(t.within(prompt), func(at *world) bool {
+		w := *at
+		w.grant.labelled = isLabelled
 		return w.grants(p.slot, from.cluster) && (p.kind == "" || w.grant.targets || !isTenant(p.slot))
 	})
 	return !isGranted || !ever(t.within(prompt), func(w *world) bool {

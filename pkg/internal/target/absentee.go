@@ -21,6 +21,8 @@ type absentee struct {
 	standIn *claim
 	// isWithdrawn is set if the mirror is known to want the target no more.
 	isWithdrawn bool
+	// isWanted is set with isWithdrawn if only some of its clusters are. The target is then emptied, and stays.
+	isWanted bool
 }
 
 // absenteeOf takes the mirror's claim to another target, or nil.
@@ -31,12 +33,24 @@ func (w *Writer) absenteeOf(f *facts, elsewhere *claimant) *absentee {
 	name, held := types.NamespacedName{Namespace: f.key.namespace, Name: f.owner.Mirror}, f.record.asCopy(f.key)
 	object := types.NamespacedName{Namespace: held.Source.Namespace, Name: held.Source.Name}
 	d, hasMirror := writerOf(f, held)
+	outcome := cmp.Or(f.plan.OutcomeOf(held.Tenant, held.DeclaredBy), &plan.Outcome{Declaration: &plan.Declaration{}})
+	// Such a definition has no mirror that could say that it has renamed its target.
+	isOverQuota := outcome.InUse == nil && outcome.Accepted != nil && outcome.Invalid == "" &&
+		outcome.Reason == configv1alpha1.ReasonQuotaExceeded
+	if d == nil && isOverQuota && outcome.Accepted.Target != nil && held.CouldBeFrom(outcome.Accepted) {
+		d, hasMirror = outcome.Accepted, true
+	}
 	why := w.mirrors.WhyMissing(name, d, object, f.record.Clusters)
 	switch {
 	case why.IsQueued || why.IsOrphan:
 		return &absentee{}
 	case d == nil:
-		return &absentee{isWithdrawn: isKnownUnwanted(f, held)}
+		isGranted := func(cluster string) bool { return f.plan.IsGranted(held, cluster) }
+		return &absentee{
+			isWithdrawn: isOverQuota || isKnownUnwanted(f, held),
+			isWanted: outcome.InUse == nil && outcome.Invalid != "" && outcome.UID == f.record.Definition &&
+				slices.ContainsFunc(f.record.Clusters, isGranted),
+		}
 	}
 	c := standIn(f, d)
 	held = f.record.completedFor(c, "").asCopy(f.key)

@@ -57,6 +57,9 @@ func (w *Writer) attempt(ctx context.Context, from *lane, k key) {
 	t.lane, t.isRunning, t.lastWrite, t.dueSince, t.refused = nil, false, time.Now(), time.Time{}, refused
 	// A write that is refused is no try at taking the withdrawn data out.
 	t.failedToWithdraw = err != nil && d.isWithdrawal && refused != write && refused != replace
+	if err == nil && d.action == remove { // Only what someone else has deleted is restored.
+		t.last = lastContent{}
+	}
 	if err == nil && f.lossHasLasted { // The next loss has a wait of its own.
 		t.lostSince = time.Time{}
 	}

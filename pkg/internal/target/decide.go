@@ -204,11 +204,12 @@ func (f *facts) decideUnclaimed(d *decision) {
 
 // withdrawWhole empties a target that a finalizer keeps, or that the host will not delete.
 func (d *decision) withdrawWhole(f *facts) {
+	isWanted := f.absentee != nil && f.absentee.isWanted
 	switch d.isWithdrawal = true; {
 	case !f.withdrawalIsDue:
-	case (f.isTerminating() || f.refused == remove) && f.seen.Digest != emptyContent(f.seen.Type).digest():
+	case (isWanted || f.isTerminating() || f.refused == remove) && f.seen.Digest != emptyContent(f.seen.Type).digest():
 		d.action, d.next, d.hidden, d.empties = amend, f.seen.header, f.seen.Keys, true
-	case !f.isTerminating():
+	case !isWanted && !f.isTerminating():
 		d.action = remove
 	}
 }
