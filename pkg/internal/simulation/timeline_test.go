@@ -212,7 +212,8 @@ func (t *timeline) isHidden(p place, value token) bool {
 	})
 	return !isGranted || !ever(t.within(prompt), func(w *world) bool {
 		e, s := &w.entries[p.slot], &w.sites[from.cluster]
-		isSelected := e.mayBeOlder || e.clusters != "prod" || s.prod
+		// A leader that never had a rejected entry's last good version cannot tell that a cluster has stopped matching.
+		isSelected := e.mayBeOlder || e.clusters != "prod" || s.prod || e.broken && t.stoppedMatching(p.slot, from.cluster)
 		if p.kind != "" {
 			isSelected = (isSelected || !s.declared || t.stoppedMatching(p.slot, from.cluster)) &&
 				(e.target != "" || e.mayBeOlder)

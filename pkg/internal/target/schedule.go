@@ -172,7 +172,13 @@ func (w *Writer) withdrawalBegan(t *target, f *facts) time.Time {
 	if !t.withdrawnSince.IsZero() {
 		return t.withdrawnSince
 	}
-	return slices.MaxFunc([]time.Time{f.plan.BuiltAt, w.startedAt}, time.Time.Compare)
+	plannedAt := f.plan.BuiltAt
+	for _, c := range f.claims {
+		if addedAt, found := w.addedBefore[c.entry]; found && c.party() == f.owner.party() && c.generation > 1 {
+			plannedAt = addedAt
+		}
+	}
+	return slices.MaxFunc([]time.Time{plannedAt, w.startedAt}, time.Time.Compare)
 }
 
 // keepWaits starts and ends the waits of a decision, and has the target considered again when one is over.

@@ -82,6 +82,8 @@ type Writer struct {
 	mu       sync.Mutex
 	byMirror map[types.NamespacedName]*claimant
 	scopes   map[scope]*watch
+	// addedBefore has the entries of a plan that the current one followed at once, maybe ahead of their claims.
+	addedBefore map[*definition.Definition]time.Time
 }
 
 // claimant is a mirror that has a target.
@@ -181,9 +183,16 @@ func (w *Writer) Planned(ctx context.Context, p *plan.Plan) {
 	if before == nil {
 		return
 	}
+	added := map[*definition.Definition]time.Time{}
+	for _, g := range before.Added {
+		if g.Target != nil && time.Since(before.BuiltAt) < 2*withdrawalDelay {
+			added[g.Definition] = before.BuiltAt
+		}
+	}
 	concernsAll := !before.Credentials.Equal(p.Credentials) || !slices.Equal(before.Units, p.Units)
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.addedBefore = added
 	for s, watched := range w.scopes {
 		if p.Platform == before.Platform && p.TenantsUnknown == before.TenantsUnknown &&
 			p.Tenants[s.namespace] == before.Tenants[s.namespace] {
