@@ -60,6 +60,10 @@ var scenarios = map[string]string{
 		cluster west fault=503; wait 7s; expect p1-m Pending Written`,
 	"a withdrawal reaches the renamed target of a definition that is over the quota": `
 		entry t1 source=shared; entry t2; wait 2s; grant team tight; wait 2s; entry t2 hideTwo targetName=u; wait 3s`,
+	"a refused edit that no leader saw accepted withdraws the targets that it renames": `
+		entry t2 source=any clusters=prod merge=no target=Secret hideTwo=no fallback health; all die; wait 1s
+		entry t2 hideTwo clusters=west; wait 2500ms; grant team clusters=east; wait 6s; grant team clusters=all
+		grant team clusters=east; wait 16s`,
 	"an invalid definition's target is emptied when one of its clusters is withdrawn": `
 		entry t1 clusters=all merge=AvailableClusters; wait 6s; entry t1 broken; all die; grant team clusters=west
 		wait 16s; expect t1-t`,

@@ -47,7 +47,7 @@ func (w *Writer) absenteeOf(f *facts, elsewhere *claimant) *absentee {
 	case d == nil:
 		isGranted := func(cluster string) bool { return f.plan.IsGranted(held, cluster) }
 		return &absentee{
-			isWithdrawn: isOverQuota || isKnownUnwanted(f, held),
+			isWithdrawn: isKnownUnwanted(f, held),
 			isWanted: outcome.InUse == nil && outcome.Invalid != "" && outcome.UID == f.record.Definition &&
 				slices.ContainsFunc(f.record.Clusters, isGranted),
 		}
@@ -107,14 +107,15 @@ func writerOf(f *facts, held *plan.Copy) (writer *definition.Definition, hasMirr
 	return writer, false
 }
 
-// isKnownUnwanted is for a target that no definition gives. One that cannot be read or is refused might, if granted.
+// isKnownUnwanted is for a target that no definition gives. One that cannot be read might still want it, if granted.
 func isKnownUnwanted(f *facts, held *plan.Copy) bool {
 	isRefused := func(cluster string) bool { return !f.plan.IsGranted(held, cluster) }
 	switch outcome := f.plan.OutcomeOf(held.Tenant, held.DeclaredBy); {
 	case held.Tenant == "":
 		return !f.plan.MayLackUnits(held)
 	case outcome == nil && !f.plan.TenantsUnknown,
-		outcome != nil && (outcome.InUse != nil || outcome.UID != cmp.Or(f.record.Definition, outcome.UID)):
+		outcome != nil && (outcome.InUse != nil || outcome.UID != cmp.Or(f.record.Definition, outcome.UID)),
+		outcome != nil && outcome.Accepted != nil && outcome.Invalid == "":
 		return true
 	default:
 		return !f.plan.MayLackUnits(held) && (isRefused("") || slices.ContainsFunc(f.record.Clusters, isRefused))
