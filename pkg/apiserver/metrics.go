@@ -6,10 +6,12 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/inputs"
 	"example.io/inputmirror/pkg/internal/plan"
 	"example.io/inputmirror/pkg/internal/replica"
 	"example.io/inputmirror/pkg/internal/status"
+	"example.io/inputmirror/pkg/internal/term"
 )
 
 // metric describes one family of series.
@@ -67,7 +69,7 @@ var allReasons = []string{
 type collector struct {
 	metrics.BaseStableCollector
 	loader   *inputs.Loader
-	replica  *replica.Replica
+	leader   *term.Leader
 	election *replica.Election // nil without --leader-elect
 	budget   int64
 
@@ -98,7 +100,7 @@ func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
 	set := func(m *metric, value int64, labels ...string) {
 		out <- metrics.NewLazyConstMetric(c.descriptions[m], m.valueType, float64(value), labels...)
 	}
-	stats, leading := c.replica.Stats()
+	stats, leading := c.leader.Stats()
 	set(leaderGauge, oneIf(leading))
 	set(standbyGauge, oneIf(c.election != nil && c.election.Following()))
 	if c.budget != noMemoryBudget {
@@ -125,15 +127,16 @@ func collectUnits(set setFunc, units []plan.Unit, withProblems sets.Set[string])
 
 func collectCredentials(set setFunc, clusters []plan.Cluster) {
 	seen := sets.New[string]() // Two units may declare one name.
-	for _, cluster := range clusters {
-		validity := cluster.Access.Validity()
-		if validity.Expires.IsZero() || seen.Has(cluster.Name) {
+	for _, c := range clusters {
+		access := cluster.Of(&c)
+		validity := access.Validity()
+		if validity.Expires.IsZero() || seen.Has(c.Name) {
 			continue
 		}
-		seen.Insert(cluster.Name)
-		set(expiryGauge, validity.Expires.Unix(), cluster.Name)
+		seen.Insert(c.Name)
+		set(expiryGauge, validity.Expires.Unix(), c.Name)
 		if !validity.Issued.IsZero() {
-			set(lifetimeGauge, validity.Expires.Unix()-validity.Issued.Unix(), cluster.Name)
+			set(lifetimeGauge, validity.Expires.Unix()-validity.Issued.Unix(), c.Name)
 		}
 	}
 }

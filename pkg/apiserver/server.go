@@ -22,6 +22,7 @@ import (
 	"example.io/inputmirror/pkg/internal/readers"
 	"example.io/inputmirror/pkg/internal/replica"
 	"example.io/inputmirror/pkg/internal/store"
+	"example.io/inputmirror/pkg/internal/term"
 	"example.io/inputmirror/pkg/internal/token"
 	"example.io/inputmirror/pkg/registry"
 )
@@ -61,10 +62,12 @@ func Run(ctx context.Context, o *Options) error {
 	}
 	budget, historyBytes := o.splitMemoryBudget()
 	stores := replica.Stores{Mirrors: store.New(historyBytes), Clusters: store.New(historyBytes / 8)}
-	self := replica.New(stores, loader, replica.Options{
+	leader := term.NewLeader(term.Options{
+		Mirrors: stores.Mirrors, Clusters: stores.Clusters, Inputs: loader,
 		Remote: o.remote, MemoryBudget: budget, OnProblem: reloads.reportProblems,
 		Roster: o.rosterOptions(host), Definitions: definitions, Targets: targets,
 	})
+	self := replica.New(stores, leader)
 	go stores.Mirrors.ExpireHistory(background)
 	go stores.Clusters.ExpireHistory(background)
 	go loader.Run(background)
@@ -89,8 +92,8 @@ func Run(ctx context.Context, o *Options) error {
 		}
 		defer campaign(ctx, background, election)()
 	}
-	(&collector{loader: loader, replica: self, election: election, budget: budget}).register()
-	config.AddLivezChecks(healthz.NamedCheck("writer", self.CheckLive))
+	(&collector{loader: loader, leader: leader, election: election, budget: budget}).register()
+	config.AddLivezChecks(healthz.NamedCheck("writer", leader.CheckLive))
 
 	server, err := config.Complete(nil).New(serverName, genericserver.NewEmptyDelegate())
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"example.io/inputmirror/pkg/internal/apiservice"
+	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/inputs"
 	"example.io/inputmirror/pkg/internal/plan"
 	"example.io/inputmirror/pkg/internal/token"
@@ -40,13 +41,14 @@ func renewDueTokens(ctx context.Context, host kubernetes.Interface, clusters []p
 	var group errgroup.Group
 	group.SetLimit(concurrentRenewals)
 	for _, c := range clusters {
-		if !c.RenewsToken || !token.IsDue(&c.Access) {
+		access := cluster.Of(&c)
+		if !c.RenewsToken || !token.IsDue(&access) {
 			continue
 		}
 		group.Go(func() error {
 			err := token.Renew(ctx, host.CoreV1().Secrets(c.Secret.Namespace), c.Secret.Name)
 			if err != nil && !apierrors.IsConflict(err) {
-				klog.ErrorS(err, "Cannot renew a cluster's token", "cluster", c.Name, "expires", c.Access.Validity().Expires)
+				klog.ErrorS(err, "Cannot renew a cluster's token", "cluster", c.Name, "expires", access.Validity().Expires)
 			}
 			return nil
 		})

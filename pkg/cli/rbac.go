@@ -18,6 +18,7 @@ import (
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/rbac"
 	"example.io/inputmirror/pkg/internal/remote"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const installNamespace = "mirror-system"
@@ -69,7 +70,7 @@ func (r *rbacCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	access := cluster.NoAccess(cluster.Misconfigured("its kubeconfig is not a file here"))
+	access := cluster.NoAccess(source.Misconfigured("its kubeconfig is not a file here"))
 	if declared.Kubeconfig != "" && declared.Identity == nil {
 		access = (&cluster.File{Path: declared.Kubeconfig, Context: declared.Context}).Resolve()
 	}

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"example.io/inputmirror/pkg/internal/gate"
+	"example.io/inputmirror/pkg/internal/wait"
 	"example.io/inputmirror/pkg/registry"
 )
 
@@ -27,7 +27,7 @@ func newWaitCommand() *cobra.Command {
 			"one that is not. The exit code is 1 at the timeout, and at once if too many that match have failed.",
 		Example: "  kubectl mirror wait -n fleet -l app=web --field-selector status.fields.images=web:2 --min 90%",
 	}
-	var options gate.Options
+	var options wait.Options
 	flags := command.Flags()
 	flags.StringVarP(&options.LabelSelector, "selector", "l", "", "The labels of the mirrors to count.")
 	flags.StringVar(&options.FieldSelector, "field-selector", "", "What a mirror must match to be done.")
@@ -59,7 +59,7 @@ func newWaitCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return gate.Wait(command.Context(), config, options, progressOf(command))
+		return wait.Run(command.Context(), config, options, progressOf(command))
 	}
 	return command
 }
@@ -87,7 +87,7 @@ func mirrorNames(args []string, hasSelector bool) (names []string, err error) {
 	return names, nil
 }
 
-func checkWaitOptions(options *gate.Options, inAll bool) error {
+func checkWaitOptions(options *wait.Options, inAll bool) error {
 	selector, err := labels.Parse(options.LabelSelector)
 	if err != nil {
 		return fmt.Errorf("-l: %w", err)
@@ -107,8 +107,8 @@ func checkWaitOptions(options *gate.Options, inAll bool) error {
 	}
 }
 
-func progressOf(command *cobra.Command) *gate.Progress {
-	progress := &gate.Progress{Out: command.OutOrStdout()}
+func progressOf(command *cobra.Command) *wait.Progress {
+	progress := &wait.Progress{Out: command.OutOrStdout()}
 	if file, isFile := progress.Out.(*os.File); isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
 		progress.Size = func() (width, height int) {
 			if width, height, _ = term.GetSize(int(file.Fd())); width == 0 { // Some terminals do not say.

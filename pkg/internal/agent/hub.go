@@ -16,7 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 )
 
 var (
-	errNoAgent = cluster.Unreachable("no agent is connected")
+	errNoAgent = source.Unreachable("no agent is connected")
 	plainCause = regexp.MustCompile(`^[\w ',.:;/()"-]{1,200}$`)
 )
 
@@ -157,9 +157,9 @@ func (r route) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	response.Body.Close()
 	if cause := response.Header.Get(causeHeader); plainCause.MatchString(cause) {
-		return nil, cluster.Unreachable("the agent cannot read its cluster: %s", cause)
+		return nil, source.Unreachable("the agent cannot read its cluster: %s", cause)
 	}
-	return nil, cluster.Unreachable("the agent cannot read its cluster")
+	return nil, source.Unreachable("the agent cannot read its cluster")
 }
 
 func (r route) await(ctx context.Context) (tunnel *http.ClientConn, err error) {

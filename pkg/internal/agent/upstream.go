@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const (
@@ -93,6 +94,6 @@ func (u *upstream) identify(ctx context.Context) (http.Header, error) {
 	case http.StatusUnauthorized:
 		return nil, access.Unauthorized()
 	default:
-		return nil, cluster.Unreachable("it answered HTTP %d", response.StatusCode)
+		return nil, source.Unreachable("it answered HTTP %d", response.StatusCode)
 	}
 }

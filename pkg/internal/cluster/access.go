@@ -16,9 +16,11 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/plan"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
-var errBadServer = Misconfigured("the server is not an http or https URL")
+var errBadServer = source.Misconfigured("the server is not an http or https URL")
 
 // Access is the address and credentials of a cluster, or the reason why there are none.
 type Access struct {
@@ -37,11 +39,19 @@ type Access struct {
 // NoAccess returns the Access of a cluster that cannot be tried.
 func NoAccess(fault Fault) Access { return Access{fault: fault} }
 
+// Of returns the Access of a planned cluster.
+func Of(planned *plan.Cluster) Access {
+	if planned.Access == nil {
+		return NoAccess(planned.Fault)
+	}
+	return planned.Access.(Access) // A plan only carries it, so that planning needs no code for connections.
+}
+
 // ThroughAgent returns the Access of a cluster whose agent has the address and the credentials.
 func ThroughAgent(tunnel http.RoundTripper) Access { return Access{tunnel: tunnel} }
 
 // HasAgent reports whether the Access came from ThroughAgent.
-func (a *Access) HasAgent() bool { return a.tunnel != nil }
+func (a Access) HasAgent() bool { return a.tunnel != nil }
 
 // Fingerprint tells clusters apart, by their addresses and certificate authorities.
 func (a *Access) Fingerprint() string {
@@ -68,7 +78,7 @@ func (a Access) ToPeer(address, serverName string, authority []byte) Access {
 }
 
 // Server returns the server's URL without any credential in it, or "" if there is none.
-func (a *Access) Server() string {
+func (a Access) Server() string {
 	server, err := a.serverURL()
 	if err != nil {
 		return ""

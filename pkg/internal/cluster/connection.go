@@ -12,6 +12,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/transport"
+
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const userAgent = "mirror-apiserver"
@@ -52,7 +54,7 @@ func Connect(ctx context.Context, access *Access, options SocketOptions) (*Conne
 	switch user := &access.user; {
 	case user.Token != "":
 		if !httpguts.ValidHeaderFieldValue(user.Token) {
-			return nil, Misconfigured("the token holds a line break or a control character")
+			return nil, source.Misconfigured("the token holds a line break or a control character")
 		}
 		connection.sender = transport.NewBearerAuthRoundTripper(user.Token, base)
 	case user.Username != "" || user.Password != "":
@@ -125,7 +127,7 @@ func (a *Access) proxy() (func(*http.Request) (*url.URL, error), error) {
 	}
 	proxy, err := url.Parse(a.cluster.ProxyURL)
 	if err != nil || !slices.Contains([]string{"http", "https", "socks5"}, proxy.Scheme) {
-		return nil, Misconfigured("proxy-url is not an http, https or socks5 URL")
+		return nil, source.Misconfigured("proxy-url is not an http, https or socks5 URL")
 	}
 	return http.ProxyURL(proxy), nil
 }
@@ -138,17 +140,17 @@ func (a *Access) tlsConfig() (*tls.Config, error) {
 	}
 	if authority := a.cluster.CertificateAuthorityData; len(authority) > 0 {
 		if config.InsecureSkipVerify {
-			return nil, Misconfigured("a certificate authority and insecure-skip-tls-verify cannot both be set")
+			return nil, source.Misconfigured("a certificate authority and insecure-skip-tls-verify cannot both be set")
 		}
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM(authority) {
-			return nil, Misconfigured("the certificate authority is not a PEM certificate")
+			return nil, source.Misconfigured("the certificate authority is not a PEM certificate")
 		}
 	}
 	if len(a.user.ClientCertificateData) > 0 {
 		certificate, err := tls.X509KeyPair(a.user.ClientCertificateData, a.user.ClientKeyData)
 		if err != nil {
-			return nil, Misconfigured("the client certificate and key are not a matching PEM pair")
+			return nil, source.Misconfigured("the client certificate and key are not a matching PEM pair")
 		}
 		// With config.Certificates, Go would not send it to a server that names other CAs, which would hide the 401.
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil }

@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
+
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 // echo answers with the Authorization header, and refuses the request if its path is /refuse.
@@ -66,17 +68,17 @@ func TestEachFailureToConnectHasItsOwnCause(t *testing.T) {
 		return server.Listener.Addr().String()
 	}
 	for want, cluster := range map[Fault]api.Cluster{
-		Misconfigured("the server's certificate is not signed by the kubeconfig's certificate authority"): {
+		source.Misconfigured("the server's certificate is not signed by the kubeconfig's certificate authority"): {
 			Server: good.Server,
 		},
-		Misconfigured("the server's certificate is not valid for its address"): {
+		source.Misconfigured("the server's certificate is not valid for its address"): {
 			Server: good.Server, CertificateAuthorityData: good.CertificateAuthorityData, TLSServerName: "other",
 		},
-		Misconfigured("the server does not speak TLS"): {Server: answering(http.StatusOK)},
-		Misconfigured("the proxy asks for a user and password that it accepts"): {
+		source.Misconfigured("the server does not speak TLS"): {Server: answering(http.StatusOK)},
+		source.Misconfigured("the proxy asks for a user and password that it accepts"): {
 			Server: good.Server, ProxyURL: "http://" + answering(http.StatusProxyAuthRequired),
 		},
-		Unreachable("the proxy answered HTTP 502"): {
+		source.Unreachable("the proxy answered HTTP 502"): {
 			Server: good.Server, ProxyURL: "http://" + answering(http.StatusBadGateway),
 		},
 	} {

@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/sync/singleflight"
 	authentication "k8s.io/client-go/pkg/apis/clientauthentication/v1"
+
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const (
@@ -127,5 +129,5 @@ func (i identity) obtain(ctx context.Context) (authentication.ExecCredentialStat
 }
 
 func (i identity) fault(what string) Fault {
-	return Misconfigured("the request for a token of the provider %s %s", i.provider, what)
+	return source.Misconfigured("the request for a token of the provider %s %s", i.provider, what)
 }

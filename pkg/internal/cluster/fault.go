@@ -4,11 +4,9 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"fmt"
 	"net"
 	"syscall"
 
-	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/source"
 )
 
@@ -16,17 +14,7 @@ import (
 type Fault = source.Fault
 
 // NoAnswer covers both timeouts and broken connections, so the message does not flap during one outage.
-var NoAnswer = Unreachable("the connection timed out or was cut")
-
-// Unreachable returns a ClusterUnreachable fault.
-func Unreachable(format string, args ...any) Fault {
-	return Fault{Reason: v1alpha1.ReasonClusterUnreachable, Cause: fmt.Sprintf(format, args...)}
-}
-
-// Misconfigured returns a ClusterMisconfigured fault.
-func Misconfigured(format string, args ...any) Fault {
-	return Fault{Reason: v1alpha1.ReasonClusterMisconfigured, Cause: fmt.Sprintf(format, args...)}
-}
+var NoAnswer = source.Unreachable("the connection timed out or was cut")
 
 // Classify returns the Fault that an error from a request amounts to.
 func Classify(err error) Fault {
@@ -34,28 +22,28 @@ func Classify(err error) Fault {
 		return fault
 	}
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-		return Misconfigured("the server's certificate has expired or is not valid yet")
+		return source.Misconfigured("the server's certificate has expired or is not valid yet")
 	}
 	if is[x509.HostnameError](err) {
-		return Misconfigured("the server's certificate is not valid for its address")
+		return source.Misconfigured("the server's certificate is not valid for its address")
 	}
 	if is[*tls.CertificateVerificationError](err) {
-		return Misconfigured("the server's certificate is not signed by the kubeconfig's certificate authority")
+		return source.Misconfigured("the server's certificate is not signed by the kubeconfig's certificate authority")
 	}
 	operation, _ := errors.AsType[*net.OpError](err)
 	switch {
 	case operation != nil && operation.Op == "proxyconnect":
-		return Unreachable("the proxy cannot be reached")
+		return source.Unreachable("the proxy cannot be reached")
 	case operation != nil && operation.Op == "remote error":
-		return Unreachable("the server refused the TLS handshake")
+		return source.Unreachable("the server refused the TLS handshake")
 	case is[tls.RecordHeaderError](err):
-		return Misconfigured("the server does not speak TLS")
+		return source.Misconfigured("the server does not speak TLS")
 	case is[*net.DNSError](err):
-		return Unreachable("the server's name cannot be resolved")
+		return source.Unreachable("the server's name cannot be resolved")
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return Unreachable("connection refused")
+		return source.Unreachable("connection refused")
 	case errors.Is(err, syscall.EHOSTUNREACH), errors.Is(err, syscall.ENETUNREACH):
-		return Unreachable("no route to the server")
+		return source.Unreachable("no route to the server")
 	default:
 		return NoAnswer
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 // credentialsProgram lies beside the server's own, and has the cloud vendors' SDKs.
@@ -72,15 +73,15 @@ func (a *Access) checkRecipient(id *config.Identity) error {
 	case err != nil:
 		return err
 	case server.Scheme != "https" || a.cluster.InsecureSkipTLSVerify:
-		return Misconfigured("an identity needs an https server whose certificate is verified")
+		return source.Misconfigured("an identity needs an https server whose certificate is verified")
 	case len(id.AllowedHosts) == 0:
 		return nil
 	case !id.AllowsHost(server.Hostname()):
-		return Misconfigured("the server's host does not match identity.allowedHosts")
+		return source.Misconfigured("the server's host does not match identity.allowedHosts")
 	case a.cluster.TLSServerName != "" && !strings.EqualFold(a.cluster.TLSServerName, server.Hostname()):
-		return Misconfigured("with an identity, a discovered cluster may not have its certificate verified for another name")
+		return source.Misconfigured("with an identity, a discovered cluster may not have its certificate verified for another name")
 	case a.cluster.ProxyURL != "":
-		return Misconfigured("with an identity, a discovered cluster may not name a proxy")
+		return source.Misconfigured("with an identity, a discovered cluster may not name a proxy")
 	default:
 		return nil
 	}
@@ -105,11 +106,11 @@ func awsArgs(id *config.Identity, plugin *api.ExecConfig, server string) ([]stri
 	}
 	switch errs := chosen.CheckAWS(field.NewPath("aws")); {
 	case len(errs) > 0:
-		return nil, Misconfigured("the kubeconfig's %s %s", errs[0].Field, errs[0].Detail)
+		return nil, source.Misconfigured("the kubeconfig's %s %s", errs[0].Field, errs[0].Detail)
 	case chosen.ClusterName == "":
-		return nil, Misconfigured("the EKS cluster's name is neither in identity.clusterName nor in the kubeconfig")
+		return nil, source.Misconfigured("the EKS cluster's name is neither in identity.clusterName nor in the kubeconfig")
 	case chosen.Role != id.Role && len(id.AllowedHosts) > 0 && !id.AllowsRole(chosen.Role):
-		return nil, Misconfigured("the role %s does not match identity.allowedRoles", chosen.Role)
+		return nil, source.Misconfigured("the role %s does not match identity.allowedRoles", chosen.Role)
 	}
 	args := []string{"--cluster-name=" + chosen.ClusterName, "--region=" + chosen.Region, "--role=" + chosen.Role}
 	return slices.DeleteFunc(args, func(arg string) bool { return strings.Index(arg, "=") == len(arg)-1 }), nil

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 func TestWhatAWSToolsWriteIsReadAsData(t *testing.T) {
@@ -52,7 +53,7 @@ func (i *countingIssuer) Issue(context.Context, string) (status authentication.E
 	status.Token, status.ExpirationTimestamp = fmt.Sprint(i.calls.Add(1)),
 		new(metav1.NewTime(time.Now().Add(9*time.Minute)))
 	if i.down.Load() {
-		return authentication.ExecCredentialStatus{}, Unreachable("down")
+		return authentication.ExecCredentialStatus{}, source.Unreachable("down")
 	}
 	return status, nil
 }

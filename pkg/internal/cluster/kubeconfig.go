@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/utils/ptr"
+
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const maxFileBytes = 8 << 20
@@ -49,7 +51,7 @@ func Resolver(path string) func() Access {
 func inCluster() Kubeconfig {
 	config, err := rest.InClusterConfig()
 	if err != nil {
-		return Unusable(Misconfigured("there is no --kubeconfig, and this is not a Pod"))
+		return Unusable(source.Misconfigured("there is no --kubeconfig, and this is not a Pod"))
 	}
 	return Kubeconfig{unresolved: Access{
 		cluster: api.Cluster{Server: config.Host, CertificateAuthority: config.CAFile},
@@ -62,24 +64,24 @@ func inCluster() Kubeconfig {
 func Parse(content []byte, context, directory string) Kubeconfig {
 	config, err := clientcmd.Load(content)
 	if err != nil {
-		return Unusable(Misconfigured("the kubeconfig cannot be parsed"))
+		return Unusable(source.Misconfigured("the kubeconfig cannot be parsed"))
 	}
 	chosen := config.Contexts[cmp.Or(context, config.CurrentContext)]
 	switch {
 	case chosen != nil:
 	case context != "":
-		return Unusable(Misconfigured("the kubeconfig has no context %q", context))
+		return Unusable(source.Misconfigured("the kubeconfig has no context %q", context))
 	case len(config.Contexts) == 1 && config.CurrentContext == "":
 		chosen = slices.Collect(maps.Values(config.Contexts))[0]
 	default:
-		return Unusable(Misconfigured("the kubeconfig has no usable current-context"))
+		return Unusable(source.Misconfigured("the kubeconfig has no usable current-context"))
 	}
 	cluster, user := config.Clusters[chosen.Cluster], config.AuthInfos[chosen.AuthInfo]
 	if cluster == nil {
-		return Unusable(Misconfigured("the kubeconfig's context names a cluster that it does not define"))
+		return Unusable(source.Misconfigured("the kubeconfig's context names a cluster that it does not define"))
 	}
 	if user == nil && chosen.AuthInfo != "" && !strings.HasPrefix(cluster.Server, "http://") {
-		return Unusable(Misconfigured("the kubeconfig's context names a user that it does not define"))
+		return Unusable(source.Misconfigured("the kubeconfig's context names a user that it does not define"))
 	}
 	kubeconfig := FromParts(*cluster, ptr.Deref(user, api.AuthInfo{}))
 	kubeconfig.directory = directory
@@ -101,7 +103,7 @@ func (k Kubeconfig) Untrusted() Kubeconfig {
 		{"certificate-authority", cluster.CertificateAuthority != ""},
 	} {
 		if field.set {
-			return Unusable(Misconfigured(
+			return Unusable(source.Misconfigured(
 				"a discovered kubeconfig may not use %s: its credentials must be inline, or come from the rule's identity",
 				field.name))
 		}
@@ -129,16 +131,16 @@ func validate(access *Access) error {
 	impersonatesInPart := user.ImpersonateUID != "" || len(user.ImpersonateGroups)+len(user.ImpersonateUserExtra) > 0
 	switch {
 	case impersonatesInPart && user.Impersonate == "":
-		return Misconfigured("as-uid, as-groups and as-user-extra need a user to impersonate, in as")
+		return source.Misconfigured("as-uid, as-groups and as-user-extra need a user to impersonate, in as")
 	case user.Token != "" && user.Username+user.Password != "",
 		user.TokenFile != "" && user.Username != "" && !access.isPlainHTTP():
-		return Misconfigured("a token and a username or password cannot both be set")
+		return source.Misconfigured("a token and a username or password cannot both be set")
 	case cluster.CertificateAuthority != "" && len(cluster.CertificateAuthorityData) > 0:
-		return Misconfigured("certificate-authority and certificate-authority-data cannot both be set")
+		return source.Misconfigured("certificate-authority and certificate-authority-data cannot both be set")
 	case user.ClientCertificate != "" && len(user.ClientCertificateData) > 0:
-		return Misconfigured("client-certificate and client-certificate-data cannot both be set")
+		return source.Misconfigured("client-certificate and client-certificate-data cannot both be set")
 	case hasCertificate && (user.ClientKey != "") == (len(user.ClientKeyData) > 0):
-		return Misconfigured("a client certificate needs exactly one of client-key and client-key-data")
+		return source.Misconfigured("a client certificate needs exactly one of client-key and client-key-data")
 	}
 	return nil
 }
@@ -183,7 +185,7 @@ func (k Kubeconfig) chooseCredential(access *Access) error {
 		return nil
 	}
 	if user.AuthProvider != nil {
-		return Misconfigured("auth-provider is not supported; use an exec plugin")
+		return source.Misconfigured("auth-provider is not supported; use an exec plugin")
 	}
 	if user.TokenFile != "" {
 		content, err := readFile("the kubeconfig's tokenFile", k.absolute(user.TokenFile))
@@ -254,15 +256,15 @@ func readFile(what, path string) ([]byte, error) {
 	info, err := os.Stat(path)
 	if err == nil {
 		if !info.Mode().IsRegular() || info.Size() > maxFileBytes {
-			return nil, Misconfigured("%s is not a regular file of at most %d bytes", what, maxFileBytes)
+			return nil, source.Misconfigured("%s is not a regular file of at most %d bytes", what, maxFileBytes)
 		}
 		content, err = os.ReadFile(path)
 	}
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, Misconfigured("%s cannot be read: %v", what, failure.Err)
+		return nil, source.Misconfigured("%s cannot be read: %v", what, failure.Err)
 	}
 	if len(bytes.TrimSpace(content)) == 0 {
-		return nil, Misconfigured("%s is empty", what)
+		return nil, source.Misconfigured("%s is empty", what)
 	}
 	return content, err
 }

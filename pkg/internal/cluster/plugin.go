@@ -18,6 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 	authentication "k8s.io/client-go/pkg/apis/clientauthentication/v1"
 	"k8s.io/client-go/tools/clientcmd/api"
+
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const (
@@ -114,9 +116,9 @@ func (p *plugin) request() *authentication.ExecCredential {
 
 func (p *plugin) fault(what string) Fault {
 	if provider := p.access.identity.provider; provider != "" {
-		return Misconfigured("%s for %s %s", credentialsProgram, provider, what)
+		return source.Misconfigured("%s for %s %s", credentialsProgram, provider, what)
 	}
-	return Misconfigured("the exec plugin %q %s", filepath.Base(p.access.user.Exec.Command), what)
+	return source.Misconfigured("the exec plugin %q %s", filepath.Base(p.access.user.Exec.Command), what)
 }
 
 type boundedBuffer []byte

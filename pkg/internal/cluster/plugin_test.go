@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/tools/clientcmd/api"
+
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 func script(text string) api.AuthInfo {
@@ -34,7 +36,7 @@ func TestAFailingPluginIsExplainedWithoutItsOutput(t *testing.T) {
 			`echo '{"status":{"clientCertificateData":"private"}}'`),
 	} {
 		_, err := get(t.Context(), connect(t, server, user), "/")
-		assert.Equal(t, Misconfigured("the exec plugin %s", want), Classify(err))
+		assert.Equal(t, source.Misconfigured("the exec plugin %s", want), Classify(err))
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/util/connrotation"
+
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const (
@@ -155,8 +157,8 @@ func checkTunnel(_ context.Context, _ *url.URL, _ *http.Request, response *http.
 	case http.StatusOK:
 		return nil
 	case http.StatusProxyAuthRequired:
-		return Misconfigured("the proxy asks for a user and password that it accepts")
+		return source.Misconfigured("the proxy asks for a user and password that it accepts")
 	default:
-		return Unreachable("the proxy answered HTTP %d", response.StatusCode)
+		return source.Unreachable("the proxy answered HTTP %d", response.StatusCode)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/plan"
 	"example.io/inputmirror/pkg/internal/remote"
 	"example.io/inputmirror/pkg/internal/source"
@@ -74,7 +75,7 @@ func (f *Fleet) Prepare(ctx context.Context, p *plan.Plan) {
 		if connections[name] == nil {
 			connections[name] = f.connect(declared)
 		}
-		connections[name].SetAccess(declared.Access)
+		connections[name].SetAccess(cluster.Of(declared))
 	}
 	f.connections.Store(&connections)
 
@@ -135,7 +136,7 @@ func (f *Fleet) Release(p *plan.Plan) {
 func (f *Fleet) connect(declared *plan.Cluster) *connection {
 	ctx, disconnect := context.WithCancel(f.lifetime)
 	c := &connection{name: declared.Name, fleet: f, disconnect: disconnect}
-	c.Cluster = remote.NewCluster(ctx, declared.Access, f.options, f.budget, c)
+	c.Cluster = remote.NewCluster(ctx, cluster.Of(declared), f.options, f.budget, c)
 	c.MonitorHealth()
 	return c
 }

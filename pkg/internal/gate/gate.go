@@ -1,4 +1,4 @@
-// Package gate is the release gate: it waits until enough mirrors are synced, healthy and of the wanted content.
+// Package gate has the terms of the release gate, which passes when enough mirrors are synced, healthy and as wanted.
 //
 // Only the leader knows which clusters an entry selects and which of them it can read. So the leader counts, over one
 // version of the list, and the client decides. The count is asked for as a list, and needs no other right.
@@ -97,8 +97,8 @@ func (m *Minimum) String() string {
 // Type implements pflag.Value.
 func (*Minimum) Type() string { return "number|percent" }
 
-// of returns how many of a total are needed, which is at least one.
-func (m *Minimum) of(total int) int {
+// Of returns how many of a total are needed, which is at least one.
+func (m *Minimum) Of(total int) int {
 	switch {
 	case m.count > 0:
 		return m.count
@@ -121,7 +121,7 @@ const (
 
 // Verdict says whether the minimum is met, or out of reach for the mirrors that have failed.
 func (t *Tally) Verdict(minimum Minimum) Verdict {
-	switch needed := minimum.of(t.Total); {
+	switch needed := minimum.Of(t.Total); {
 	case t.Done >= needed && len(t.Blockers) == 0:
 		return Passed
 	case t.Total >= needed && t.Total-t.Failed < needed:

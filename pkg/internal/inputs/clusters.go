@@ -99,15 +99,15 @@ func (r *clusterResolver) fromSecret(declared *config.Cluster, host *hostCache) 
 	switch {
 	case fault == source.NoAnswerYet:
 	case !state.EverListed(), isRefused(state):
-		fault = cluster.Misconfigured("the Secret %s cannot be read from the host: %s", name, fault.Cause)
+		fault = source.Misconfigured("the Secret %s cannot be read from the host: %s", name, fault.Cause)
 	case len(objects) == 0:
-		fault = cluster.Misconfigured("the Secret %s does not exist", name)
+		fault = source.Misconfigured("the Secret %s does not exist", name)
 	default:
 		text := objects[0].View.Data
 		return r.referenced.get(referenceKey{text, ref.Key, declared.Context}, func() referencedSecret {
 			s := decode[[]byte](text)
 			if s.isTarget() {
-				return referencedSecret{kubeconfig: cluster.Unusable(cluster.Misconfigured("the Secret %s is a target", name))}
+				return referencedSecret{kubeconfig: cluster.Unusable(source.Misconfigured("the Secret %s is a target", name))}
 			}
 			return referencedSecret{kubeconfigIn(s, ref.Key, declared.Context), s.Labels[v1alpha1.LabelRenew] == "true"}
 		})
@@ -127,6 +127,6 @@ func kubeconfigIn(s *secret, key, context string) cluster.Kubeconfig {
 		}
 	}
 	return cluster.Unusable(
-		cluster.Misconfigured("the Secret %s/%s has no key %s", s.Namespace, s.Name, strings.Join(keys, " or ")),
+		source.Misconfigured("the Secret %s/%s has no key %s", s.Namespace, s.Name, strings.Join(keys, " or ")),
 	)
 }

@@ -79,20 +79,20 @@ func readArgoCD(s *secret, rule *config.Discovery) (string, cluster.Kubeconfig) 
 	name := cmp.Or(strings.TrimSpace(string(s.Data["name"])), s.Name)
 	var c argoConfig
 	if text := s.Data["config"]; len(text) > 0 && json.Unmarshal(text, &c) != nil {
-		return name, cluster.Unusable(cluster.Misconfigured("the Secret's config is not the JSON that Argo CD writes"))
+		return name, cluster.Unusable(source.Misconfigured("the Secret's config is not the JSON that Argo CD writes"))
 	}
 	tls := &c.TLSClientConfig
 	switch {
 	case rule.Identity != nil:
 	case c.ExecProviderConfig != nil || c.AWSAuthConfig != nil:
-		return name, cluster.Unusable(cluster.Misconfigured(
+		return name, cluster.Unusable(source.Misconfigured(
 			"a discovered cluster may not use execProviderConfig or awsAuthConfig, which run a plugin: " +
 				"its credentials must be inline, or come from the rule's identity",
 		))
 	case c.BearerToken == "" && c.Username == "" && len(tls.CertData) == 0:
 		// Argo CD would use its own identity. Doing so here would lend ours to whoever can write the Secret.
 		return name, cluster.Unusable(
-			cluster.Misconfigured("the Secret has no credential; declare the host itself with host: true"),
+			source.Misconfigured("the Secret has no credential; declare the host itself with host: true"),
 		)
 	}
 	return name, cluster.FromParts(api.Cluster{
@@ -147,7 +147,7 @@ func readClusterProfile(s *secret, rule *config.Discovery) (string, cluster.Kube
 		}, api.AuthInfo{Exec: &api.ExecConfig{Args: []string{"--cluster-name", s.Name}}}))
 	}
 	if len(offered) == 0 {
-		return s.Name, cluster.Unusable(cluster.Misconfigured("the ClusterProfile has no status.accessProviders"))
+		return s.Name, cluster.Unusable(source.Misconfigured("the ClusterProfile has no status.accessProviders"))
 	}
 	isUsable := func(k cluster.Kubeconfig) bool {
 		return k.WithIdentity(rule.Identity, nil).Fault() == (cluster.Fault{})

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/naming"
@@ -41,12 +40,12 @@ func (p *Plan) resolveClusters(previous *Plan) []*Cluster {
 			continue
 		}
 		standIn := *before
-		standIn.Access = cluster.NoAccess(p.whyUndeclared(name))
+		standIn.Access, standIn.Fault = nil, p.whyUndeclared(name)
 		switch {
 		case !before.isConfigured() && p.GapHiding(before.Secret.Namespace) != nil:
 			p.Clusters[name] = &standIn
 		case isUnknown:
-			standIn.Access = cluster.NoAccess(errDeclarationUnknown)
+			standIn.Fault = errDeclarationUnknown
 			p.Clusters[name] = &standIn
 		}
 	}
@@ -110,7 +109,7 @@ func (c *Cluster) likeness(before *Cluster) int {
 func (p *Plan) clusterNamed(name string) *Cluster {
 	if p.Clusters[name] == nil {
 		values, _ := config.DiscoveredValues(name)
-		p.Clusters[name] = &Cluster{Name: name, Values: values, Access: cluster.NoAccess(p.whyUndeclared(name))}
+		p.Clusters[name] = &Cluster{Name: name, Values: values, Fault: p.whyUndeclared(name)}
 	}
 	return p.Clusters[name]
 }
@@ -119,12 +118,12 @@ func (p *Plan) whyUndeclared(name string) source.Fault {
 	values, isDiscovered := config.DiscoveredValues(name)
 	switch gap := p.GapHiding(values.ClusterNamespace); {
 	case !isDiscovered:
-		return cluster.Misconfigured("no such cluster is configured")
+		return source.Misconfigured("no such cluster is configured")
 	case gap == nil:
-		return cluster.Misconfigured("nothing that declares it has been discovered")
+		return source.Misconfigured("nothing that declares it has been discovered")
 	case gap.Fault == source.NoAnswerYet:
 		return gap.Fault
 	default:
-		return cluster.Misconfigured("discovery cannot read the host: %s", gap.Fault.Cause)
+		return source.Misconfigured("discovery cannot read the host: %s", gap.Fault.Cause)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/naming"
 	"example.io/inputmirror/pkg/internal/source"
@@ -71,7 +70,9 @@ type Cluster struct {
 	Unit string
 	// Secret is the ClusterProfile, for a cluster that one declares.
 	Secret *v1alpha1.SecretReference
-	Access cluster.Access
+	// Access is nil for a stand-in, whose Fault says why it cannot be tried.
+	Access Access
+	Fault  source.Fault
 	// UID is what the cluster's agent must report, unless it is empty.
 	UID string
 	// RenewsToken is set if the Secret asks for that with v1alpha1.LabelRenew.
@@ -81,12 +82,21 @@ type Cluster struct {
 	inherited *v1alpha1.MirrorClusterSpec
 }
 
+// Access is what a plan knows of a cluster's address and credentials. See cluster.Of.
+type Access interface {
+	Server() string
+	HasAgent() bool
+}
+
 // Spec returns the spec of the cluster's MirrorCluster.
 func (c *Cluster) Spec() v1alpha1.MirrorClusterSpec {
 	if c.inherited != nil {
 		return *c.inherited
 	}
-	spec := v1alpha1.MirrorClusterSpec{DeclaredBy: c.DeclaredBy, Server: c.Access.Server(), Agent: c.Access.HasAgent()}
+	spec := v1alpha1.MirrorClusterSpec{DeclaredBy: c.DeclaredBy}
+	if c.Access != nil {
+		spec.Server, spec.Agent = c.Access.Server(), c.Access.HasAgent()
+	}
 	if c.isProfile() {
 		spec.ProfileRef = c.Secret
 	} else {

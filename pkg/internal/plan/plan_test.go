@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/config"
 	"example.io/inputmirror/pkg/internal/definition"
 	"example.io/inputmirror/pkg/internal/naming"
@@ -117,7 +116,7 @@ func TestAClusterThatNothingDeclaresIsAFaultOfItsMirrors(t *testing.T) {
 	p := build(coldStart(), Input{Units: []Unit{unit("team", entry("m", "a", "nowhere"))}})
 	assert.Empty(t, p.Problems)
 	assert.Len(t, p.Groups, 1)
-	assert.Equal(t, v1alpha1.ReasonClusterMisconfigured, p.Clusters["nowhere"].Access.Fault().Reason)
+	assert.Equal(t, v1alpha1.ReasonClusterMisconfigured, p.Clusters["nowhere"].Fault.Reason)
 }
 
 func TestWhatAnUnknownUnitMayHaveDeclaredIsKeptUntilItIsKnown(t *testing.T) {
@@ -128,7 +127,7 @@ func TestWhatAnUnknownUnitMayHaveDeclaredIsKeptUntilItIsKnown(t *testing.T) {
 	p := build(failover(build(coldStart(), whole)), Input{Units: []Unit{unknown, team}})
 	assert.Equal(t, sets.New(platform.Accepted.Definitions[0].Digest), p.Orphans)
 	assert.Equal(t, map[string]string{"m-east": "east/a"}, sources(t, p))
-	assert.Equal(t, v1alpha1.ReasonDefinitionInvalid, p.Clusters["east"].Access.Fault().Reason)
+	assert.Equal(t, v1alpha1.ReasonDefinitionInvalid, p.Clusters["east"].Fault.Reason)
 
 	withoutTeam := build(p, Input{Units: []Unit{unknown}})
 	assert.Equal(t, p.Orphans, withoutTeam.Orphans, "a definition that was seen to go is no orphan")
@@ -144,7 +143,7 @@ func TestAClusterOfTheSameShortNameGainsNothingWhileDiscoveryHasAGap(t *testing.
 	before := build(coldStart(), Input{Units: units, Clusters: []Cluster{older, younger}})
 	after := build(failover(before), Input{
 		Units: units, Clusters: []Cluster{younger},
-		DiscoveryGaps: []DiscoveryGap{{Namespace: "z", Kind: "Secret", Fault: cluster.NoAnswer}},
+		DiscoveryGaps: []DiscoveryGap{{Namespace: "z", Kind: "Secret", Fault: source.Unreachable("no answer")}},
 	})
 	for _, p := range []*Plan{before, after} {
 		assert.Equal(t, map[string]string{"prod": "prod.z/a"}, sources(t, p))
@@ -223,7 +222,7 @@ func TestAGapExplainsAClusterThatIsListedAndNotDiscovered(t *testing.T) {
 		Units:         []Unit{unit("team", entry("m", "a", "prod.z"))},
 		DiscoveryGaps: []DiscoveryGap{{Namespace: source.AllNamespaces, Fault: source.NoAnswerYet}},
 	})
-	assert.Equal(t, source.NoAnswerYet, p.Clusters["prod.z"].Access.Fault())
+	assert.Equal(t, source.NoAnswerYet, p.Clusters["prod.z"].Fault)
 }
 
 func TestANameIsNotLostWhileItsUnitIsUnknownOrRenamed(t *testing.T) {
@@ -233,7 +232,7 @@ func TestANameIsNotLostWhileItsUnitIsUnknownOrRenamed(t *testing.T) {
 	unknown := build(failover(before), Input{
 		Units: []Unit{second, {Name: "first", Rejected: true, Unknown: true}}, Clusters: []Cluster{rival},
 	})
-	assert.Equal(t, v1alpha1.ReasonDefinitionInvalid, unknown.Clusters["east"].Access.Fault().Reason)
+	assert.Equal(t, v1alpha1.ReasonDefinitionInvalid, unknown.Clusters["east"].Fault.Reason)
 
 	first.Name, own.Unit = "renamed", "renamed"
 	for _, previous := range []*Plan{before, unknown} {

@@ -22,7 +22,7 @@ const (
 	maxUnwatched = 12 * time.Second
 )
 
-var errSlowList = cluster.Unreachable("there is no watch while a slow list runs")
+var errSlowList = source.Unreachable("there is no watch while a slow list runs")
 
 // feed lists and watches one Query for its subscriptions.
 type feed struct {

@@ -10,11 +10,12 @@ import (
 
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 var (
-	errVersionChanged = cluster.Unreachable("the kind has moved to another version")
-	errListAgain      = cluster.Unreachable("the next watch needs a new list")
+	errVersionChanged = source.Unreachable("the kind has moved to another version")
+	errListAgain      = source.Unreachable("the next watch needs a new list")
 )
 
 // follow renews the watch until one fails, and has each renewal verified. It calls live once the first is open.

@@ -23,7 +23,7 @@ const (
 	streamBufferBytes = 1 << 20
 )
 
-var errNotKubernetes = cluster.Unreachable("the answer is not that of a Kubernetes API server")
+var errNotKubernetes = source.Unreachable("the answer is not that of a Kubernetes API server")
 
 // session is the use of one Access.
 type session struct {

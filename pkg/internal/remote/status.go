@@ -53,10 +53,10 @@ func readFailure(response *http.Response, access *cluster.Access) *statusError {
 	case bytes.Contains(body, []byte("conversion webhook")):
 		failure.fault = errConversionWebhook
 	case bytes.Contains(body, []byte("storage is (re)initializing")):
-		failure.fault = cluster.Unreachable(
+		failure.fault = source.Unreachable(
 			"the server cannot load this kind from its storage (HTTP %d), as when its conversion webhook is down", code)
 	default:
-		failure.fault = cluster.Unreachable("the server answered HTTP %d", code)
+		failure.fault = source.Unreachable("the server answered HTTP %d", code)
 		failure.overloaded = code == http.StatusTooManyRequests && failure.retryAfter > 0
 	}
 	if code == http.StatusTooManyRequests {
@@ -66,7 +66,7 @@ func readFailure(response *http.Response, access *cluster.Access) *statusError {
 	return failure
 }
 
-var errConversionWebhook = cluster.Unreachable("the conversion webhook of this kind is failing")
+var errConversionWebhook = source.Unreachable("the conversion webhook of this kind is failing")
 
 func parseRetryAfter(header string) time.Duration {
 	if seconds, err := strconv.ParseUint(header, 10, 32); err == nil {

@@ -15,13 +15,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 var (
 	errValueTooLarge   = errors.New("a JSON value is too large to read")
-	errNoKindOrVersion = cluster.Unreachable("the list has no resourceVersion and no kind")
+	errNoKindOrVersion = source.Unreachable("the list has no resourceVersion and no kind")
 )
 
 const maxIdleBufferBytes = 16 << 10

@@ -45,11 +45,11 @@ func TestABadListIsNeverTakenForAnEmptyOne(t *testing.T) {
 			answer(`{"metadata":{"resourceVersion":"1","continue":"x"},"items":[]}`), errNotKubernetes,
 		},
 		"a redirect": {
-			http.RedirectHandler(elsewhere.URL, http.StatusFound).ServeHTTP, cluster.Unreachable("the server answered HTTP 302"),
+			http.RedirectHandler(elsewhere.URL, http.StatusFound).ServeHTTP, source.Unreachable("the server answered HTTP 302"),
 		},
 		"an error with a body": {
 			func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "private", http.StatusBadGateway) },
-			cluster.Unreachable("the server answered HTTP 502"),
+			source.Unreachable("the server answered HTTP 502"),
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -31,7 +31,7 @@ const (
 	verifyRetryInterval = 2 * time.Second
 )
 
-var errDiverged = cluster.Unreachable("its objects are not those that were watched, as after a restore; listing again")
+var errDiverged = source.Unreachable("its objects are not those that were watched, as after a restore; listing again")
 
 // objectVersion identifies one state of one object. The zero value stands for its absence.
 type objectVersion struct {

@@ -14,9 +14,10 @@ import (
 
 	"example.io/inputmirror/pkg/internal/cluster"
 	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
-var errFrozen = cluster.Unreachable("the watch is frozen: it delivers nothing, not even its end")
+var errFrozen = source.Unreachable("the watch is frozen: it delivers nothing, not even its end")
 
 // watchEnd is how a watch ended that had been open.
 type watchEnd int
@@ -98,7 +99,7 @@ func (r *reader) watch(ctx context.Context, w watchRequest) (watchEnd, error) {
 }
 
 // errWatchFailed is an ERROR event. The commonest says that the version is too old, so the cure is a new list.
-var errWatchFailed = cluster.Unreachable("the server ended the watch with an error")
+var errWatchFailed = source.Unreachable("the server ended the watch with an error")
 
 func relayEvents(body *stream, onEvent func(watch.EventType, *payload.Object) error, lastEvent *time.Time) error {
 	for {
@@ -172,7 +173,7 @@ func (r *reader) proveWatch(ctx context.Context) error {
 	}
 
 	// The server may just ignore timeouts. If so, a watch from version 0 delivers the objects that exist.
-	delivered := cluster.Unreachable("an event was delivered")
+	delivered := source.Unreachable("an event was delivered")
 	probe.from, probe.onEvent = "0", func(watch.EventType, *payload.Object) error { return delivered }
 	_, err = r.watch(ctx, probe)
 	switch {

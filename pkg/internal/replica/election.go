@@ -22,7 +22,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"example.io/inputmirror/pkg/internal/cluster"
-	"example.io/inputmirror/pkg/internal/controller"
+	"example.io/inputmirror/pkg/internal/term"
 )
 
 // ElectionOptions say how replicas find each other.
@@ -84,7 +84,7 @@ func (e *Election) newElector(elected func(context.Context)) (*leaderelection.Le
 // Campaign leads whenever it is elected and follows otherwise, until ctx ends. It returns once it has handed
 // the Lease over, and goes on following until lifetime ends.
 func (e *Election) Campaign(ctx, lifetime context.Context) {
-	e.hadLeader = e.replica.options.Roster.Exists(ctx)
+	e.hadLeader = e.replica.ownLeader.HadPredecessor(ctx)
 	for {
 		stopFollowing := e.follow(lifetime)
 		if ctx.Err() != nil {
@@ -135,26 +135,24 @@ func (e *Election) lead(ctx context.Context, held *leadership) {
 	defer cancel()
 	defer context.AfterFunc(held.ctx, cancel)()
 
-	start := controller.ColdStart
+	next := term.Term{FirstVersion: held.term, CopyIsBehind: held.copyIsBehind}
 	if e.hadCopyWithin(2 * e.options.LeaseDuration.Duration) {
-		start = controller.Takeover
+		next.Copy = term.RecentCopy
 		if held.copyIsFinal {
-			start = controller.Handover
+			next.Copy = term.FinalCopy
 		}
 	}
-	term := held.term
 	if held.copyIsBehind {
-		start.Partial = true
 		for _, objects := range e.replica.byResource {
 			objects.Renumber(held.term)
-			term = max(term, objects.Version()+1)
+			next.FirstVersion = max(next.FirstVersion, objects.Version()+1)
 		}
 	}
 	klog.InfoS("This replica now leads", "term", held.term, "inheritedMirrors", e.replica.stores.Mirrors.Len())
 	// Check the clock too: after a pause, the process may get a request before its timers have fired.
-	holdsLease := func() bool { return time.Since(*held.renewed.Load()) < e.options.RenewDeadline.Duration }
-	served := e.replica.write(ctx, term, start, holdsLease)
-	held.ranToEnd = served && holdsLease()
+	next.HoldsLease = func() bool { return time.Since(*held.renewed.Load()) < e.options.RenewDeadline.Duration }
+	served := e.replica.lead(ctx, next)
+	held.ranToEnd = served && next.HoldsLease()
 	klog.InfoS("This replica no longer leads", "term", held.term)
 	if served {
 		e.copyCurrentAt.Store(held.renewed.Load())
@@ -168,8 +166,7 @@ func (e *Election) hadCopyWithin(period time.Duration) bool {
 
 // takeoverDelay is how long this replica waits before it takes a vacant Lease, given when the Lease was last written.
 func (e *Election) takeoverDelay(lastActivity time.Time, isBehind bool) (wait time.Duration, eligible bool) {
-	declared, _ := e.replica.inputs.Latest()
-	eligible = declared != nil
+	eligible = e.replica.ownLeader.CanLead()
 	duration := e.options.LeaseDuration.Duration
 	switch at := e.copyCurrentAt.Load(); {
 	case at == nil:

@@ -8,16 +8,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"example.io/inputmirror/pkg/internal/plan"
 )
 
-type fixedInputs plan.Input
+type readyLeader struct{ Leader }
 
-func (f *fixedInputs) Latest() (*plan.Input, <-chan struct{}) { return (*plan.Input)(f), nil }
+func (readyLeader) CanLead() bool { return true }
 
-func electionWith(declared *fixedInputs) *Election {
-	e := &Election{replica: New(Stores{}, declared, Options{})}
+func newElection() *Election {
+	e := &Election{replica: New(Stores{}, readyLeader{})}
 	e.options.LeaseDuration.Duration, e.lease = 8*time.Second, &lease{election: e}
 	return e
 }
@@ -29,7 +27,7 @@ func TestTheReplicaWithTheBestCopyGoesFirst(t *testing.T) {
 		4 * time.Second: new(lastRenewal.Add(-5 * time.Second)),
 		8 * time.Second: nil,
 	} {
-		e := electionWith(&fixedInputs{})
+		e := newElection()
 		e.copyCurrentAt.Store(copyCurrentAt)
 		wait, eligible := e.takeoverDelay(lastRenewal, false)
 		assert.True(t, eligible)
@@ -42,7 +40,7 @@ func TestTheReplicaWithTheBestCopyGoesFirst(t *testing.T) {
 func TestReadinessStaysAsItWasWhileTheHostIsSilent(t *testing.T) {
 	for _, hasCopy := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
-			e := electionWith(&fixedInputs{})
+			e := newElection()
 			e.lease.observe(&coordinationv1.Lease{})
 			if hasCopy {
 				e.copyCurrentAt.Store(new(time.Now()))

@@ -9,8 +9,6 @@ package replica
 
 import (
 	"context"
-	"errors"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,14 +16,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	typedconfig "example.io/inputmirror/pkg/client/clientset/versioned/typed/config/v1alpha1"
-	"example.io/inputmirror/pkg/internal/controller"
-	"example.io/inputmirror/pkg/internal/plan"
-	"example.io/inputmirror/pkg/internal/remote"
-	"example.io/inputmirror/pkg/internal/roster"
-	"example.io/inputmirror/pkg/internal/status"
 	"example.io/inputmirror/pkg/internal/store"
-	"example.io/inputmirror/pkg/internal/target"
+	"example.io/inputmirror/pkg/internal/term"
 	"example.io/inputmirror/pkg/registry"
 )
 
@@ -41,27 +33,18 @@ func (s Stores) byResource() map[string]*store.Store {
 	return map[string]*store.Store{v1alpha1.ResourceInputMirrors: s.Mirrors, v1alpha1.ResourceMirrorClusters: s.Clusters}
 }
 
-// Options apply to each term in which a Replica leads.
-type Options struct {
-	Remote remote.Options
-	// MemoryBudget bounds the plan, the remotes' objects and their mirrors.
-	MemoryBudget int64
-	// OnProblem is told which declarations of a unit are left out, and why.
-	OnProblem func(unit plan.Unit, problems string)
-	Roster    roster.Options
-	Targets   target.Options
-	// Definitions is for writing their status.
-	Definitions typedconfig.MirrorDefinitionsGetter
+// Leader writes the stores while this replica leads. See package term.
+type Leader interface {
+	CanLead() bool
+	HadPredecessor(ctx context.Context) bool
+	Lead(ctx context.Context, held term.Term)
 }
 
 // Replica is the registry.Gate of one process.
 type Replica struct {
 	stores     Stores
 	byResource map[string]*store.Store
-	inputs     controller.Inputs
-	options    Options
-	// controller is set while one runs, even before it serves.
-	controller atomic.Pointer[controller.Controller]
+	ownLeader  Leader
 	// copyLifetime ends soon after the stores have stopped following a leader. It is nil until they first have.
 	copyLifetime atomic.Pointer[context.Context]
 
@@ -81,16 +64,39 @@ type role struct {
 	starting bool
 }
 
+// writer is the registry.Writer of one term.
+type writer struct {
+	term.Status
+	holdsLease func() bool
+	stopped    chan struct{}
+}
+
+func (w *writer) Stopped() <-chan struct{} { return w.stopped }
+
 // New returns a Replica that does not serve yet.
-func New(stores Stores, inputs controller.Inputs, options Options) *Replica {
-	return &Replica{
-		stores: stores, byResource: stores.byResource(), inputs: inputs, options: options, changed: make(chan struct{}),
-	}
+func New(stores Stores, leader Leader) *Replica {
+	return &Replica{stores: stores, byResource: stores.byResource(), ownLeader: leader, changed: make(chan struct{})}
 }
 
 // RunAlone writes and serves until ctx ends, as the only replica there is.
 func (r *Replica) RunAlone(ctx context.Context) {
-	r.write(ctx, store.NextTerm(0, time.Now()), controller.ColdStart, func() bool { return true })
+	r.lead(ctx, term.Term{FirstVersion: store.NextTerm(0, time.Now()), HoldsLease: func() bool { return true }})
+}
+
+// lead returns after the term's last change to the stores, and reports whether it got as far as serving them.
+func (r *Replica) lead(ctx context.Context, held term.Term) (served bool) {
+	stopped := make(chan struct{})
+	defer close(stopped)
+	held.Serve = func(status term.Status) {
+		var next role
+		if status != nil {
+			served, next.writer = true, &writer{status, held.HoldsLease, stopped}
+		}
+		r.setRole(next)
+	}
+	r.setRole(role{starting: true})
+	r.ownLeader.Lead(ctx, held)
+	return served
 }
 
 func (r *Replica) setRole(next role) {
@@ -121,22 +127,6 @@ func (r *Replica) awaitRole(ctx context.Context, deadline time.Time, acceptable 
 			return current
 		}
 	}
-}
-
-// Stats returns the writer's counts, or false if this process is not the writer.
-func (r *Replica) Stats() (status.Stats, bool) {
-	if current, _ := r.currentRole(); current.writer != nil {
-		return current.writer.Stats(), true
-	}
-	return status.Stats{}, false
-}
-
-// CheckLive fails if the controller is stuck. Its mirrors would say Synced for ever, and only a restart helps.
-func (r *Replica) CheckLive(*http.Request) error {
-	if c := r.controller.Load(); c != nil && c.Stuck() {
-		return errors.New("the writer of the mirrors is stuck")
-	}
-	return nil
 }
 
 // Enter implements registry.Gate.

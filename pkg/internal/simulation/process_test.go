@@ -31,6 +31,7 @@ import (
 	"example.io/inputmirror/pkg/internal/roster"
 	"example.io/inputmirror/pkg/internal/store"
 	"example.io/inputmirror/pkg/internal/target"
+	"example.io/inputmirror/pkg/internal/term"
 	"example.io/inputmirror/pkg/registry"
 )
 
@@ -44,6 +45,7 @@ const (
 // process is one replica, put together as package apiserver does it.
 type process struct {
 	*replica.Replica
+	*term.Leader
 	address string
 	handler http.Handler
 	// alive ends when the process dies.
@@ -105,7 +107,8 @@ func (s *simulation) startProcess(address string) *process {
 		TunnelTo: func(cluster string) http.RoundTripper { return tunnels[cluster] },
 	}))
 	stores := replica.Stores{Mirrors: store.New(1 << 20), Clusters: store.New(1 << 20)}
-	p.Replica = replica.New(stores, loader, replica.Options{
+	p.Leader = term.NewLeader(term.Options{
+		Mirrors: stores.Mirrors, Clusters: stores.Clusters, Inputs: loader,
 		Remote: reading, MemoryBudget: 1 << 30, OnProblem: func(plan.Unit, string) {},
 		Roster:      roster.Options{Client: client.core.ConfigMaps(serverNamespace), Name: "server", OnError: func(error) {}},
 		Definitions: typedconfig.NewForConfigOrDie(config),
@@ -115,6 +118,7 @@ func (s *simulation) startProcess(address string) *process {
 			BytesPerSecond: target.DefaultBytesPerSecond, OnRequest: func(error) {},
 		},
 	})
+	p.Replica = replica.New(stores, p.Leader)
 	p.handler = newHandler(p.Replica, stores)
 	peers := cluster.ThroughAgent(new(transport(func(in *http.Request) (*http.Response, error) {
 		return s.callLeader(p, in)

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"fmt"
 	"time"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -17,6 +18,16 @@ type Fault struct {
 }
 
 func (f Fault) Error() string { return f.Cause }
+
+// Unreachable returns a ClusterUnreachable fault.
+func Unreachable(format string, args ...any) Fault {
+	return Fault{v1alpha1.ReasonClusterUnreachable, fmt.Sprintf(format, args...)}
+}
+
+// Misconfigured returns a ClusterMisconfigured fault.
+func Misconfigured(format string, args ...any) Fault {
+	return Fault{v1alpha1.ReasonClusterMisconfigured, fmt.Sprintf(format, args...)}
+}
 
 // NoAnswerYet is the state of a cluster that has not been tried to the end.
 var NoAnswerYet = Fault{v1alpha1.ReasonPending, "no answer yet"}

@@ -13,6 +13,7 @@ import (
 	clientauthentication "k8s.io/client-go/pkg/apis/clientauthentication/v1"
 
 	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 // issuedSeconds is the shortest lifetime that Kubernetes gives a token.
@@ -44,7 +45,7 @@ func (i *Issuer) Issue(ctx context.Context, audience string) (none clientauthent
 	case err != nil:
 		return none, faultOf(err, "create tokenreviews")
 	case review.Status.Authenticated:
-		return none, cluster.Misconfigured("the token's audience is one of the host's own, so it would be good there too")
+		return none, source.Misconfigured("the token's audience is one of the host's own, so it would be good there too")
 	}
 	return clientauthentication.ExecCredentialStatus{
 		Token: issued.Status.Token, ExpirationTimestamp: &issued.Status.ExpirationTimestamp,
@@ -62,14 +63,14 @@ func (i *Issuer) account(ctx context.Context) (namespace, name string, err error
 	}
 	namespace, name, err = serviceaccount.SplitUsername(*i.username.Load())
 	if err != nil {
-		return "", "", cluster.Misconfigured("the provider ServiceAccountToken needs the server to run as a ServiceAccount")
+		return "", "", source.Misconfigured("the provider ServiceAccountToken needs the server to run as a ServiceAccount")
 	}
 	return namespace, name, nil
 }
 
 func faultOf(err error, action string) cluster.Fault {
 	if apierrors.IsForbidden(err) {
-		return cluster.Misconfigured("the server may not %s on the host", action)
+		return source.Misconfigured("the server may not %s on the host", action)
 	}
-	return cluster.Unreachable("the host did not issue a token for it")
+	return source.Unreachable("the host did not issue a token for it")
 }

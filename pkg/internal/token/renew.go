@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"example.io/inputmirror/pkg/internal/cluster"
+	"example.io/inputmirror/pkg/internal/source"
 )
 
 const (
@@ -63,7 +64,7 @@ func Renew(ctx context.Context, secrets typedcorev1.SecretInterface, name string
 	}
 	kubeconfig, _ := clientcmd.Load(secret.Data[KubeconfigKey]) // It has just been parsed.
 	if len(kubeconfig.AuthInfos) != 1 {
-		return cluster.Misconfigured("the kubeconfig has more than one user")
+		return source.Misconfigured("the kubeconfig has more than one user")
 	}
 	for _, user := range kubeconfig.AuthInfos {
 		user.Token = fresh
@@ -78,7 +79,7 @@ func Renew(ctx context.Context, secrets typedcorev1.SecretInterface, name string
 func requestOwnToken(ctx context.Context, access *cluster.Access) (string, error) {
 	namespace, name, err := serviceaccount.SplitUsername(access.Validity().Subject)
 	if err != nil {
-		return "", cluster.Misconfigured("the token is not a ServiceAccount's")
+		return "", source.Misconfigured("the token is not a ServiceAccount's")
 	}
 	connection, err := cluster.Connect(ctx, access, cluster.SocketOptions{PingInterval: renewTimeout})
 	if err != nil {
@@ -94,7 +95,7 @@ func requestOwnToken(ctx context.Context, access *cluster.Access) (string, error
 	var answer authenticationv1.TokenRequest
 	err = json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(&answer)
 	if err != nil || response.StatusCode != http.StatusCreated || answer.Status.Token == "" {
-		return "", cluster.Misconfigured("the cluster answered HTTP %d to the request for a token", response.StatusCode)
+		return "", source.Misconfigured("the cluster answered HTTP %d to the request for a token", response.StatusCode)
 	}
 	return answer.Status.Token, nil
 }

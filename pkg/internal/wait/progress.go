@@ -1,4 +1,4 @@
-package gate
+package wait
 
 import (
 	"fmt"
@@ -7,6 +7,8 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
+
+	"example.io/inputmirror/pkg/internal/gate"
 )
 
 const (
@@ -24,7 +26,7 @@ type Progress struct {
 
 	// headline and holdouts are the latest state.
 	headline string
-	holdouts []Holdout
+	holdouts []gate.Holdout
 	left     int
 	// shown is the last line, and drawn the number of rows on the screen.
 	shown   string
@@ -32,7 +34,7 @@ type Progress struct {
 	drawn   int
 }
 
-func summary(t *Tally, o *Options) string {
+func summary(t *gate.Tally, o *Options) string {
 	if t.Total == 0 {
 		where := "namespace " + o.Namespace
 		if o.Namespace == "" {
@@ -41,7 +43,7 @@ func summary(t *Tally, o *Options) string {
 		return strings.Join(append([]string{"no mirror in " + where + " matches " + o.LabelSelector}, t.Blockers...), "; ")
 	}
 	text := fmt.Sprintf("%d of %d done", t.Done, t.Total)
-	if needed := o.Minimum.of(t.Total); needed != t.Total {
+	if needed := o.Minimum.Of(t.Total); needed != t.Total {
 		text += fmt.Sprintf(", %d needed", needed)
 	}
 	if t.Failed > 0 {
@@ -50,7 +52,7 @@ func summary(t *Tally, o *Options) string {
 	return strings.Join(append([]string{text}, t.Blockers...), "; ")
 }
 
-func (p *Progress) show(t *Tally, o *Options) {
+func (p *Progress) show(t *gate.Tally, o *Options) {
 	p.headline, p.holdouts, p.left = summary(t, o), t.Holdouts, t.Total-t.Done
 	p.update()
 }
@@ -90,7 +92,7 @@ func (p *Progress) line() string {
 // end leaves the last state in full.
 func (p *Progress) end() {
 	if p.headline != "" && (p.Size != nil || p.line() != p.shown || len(p.holdouts) > holdoutsInLine) {
-		p.draw(MaxHoldouts, 0)
+		p.draw(gate.MaxHoldouts, 0)
 	}
 }
 

@@ -1,4 +1,5 @@
-package gate
+// Package wait is the client of the release gate: it asks for a tally until that passes or fails.
+package wait
 
 import (
 	"context"
@@ -18,6 +19,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	typed "example.io/inputmirror/pkg/client/clientset/versioned/typed/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/gate"
 )
 
 const (
@@ -34,13 +36,13 @@ type Options struct {
 	Namespace                    string
 	Names                        []string
 	LabelSelector, FieldSelector string
-	Minimum                      Minimum
+	Minimum                      gate.Minimum
 	// Timeout is 0 to look only once.
 	Timeout time.Duration
 }
 
-// Wait returns nil once the gate has passed.
-func Wait(ctx context.Context, config *rest.Config, options Options, progress *Progress) error {
+// Run returns nil once the gate has passed.
+func Run(ctx context.Context, config *rest.Config, options Options, progress *Progress) error {
 	config = rest.CopyConfig(config)
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{} // The Tally says all that the Warnings do.
 	mirrors, err := typed.NewForConfig(config)
@@ -88,11 +90,11 @@ func (w *waiter) wait(ctx context.Context, progress *Progress) error {
 			progress.show(tally, &w.Options)
 			last = errors.New(summary(tally, &w.Options))
 			switch tally.Verdict(w.Minimum) {
-			case Passed:
+			case gate.Passed:
 				return nil
-			case Failed:
+			case gate.Failed:
 				return fmt.Errorf("too many have failed: %w", last)
-			case Waiting:
+			case gate.Waiting:
 				w.watchFrom(ctx, tally.ResourceVersion)
 			}
 		case isFinal(err):
@@ -123,32 +125,32 @@ func (w *waiter) listOptions() metav1.ListOptions {
 
 var errOldServer = errors.New("the server cannot count for a gate; upgrade it to 0.3.0 or later")
 
-func (w *waiter) ask(ctx context.Context) (*Tally, error) {
+func (w *waiter) ask(ctx context.Context) (*gate.Tally, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	options := w.listOptions()
 	request := w.client.Get().Namespace(w.Namespace).Resource(v1alpha1.ResourceInputMirrors).MaxRetries(0).
 		Param("labelSelector", options.LabelSelector).Param("fieldSelector", options.FieldSelector).
-		Param("limit", "1").Param(Parameter, w.FieldSelector)
+		Param("limit", "1").Param(gate.Parameter, w.FieldSelector)
 	for _, name := range w.Names {
-		request.Param(NameParameter, name)
+		request.Param(gate.NameParameter, name)
 	}
 	result := request.Do(ctx)
 	if err := result.Error(); err != nil {
 		return nil, err
 	}
 	body, _ := result.Raw() // Its error has been looked at.
-	tally := &Tally{}
+	tally := &gate.Tally{}
 	if err := json.Unmarshal(body, tally); err != nil {
 		return nil, err
 	}
-	if tally.Kind != TallyKind {
+	if tally.Kind != gate.TallyKind {
 		return nil, errOldServer
 	}
 	return tally, nil
 }
 
-func (w *waiter) checkFit(tally *Tally) error {
+func (w *waiter) checkFit(tally *gate.Tally) error {
 	const instead = "wait for an entry with a mirror for each cluster, such as name: web.$(cluster)"
 	switch {
 	case tally.DataOnly != "":
@@ -156,7 +158,7 @@ func (w *waiter) checkFit(tally *Tally) error {
 	case tally.Merged != "" && w.FieldSelector != "":
 		return fmt.Errorf("the mirror %s is merged, so one matching item would pass --field-selector for all; %s",
 			tally.Merged, instead)
-	case tally.Merged != "" && w.Minimum != Minimum{}:
+	case tally.Merged != "" && w.Minimum != gate.Minimum{}:
 		return fmt.Errorf("the mirror %s is merged, so --min cannot count its clusters; %s", tally.Merged, instead)
 	default:
 		return nil

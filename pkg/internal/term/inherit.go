@@ -1,4 +1,4 @@
-package replica
+package term
 
 import (
 	"context"
@@ -24,10 +24,10 @@ const (
 
 // loadRoster returns empty contents if the roster cannot be read, or is not worth the wait. A replica with a current
 // copy needs it only to tell which mirrors were those of a unit that it cannot read.
-func (r *Replica) loadRoster(ctx context.Context, from *roster.Roster, isPartial bool) *roster.Contents {
+func (l *Leader) loadRoster(ctx context.Context, from *roster.Roster, isPartial bool) *roster.Contents {
 	contents, timeout := &roster.Contents{}, rosterTimeout
 	if !isPartial {
-		declared, _ := r.inputs.Latest()
+		declared, _ := l.options.Inputs.Latest()
 		if !slices.ContainsFunc(declared.Units, func(unit plan.Unit) bool { return unit.Unknown }) {
 			return contents
 		}
@@ -36,7 +36,7 @@ func (r *Replica) loadRoster(ctx context.Context, from *roster.Roster, isPartial
 	_ = wait.PollUntilContextTimeout(ctx, rosterRetryInterval, timeout, true, func(ctx context.Context) (bool, error) {
 		loaded, err := from.Load(ctx)
 		if err != nil {
-			r.options.Roster.OnError(err)
+			l.options.Roster.OnError(err)
 			return apierrors.IsForbidden(err), nil
 		}
 		contents = loaded
@@ -46,7 +46,7 @@ func (r *Replica) loadRoster(ctx context.Context, from *roster.Roster, isPartial
 }
 
 // inheritedPlan describes the copy, and the roster too if that may know more. Only the roster knows the units.
-func (r *Replica) inheritedPlan(recorded plan.Inheritance, isPartial bool) *plan.Plan {
+func (l *Leader) inheritedPlan(recorded plan.Inheritance, isPartial bool) *plan.Plan {
 	from := plan.Inheritance{Definitions: map[string]plan.Provenance{}}
 	if isPartial {
 		from.Clusters = slices.Clone(recorded.Clusters)
@@ -56,12 +56,12 @@ func (r *Replica) inheritedPlan(recorded plan.Inheritance, isPartial bool) *plan
 	for _, c := range recorded.Clusters {
 		units[c.Name] = c.Unit
 	}
-	for object := range r.stores.Clusters.Current().Objects(store.Selection{}, "") {
+	for object := range l.options.Clusters.Current().Objects(store.Selection{}, "") {
 		c := store.Decode[v1alpha1.MirrorCluster](object)
 		from.Clusters = append(from.Clusters,
 			plan.InheritedCluster{Name: c.Name, Unit: units[c.Name], Labels: c.Labels, Spec: c.Spec})
 	}
-	for object := range r.stores.Mirrors.Current().Objects(store.Selection{}, "") {
+	for object := range l.options.Mirrors.Current().Objects(store.Selection{}, "") {
 		digest := object.Label(v1alpha1.LabelDefinition)
 		provenance, found := from.Definitions[digest]
 		known := recorded.Definitions[digest]
