@@ -33,7 +33,7 @@ generate() {
   cp artifacts/crd/mirrordefinitions.yaml artifacts/chart/files/
 
   mkdir -p artifacts/schema
-  go run ./pkg/internal/config/schemagen >"$tools/schema.json"
+  go run ./pkg/internal/model/config/schemagen >"$tools/schema.json"
   cp "$tools/schema.json" artifacts/schema/mirrorconfiguration.json
 }
 

@@ -14,10 +14,10 @@ import (
 	genericserver "k8s.io/apiserver/pkg/server"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/agent"
-	"example.io/inputmirror/pkg/internal/inputs"
-	"example.io/inputmirror/pkg/internal/plan"
-	"example.io/inputmirror/pkg/internal/replica"
+	"example.io/inputmirror/pkg/internal/connect/agent"
+	"example.io/inputmirror/pkg/internal/model/plan"
+	"example.io/inputmirror/pkg/internal/read/inputs"
+	"example.io/inputmirror/pkg/internal/serve/replica"
 )
 
 func isAttach(info *request.RequestInfo) bool {

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"example.io/inputmirror/pkg/internal/apiservice"
-	"example.io/inputmirror/pkg/internal/servingcert"
+	"example.io/inputmirror/pkg/internal/connect/apiservice"
+	"example.io/inputmirror/pkg/internal/serve/servingcert"
 )
 
 func (o *Options) checkCertificate() error {

@@ -14,9 +14,9 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/cluster"
-	"example.io/inputmirror/pkg/internal/readers"
-	"example.io/inputmirror/pkg/internal/replica"
+	"example.io/inputmirror/pkg/internal/connect/cluster"
+	"example.io/inputmirror/pkg/internal/serve/readers"
+	"example.io/inputmirror/pkg/internal/serve/replica"
 	"example.io/inputmirror/pkg/internal/store"
 )
 

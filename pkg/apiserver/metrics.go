@@ -6,12 +6,12 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/cluster"
-	"example.io/inputmirror/pkg/internal/inputs"
-	"example.io/inputmirror/pkg/internal/plan"
-	"example.io/inputmirror/pkg/internal/replica"
-	"example.io/inputmirror/pkg/internal/status"
-	"example.io/inputmirror/pkg/internal/term"
+	"example.io/inputmirror/pkg/internal/connect/cluster"
+	"example.io/inputmirror/pkg/internal/leader/status"
+	"example.io/inputmirror/pkg/internal/leader/term"
+	"example.io/inputmirror/pkg/internal/model/plan"
+	"example.io/inputmirror/pkg/internal/read/inputs"
+	"example.io/inputmirror/pkg/internal/serve/replica"
 )
 
 // metric describes one family of series.

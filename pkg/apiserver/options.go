@@ -16,9 +16,9 @@ import (
 	componentconfig "k8s.io/component-base/config"
 	componentoptions "k8s.io/component-base/config/options"
 
-	"example.io/inputmirror/pkg/internal/config"
-	"example.io/inputmirror/pkg/internal/remote"
-	"example.io/inputmirror/pkg/internal/target"
+	"example.io/inputmirror/pkg/internal/leader/target"
+	"example.io/inputmirror/pkg/internal/model/config"
+	"example.io/inputmirror/pkg/internal/read/remote"
 )
 
 // Options are the server's flags.

@@ -9,7 +9,7 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 
-	"example.io/inputmirror/pkg/internal/roster"
+	"example.io/inputmirror/pkg/internal/leader/roster"
 )
 
 // rosterOptions puts the roster beside the Lease, whether or not there is an election.

@@ -16,14 +16,14 @@ import (
 	"k8s.io/apiserver/pkg/server/routes"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/agent"
-	"example.io/inputmirror/pkg/internal/cluster"
-	"example.io/inputmirror/pkg/internal/inputs"
-	"example.io/inputmirror/pkg/internal/readers"
-	"example.io/inputmirror/pkg/internal/replica"
+	"example.io/inputmirror/pkg/internal/connect/agent"
+	"example.io/inputmirror/pkg/internal/connect/cluster"
+	"example.io/inputmirror/pkg/internal/connect/token"
+	"example.io/inputmirror/pkg/internal/leader/term"
+	"example.io/inputmirror/pkg/internal/read/inputs"
+	"example.io/inputmirror/pkg/internal/serve/readers"
+	"example.io/inputmirror/pkg/internal/serve/replica"
 	"example.io/inputmirror/pkg/internal/store"
-	"example.io/inputmirror/pkg/internal/term"
-	"example.io/inputmirror/pkg/internal/token"
 	"example.io/inputmirror/pkg/registry"
 )
 

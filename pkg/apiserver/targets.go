@@ -8,8 +8,8 @@ import (
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
 
-	"example.io/inputmirror/pkg/internal/cluster"
-	"example.io/inputmirror/pkg/internal/target"
+	"example.io/inputmirror/pkg/internal/connect/cluster"
+	"example.io/inputmirror/pkg/internal/leader/target"
 )
 
 func (o *Options) targetOptions(host kubernetes.Interface) (target.Options, error) {

@@ -10,11 +10,11 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
-	"example.io/inputmirror/pkg/internal/apiservice"
-	"example.io/inputmirror/pkg/internal/cluster"
-	"example.io/inputmirror/pkg/internal/inputs"
-	"example.io/inputmirror/pkg/internal/plan"
-	"example.io/inputmirror/pkg/internal/token"
+	"example.io/inputmirror/pkg/internal/connect/apiservice"
+	"example.io/inputmirror/pkg/internal/connect/cluster"
+	"example.io/inputmirror/pkg/internal/connect/token"
+	"example.io/inputmirror/pkg/internal/model/plan"
+	"example.io/inputmirror/pkg/internal/read/inputs"
 )
 
 // This file has the periodic work that every replica does on the host.

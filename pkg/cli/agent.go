@@ -18,9 +18,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"example.io/inputmirror/pkg/internal/agent"
-	"example.io/inputmirror/pkg/internal/cluster"
-	"example.io/inputmirror/pkg/internal/token"
+	"example.io/inputmirror/pkg/internal/connect/agent"
+	"example.io/inputmirror/pkg/internal/connect/cluster"
+	"example.io/inputmirror/pkg/internal/connect/token"
 )
 
 type agentCommand struct {

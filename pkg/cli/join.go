@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"example.io/inputmirror/pkg/internal/join"
+	"example.io/inputmirror/pkg/internal/tools/join"
 )
 
 func newJoinCommand() *cobra.Command {

@@ -11,8 +11,8 @@ import (
 	k8slabels "k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
-	"example.io/inputmirror/pkg/internal/config"
-	"example.io/inputmirror/pkg/internal/preview"
+	"example.io/inputmirror/pkg/internal/model/config"
+	"example.io/inputmirror/pkg/internal/tools/preview"
 )
 
 // previewCluster is the cluster of a file that names none, if no entry lists one.

@@ -14,11 +14,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"example.io/inputmirror/artifacts"
-	"example.io/inputmirror/pkg/internal/cluster"
-	"example.io/inputmirror/pkg/internal/config"
-	"example.io/inputmirror/pkg/internal/rbac"
-	"example.io/inputmirror/pkg/internal/remote"
-	"example.io/inputmirror/pkg/internal/source"
+	"example.io/inputmirror/pkg/internal/connect/cluster"
+	"example.io/inputmirror/pkg/internal/model/config"
+	"example.io/inputmirror/pkg/internal/model/source"
+	"example.io/inputmirror/pkg/internal/read/remote"
+	"example.io/inputmirror/pkg/internal/tools/rbac"
 )
 
 const installNamespace = "mirror-system"

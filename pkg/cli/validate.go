@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.io/inputmirror/pkg/internal/config"
+	"example.io/inputmirror/pkg/internal/model/config"
 )
 
 func newValidateCommand() *cobra.Command {

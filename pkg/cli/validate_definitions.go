@@ -12,9 +12,9 @@ import (
 
 	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/config"
-	"example.io/inputmirror/pkg/internal/definition"
-	"example.io/inputmirror/pkg/internal/plan"
+	"example.io/inputmirror/pkg/internal/model/config"
+	"example.io/inputmirror/pkg/internal/model/definition"
+	"example.io/inputmirror/pkg/internal/model/plan"
 )
 
 // checkDefinitions has the server's own planner judge the MirrorDefinitions.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"example.io/inputmirror/pkg/internal/wait"
+	"example.io/inputmirror/pkg/internal/tools/wait"
 	"example.io/inputmirror/pkg/registry"
 )
 

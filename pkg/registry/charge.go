@@ -5,7 +5,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"example.io/inputmirror/pkg/internal/readers"
+	"example.io/inputmirror/pkg/internal/serve/readers"
 	"example.io/inputmirror/pkg/internal/store"
 )
 

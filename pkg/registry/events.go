@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/endpoints/metrics"
 
-	"example.io/inputmirror/pkg/internal/readers"
+	"example.io/inputmirror/pkg/internal/serve/readers"
 	"example.io/inputmirror/pkg/internal/store"
 )
 

@@ -4,7 +4,7 @@ import (
 	"io"
 	"sync"
 
-	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/store"
 )
 

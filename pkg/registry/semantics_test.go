@@ -19,7 +19,7 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/store"
 )
 

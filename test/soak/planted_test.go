@@ -24,12 +24,12 @@ var plantedBugs = map[string]struct {
 		[]Property{OneContent, Rising},
 	},
 	"a cold start ignores the roster": {
-		planted.Replace("pkg/internal/replica/writer.go", "mirrors.Remember(contents.Mirrors)", "_ = contents"),
+		planted.Replace("pkg/internal/serve/replica/writer.go", "mirrors.Remember(contents.Mirrors)", "_ = contents"),
 		[]fault{lossInOutage},
 		[]Property{NoFalseDelete},
 	},
 	"a merge does not wait for every cluster": {
-		planted.Replace("pkg/internal/mirror/merge.go", "if m.isPartial && (", "if false && ("),
+		planted.Replace("pkg/internal/model/mirror/merge.go", "if m.isPartial && (", "if false && ("),
 		[]fault{lossInOutage},
 		[]Property{WholeMerge},
 	},

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"example.io/inputmirror/pkg/internal/gate"
+	"example.io/inputmirror/pkg/internal/model/gate"
 )
 
 // This file tests gates on entries that the model does not know.

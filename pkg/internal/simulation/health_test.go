@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"example.io/inputmirror/pkg/internal/gate"
+	"example.io/inputmirror/pkg/internal/model/gate"
 )
 
 // This file checks that health, a search and a gate say yes only on evidence, and do say it then.

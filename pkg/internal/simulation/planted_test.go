@@ -17,40 +17,40 @@ var plantedBugs = map[string]struct {
 	breaks promise
 }{
 	"a target follows a loss at once": {
-		planted.Replace("pkg/internal/target/follow.go", "x.hasLost && !f.lossHasLasted", "false"), gone,
+		planted.Replace("pkg/internal/leader/target/follow.go", "x.hasLost && !f.lossHasLasted", "false"), gone,
 	},
 	"a target keeps a withdrawn cluster": {
-		planted.Replace("pkg/internal/target/follow.go", "case len(x.withdrawn) > 0:", "case false:"), hidden,
+		planted.Replace("pkg/internal/leader/target/follow.go", "case len(x.withdrawn) > 0:", "case false:"), hidden,
 	},
 	"a target is written from an old copy": {
-		planted.Replace("pkg/internal/target/follow.go", "(!c.IsRemembered || x.isInStep)", "true"), green,
+		planted.Replace("pkg/internal/leader/target/follow.go", "(!c.IsRemembered || x.isInStep)", "true"), green,
 	},
 	"a new leader does not look for leftover targets": {
-		planted.Replace("pkg/internal/target/index.go", "range w.index.stored.Data {", "range w.index.stored.Labels {"),
+		planted.Replace("pkg/internal/leader/target/index.go", "range w.index.stored.Data {", "range w.index.stored.Labels {"),
 		hidden,
 	},
 	"a merge takes a cluster that cannot answer for an empty one": {
-		planted.Replace("pkg/internal/mirror/merge.go", "	case step.Live():\n", "	case true:\n"), gone,
+		planted.Replace("pkg/internal/model/mirror/merge.go", "	case step.Live():\n", "	case true:\n"), gone,
 	},
 	"a merge stays synced through a fault": {
-		planted.Replace("pkg/internal/mirror/merge.go", "if !step.Live() && (", "if step.KindIsAbsent && ("), green,
+		planted.Replace("pkg/internal/model/mirror/merge.go", "if !step.Live() && (", "if step.KindIsAbsent && ("), green,
 	},
 	"a merge hides an unhealthy cluster behind an unreachable one": {
-		planted.Replace("pkg/internal/mirror/mergestatus.go", "(isSynced || health", "(isSynced || false && health"),
+		planted.Replace("pkg/internal/model/mirror/mergestatus.go", "(isSynced || health", "(isSynced || false && health"),
 		contained,
 	},
 	"a search does not warn of a cluster without mirrors": {
-		planted.Replace("pkg/internal/status/search.go", "fault != (source.Fault{}) || mayLackObjects",
+		planted.Replace("pkg/internal/leader/status/search.go", "fault != (source.Fault{}) || mayLackObjects",
 			"fault == source.NoAnswerYet || mayLackObjects"), gone,
 	},
 	"a gate counts only mirrors": {
-		planted.Replace("pkg/internal/status/tally.go", "		c.countClusters()\n", ""), green,
+		planted.Replace("pkg/internal/leader/status/tally.go", "		c.countClusters()\n", ""), green,
 	},
 	"targets need no grant": {
-		planted.Replace("pkg/internal/definition/grant.go", "return target == nil ||", "return true ||"), hidden,
+		planted.Replace("pkg/internal/model/definition/grant.go", "return target == nil ||", "return true ||"), hidden,
 	},
 	"a grant covers every cluster": {
-		planted.Replace("pkg/internal/plan/grants.go", "all[i].CoversCluster(cluster, clusterLabels)",
+		planted.Replace("pkg/internal/model/plan/grants.go", "all[i].CoversCluster(cluster, clusterLabels)",
 			"clusterLabels != nil"), hidden,
 	},
 }

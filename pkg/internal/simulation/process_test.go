@@ -23,15 +23,15 @@ import (
 	componentconfig "k8s.io/component-base/config"
 
 	typedconfig "example.io/inputmirror/pkg/client/clientset/versioned/typed/config/v1alpha1"
-	"example.io/inputmirror/pkg/internal/cluster"
-	"example.io/inputmirror/pkg/internal/inputs"
-	"example.io/inputmirror/pkg/internal/plan"
-	"example.io/inputmirror/pkg/internal/remote"
-	"example.io/inputmirror/pkg/internal/replica"
-	"example.io/inputmirror/pkg/internal/roster"
+	"example.io/inputmirror/pkg/internal/connect/cluster"
+	"example.io/inputmirror/pkg/internal/leader/roster"
+	"example.io/inputmirror/pkg/internal/leader/target"
+	"example.io/inputmirror/pkg/internal/leader/term"
+	"example.io/inputmirror/pkg/internal/model/plan"
+	"example.io/inputmirror/pkg/internal/read/inputs"
+	"example.io/inputmirror/pkg/internal/read/remote"
+	"example.io/inputmirror/pkg/internal/serve/replica"
 	"example.io/inputmirror/pkg/internal/store"
-	"example.io/inputmirror/pkg/internal/target"
-	"example.io/inputmirror/pkg/internal/term"
 	"example.io/inputmirror/pkg/registry"
 )
 

@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"example.io/inputmirror/pkg/internal/inputs"
+	"example.io/inputmirror/pkg/internal/read/inputs"
 )
 
 // tick is how often it is noted who leads.

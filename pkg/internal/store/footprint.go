@@ -1,6 +1,6 @@
 package store
 
-import "example.io/inputmirror/pkg/internal/payload"
+import "example.io/inputmirror/pkg/internal/model/payload"
 
 // footprint estimates the memory of a set of objects. Text that they share is counted once.
 type footprint struct {

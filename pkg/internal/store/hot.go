@@ -3,7 +3,7 @@ package store
 import (
 	"slices"
 
-	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
 // An object that is large and changes often would push all others out of the history. So the hot objects

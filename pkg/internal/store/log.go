@@ -6,7 +6,7 @@ import (
 	"time"
 	"unsafe"
 
-	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
 // historyAge matches etcd's compaction interval, which is what clients are built to expect.

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
 func TestAChangeOfStatusSharesTheValues(t *testing.T) {

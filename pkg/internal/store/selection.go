@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/payload"
-	"example.io/inputmirror/pkg/internal/source"
+	"example.io/inputmirror/pkg/internal/model/payload"
+	"example.io/inputmirror/pkg/internal/model/source"
 )
 
 // Selection is the set of objects that a list or watch asks for.

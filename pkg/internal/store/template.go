@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
 // The mirrors of one entry and cluster differ only in a few strings. So an object's text is held as a template, which

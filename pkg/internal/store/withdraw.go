@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
 // versionFloor holds the oldest versions that a namespace may be read at. Older ones would show withdrawn data.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/payload"
+	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
 // definedBy returns an object whose data and annotation both hold the value.

@@ -1,0 +1,132 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/coder/websocket"
+	"golang.org/x/net/http2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/connect/cluster"
+)
+
+const (
+	dialTimeout = 5 * time.Second
+	// An agent tries often for as long as a failover can take, and then less often.
+	quickRetry, quickRetriesFor, slowRetry = 200 * time.Millisecond, 30 * time.Second, 2 * time.Second
+	// displacedRetry is slower still, so that after a failover the agent that had the name gets it again.
+	displacedRetry = 10 * time.Second
+	// maxStreams is more than the server has watches on one cluster.
+	maxStreams = 100000
+)
+
+// Agent serves one cluster to a host.
+type Agent struct {
+	// Name is the cluster's in the host's configuration.
+	Name string
+	// Host and Cluster return the current credentials.
+	Host, Cluster func() cluster.Access
+
+	attached atomic.Bool
+}
+
+// Attached reports whether the Agent has a tunnel.
+func (a *Agent) Attached() bool { return a.attached.Load() }
+
+// Run keeps a tunnel open until ctx ends.
+func (a *Agent) Run(ctx context.Context) {
+	own := &upstream{lifetime: ctx, resolve: a.Cluster}
+	lastAttached, lastError, isDisplaced := time.Now(), "", false
+	for {
+		err := a.serve(ctx, own)
+		refused, _ := errors.AsType[refusal](err)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err == nil:
+			lastAttached, lastError, isDisplaced = time.Now(), "", false
+		case err.Error() != lastError:
+			lastError = err.Error()
+			klog.ErrorS(err, "Cannot attach to the host", "cluster", a.Name)
+		}
+		pause := quickRetry
+		if isDisplaced = isDisplaced || refused.code == http.StatusConflict; isDisplaced {
+			pause = displacedRetry
+		} else if time.Since(lastAttached) > quickRetriesFor {
+			pause = slowRetry
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(wait.Jitter(pause, 1)):
+		}
+	}
+}
+
+// serve returns nil once a tunnel that it has opened ends.
+func (a *Agent) serve(ctx context.Context, own *upstream) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	header, err := own.identify(ctx)
+	if err != nil {
+		return fmt.Errorf("the agent's own cluster: %w", err)
+	}
+	conn, err := a.dial(ctx, header)
+	if err != nil {
+		return err
+	}
+	klog.InfoS("Attached to the host", "cluster", a.Name)
+	defer klog.InfoS("The tunnel has ended", "cluster", a.Name)
+	a.attached.Store(true)
+	defer a.attached.Store(false)
+	socket, open := newSocket(ctx, conn)
+	server := &http2.Server{MaxConcurrentStreams: maxStreams, ReadIdleTimeout: pingInterval, PingTimeout: pingInterval}
+	server.ServeConn(socket, &http2.ServeConnOpts{Context: open, Handler: newProxy(own, cancel)})
+	return nil
+}
+
+func (a *Agent) dial(ctx context.Context, header http.Header) (*websocket.Conn, error) {
+	access := a.Host()
+	host, err := cluster.Connect(ctx, &access, cluster.SocketOptions{PingInterval: pingInterval})
+	if err != nil {
+		return nil, err
+	}
+	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	url := fmt.Sprintf("%s/apis/%s/%s/%s/%s",
+		access.Server(), v1alpha1.SchemeGroupVersion, v1alpha1.ResourceMirrorClusters, a.Name, v1alpha1.SubresourceAttach)
+	conn, response, err := websocket.Dial(dialing, url, &websocket.DialOptions{ //nolint:bodyclose // Dial closes it.
+		HTTPClient: &http.Client{
+			Transport: host, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+		HTTPHeader: header, Subprotocols: []string{protocol},
+	})
+	switch {
+	case err == nil:
+		return conn, nil
+	case response == nil:
+		return nil, cluster.Classify(err)
+	case response.StatusCode == http.StatusUnauthorized:
+		return nil, access.Unauthorized()
+	}
+	var status metav1.Status
+	_ = json.NewDecoder(response.Body).Decode(&status) // The code alone will do.
+	return nil, refusal{response.StatusCode, status.Message}
+}
+
+type refusal struct {
+	code    int
+	message string
+}
+
+func (r refusal) Error() string {
+	return fmt.Sprintf("the host answered HTTP %d: %s", r.code, r.message)
+}

@@ -1,0 +1,138 @@
+package controller
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/mirror"
+	"example.io/inputmirror/pkg/internal/model/source"
+	"example.io/inputmirror/pkg/internal/store"
+)
+
+// HealthChanged implements fleet.Listener.
+func (c *Controller) HealthChanged(cluster string) {
+	c.report.ClusterChanged(cluster)
+	c.signal()
+}
+
+// QueryChanged implements fleet.Listener.
+func (c *Controller) QueryChanged(
+	cluster string, query source.Query, objects []types.NamespacedName, stateChanged bool,
+) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	steps := c.byQuery[queryKey{cluster, query}]
+	if !stateChanged && len(objects)*len(steps) <= sliceSize && c.term != 0 && !c.termOver() {
+		for _, s := range steps {
+			for _, object := range objects {
+				c.reconcileNow(c.claim(s.group, object))
+			}
+		}
+		return
+	}
+	for _, s := range slices.Clone(steps) {
+		c.enqueue(s, objects, stateChanged)
+	}
+	if c.term != 0 || c.unanswered == 0 {
+		c.signal()
+	}
+}
+
+// reconcileNow leaves a mirror to the queue if the plan that is being applied might give it to another group.
+func (c *Controller) reconcileNow(m *member) {
+	if m.group.isLeaving {
+		return
+	}
+	if m.merged != nil {
+		c.mergeSoon(m)
+		return
+	}
+	if c.replanning {
+		stored := c.mirrors.Get(m.key)
+		if stored == nil || stored.Label(v1alpha1.LabelDefinition) != m.group.Digest || c.claims[m.key] != m {
+			c.queue.push(m.key)
+			return
+		}
+	}
+	if !c.applyEdit(m) {
+		c.reconcile(m.key)
+	}
+}
+
+// applyEdit does what reconcile would for the commonest change, without decoding and encoding the whole mirror.
+// It reports whether that is the change.
+func (c *Controller) applyEdit(m *member) bool {
+	if m.served == notServed || !m.isSoleClaim() || c.claims[m.key] != m {
+		return false
+	}
+	stored, before := c.mirrors.Get(m.key), m.served.Value()
+	edit, ok := mirror.OnlyDataChanges(c.inputOf(m), before.Verdict, m.copied, before.health)
+	if !ok || edit.Data == stored.Data() && edit.Fields == stored.Fields() ||
+		stored.Label(v1alpha1.LabelDepth) != "" {
+		return false
+	}
+	revised := store.Revise(stored, v1alpha1.LabelRevision, edit.Status.Revision, &edit.Status, edit.Data)
+	c.mirrors.Set(m.key, revised.WithFields(edit.Fields))
+	return true
+}
+
+func (c *Controller) enqueue(s *step, objects []types.NamespacedName, stateChanged bool) {
+	g := s.group
+	if g.isLeaving {
+		return
+	}
+	// The group may be removed between two slices.
+	inSlices(c, slices.Values(objects), func(object types.NamespacedName) {
+		if !g.removed {
+			c.queue.push(c.claim(g, object).key)
+		}
+	})
+	if !stateChanged {
+		return
+	}
+	s.notices++
+	inSlices(c, maps.Keys(g.members), func(m *member) { c.queue.push(g.touch(m).key) })
+	if g.removed {
+		return
+	}
+	state := c.fleet.Observe(s.Step, types.NamespacedName{}).State
+	if before := s.state.Fault; state.Fault != before && (!state.Live() || before != source.NoAnswerYet) {
+		klog.V(1).InfoS("A watch changed its state", "cluster", s.Cluster.Name, "entry", g.ID(),
+			"reason", cmp.Or(state.Fault.Reason, v1alpha1.ReasonSynced), "cause", state.Fault.Cause)
+	}
+	c.setState(s, state)
+	c.report.StepChanged(s.Step)
+}
+
+func (c *Controller) setState(s *step, state source.State) {
+	before := s.state
+	s.state = state
+	if before.Fault == source.NoAnswerYet {
+		c.unanswered--
+	}
+	if state.Fault == source.NoAnswerYet {
+		c.unanswered++
+	}
+	if state.Complete() && !s.group.removed {
+		c.answered = append(c.answered, s.Step)
+	}
+	if state.DeniedSince.Equal(before.DeniedSince) {
+		return
+	}
+	if s.graceEnds != nil {
+		s.graceEnds.Stop()
+	}
+	if !state.DeniedSince.IsZero() {
+		c.historyOutdated = true
+		s.graceEnds = time.AfterFunc(time.Until(state.DeniedSince.Add(c.options.DenialGrace)), func() {
+			c.locked(func() { c.enqueue(s, nil, true) })
+			c.signal()
+		})
+	}
+}

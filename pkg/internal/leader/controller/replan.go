@@ -1,0 +1,96 @@
+package controller
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"example.io/inputmirror/pkg/internal/model/plan"
+	"example.io/inputmirror/pkg/internal/model/source"
+)
+
+// shortRetryInterval is how soon a definition that did not fit is tried again.
+const shortRetryInterval = 2 * time.Second
+
+// followInputs builds a plan for each Input, and moves the Fleet and the groups to it.
+func (c *Controller) followInputs(ctx context.Context, inputs Inputs, current *plan.Plan) {
+	for {
+		latest, superseded := inputs.Latest()
+		if latest != nil {
+			current = plan.Build(latest, current, c.options.Limits)
+			current.BuiltAt = time.Now()
+			c.locked(func() {
+				for _, g := range current.Removed {
+					c.groups[g].isLeaving = true
+				}
+			})
+			c.fleet.Prepare(ctx, current)
+			c.report.Planned(current)
+			c.locked(func() { c.replan(current) })
+			c.signal()
+			c.fleet.Release(current)
+		}
+		var retry <-chan time.Time
+		if current.IsShort {
+			retry = time.After(shortRetryInterval)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-retry:
+		case <-superseded:
+		}
+	}
+}
+
+// replan changes the groups and queues their mirrors. Groups that stay are not touched.
+func (c *Controller) replan(next *plan.Plan) {
+	c.replanning = true
+	inSlices(c, slices.Values(next.Removed), c.removeGroup)
+	inSlices(c, slices.Values(next.Added), c.addGroup)
+	if c.plan != nil && (next.Orphans.Len() != c.plan.Orphans.Len() || next.Platform != c.plan.Platform) {
+		inSlices(c, maps.Keys(c.orphans), c.queue.push)
+	}
+	c.plan, c.replanning = next, false
+}
+
+func (c *Controller) addGroup(planned *plan.Group) {
+	g := &group{Group: planned, steps: make([]step, len(planned.Steps)), members: map[*member]struct{}{}}
+	if g.Merge != "" {
+		g.merging = &merging{outdated: map[*member]struct{}{}}
+		c.merges[g.Digest] = append(c.merges[g.Digest], g)
+	}
+	c.groups[planned] = g
+	for i := range g.steps {
+		s := &g.steps[i]
+		*s = step{Step: &planned.Steps[i], group: g}
+		c.addStep(s)
+		c.setState(s, c.fleet.Observe(s.Step, types.NamespacedName{}).State)
+	}
+	enqueue := func(object types.NamespacedName) { c.queue.push(c.claim(g, object).key) }
+	if g.HasFixedName() {
+		enqueue(types.NamespacedName{Namespace: g.SourceResource.Namespace, Name: g.SourceResource.Name})
+		return
+	}
+	for i := range g.steps {
+		inSlices(c, slices.Values(c.fleet.Names(g.steps[i].Step)), enqueue)
+	}
+}
+
+func (c *Controller) removeGroup(planned *plan.Group) {
+	g := c.groups[planned]
+	delete(c.groups, planned)
+	removeFrom(c.merges, g.Digest, g)
+	g.removed, c.historyOutdated = true, true
+	for i := range g.steps {
+		c.removeStep(&g.steps[i])
+		c.setState(&g.steps[i], source.State{})
+	}
+	inSlices(c, maps.Keys(g.members), func(m *member) {
+		c.release(m)
+		c.queue.push(m.key)
+	})
+}

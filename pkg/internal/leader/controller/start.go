@@ -1,0 +1,103 @@
+package controller
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"example.io/inputmirror/pkg/internal/model/plan"
+	"example.io/inputmirror/pkg/internal/model/source"
+	"example.io/inputmirror/pkg/internal/store"
+)
+
+// Start says how a term begins.
+type Start struct {
+	// These limit the wait for first answers, which keeps clients from seeing data come and go.
+	WithoutProgress, Total time.Duration
+	// Merges limits the wait for the first computation of merged mirrors.
+	Merges time.Duration
+	// Exact is set if the store is just as the last leader left it. It is then served while it is being recomputed.
+	Exact bool
+	// Partial is set if the store may lack mirrors that the roster knows.
+	Partial bool
+}
+
+var (
+	// ColdStart is for an empty store.
+	ColdStart = Start{WithoutProgress: 5 * time.Second, Total: 30 * time.Second, Merges: 5 * time.Second, Partial: true}
+	// Takeover is for a store that holds a copy, which is served for whatever has not answered.
+	Takeover = Start{WithoutProgress: time.Second, Total: 2 * time.Second, Merges: time.Second}
+	// Handover is for a copy that has every change of a leader that has resigned.
+	Handover = Start{
+		WithoutProgress: 250 * time.Millisecond, Total: 250 * time.Millisecond, Merges: 250 * time.Millisecond, Exact: true,
+	}
+)
+
+// putUrgentFirst lets the store open once the mirrors that this plan adds, removes or redefines are done.
+// So a release that hides more for the same definition must change the digest, or not take a copy as Exact.
+func (c *Controller) putUrgentFirst() {
+	rest := c.queue.keys
+	c.queue = keyQueue{}
+	for _, key := range rest {
+		if c.mirrors.Get(key) == nil {
+			c.queue.push(key)
+		}
+	}
+	for object := range c.mirrors.Current().Objects(store.Selection{}, "") {
+		origin := c.originOf(object)
+		if claim := c.claims[object.Key()]; origin == nil || claim != nil && claim.group != origin.group {
+			c.queue.push(object.Key())
+		}
+	}
+	// A small fleet is done in full, so that its counts and problems are right from the first read.
+	const smallFleet = 2000
+	c.beforeOpening = len(c.queue.keys) + smallFleet
+	for _, key := range rest {
+		c.queue.push(key)
+	}
+}
+
+// awaitFirstAnswers returns false if ctx ends first. For the first plan it waits as long as it takes.
+func (c *Controller) awaitFirstAnswers(ctx context.Context) bool {
+	var started time.Time
+	for {
+		left := heartbeatInterval
+		c.locked(func() {
+			if c.plan == nil {
+				return
+			}
+			if started.IsZero() {
+				started = time.Now()
+			}
+			left = min(left, c.waitLeft(started))
+		})
+		c.heartbeat()
+		if left <= 0 {
+			return true
+		}
+		select {
+		case <-ctx.Done():
+			return false
+		case <-c.wake:
+		case <-time.After(left):
+		}
+	}
+}
+
+func (c *Controller) waitLeft(started time.Time) time.Duration {
+	waiting := c.unanswered > 0 || c.replanning ||
+		slices.ContainsFunc(c.plan.DiscoveryGaps, func(g plan.DiscoveryGap) bool { return g.Fault == source.NoAnswerYet })
+	progress := started
+	for name := range c.plan.Clusters {
+		health, usage := c.fleet.Status(name)
+		waiting = waiting || health.Fault == source.NoAnswerYet
+		if usage.LastProgress.After(progress) {
+			progress = usage.LastProgress
+		}
+	}
+	if !waiting {
+		return 0
+	}
+	timeout := c.options.Start
+	return min(time.Until(progress.Add(timeout.WithoutProgress)), time.Until(started.Add(timeout.Total)))
+}

@@ -1,0 +1,157 @@
+package target
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/klog/v2"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/source"
+)
+
+// upkeepInterval is how long an unused watch stays, and how soon a new credential or installation is noticed.
+const upkeepInterval = 30 * time.Second
+
+// pausePerScope gathers new scopes, so that the bytes written for the index each second do not grow with its size.
+const pausePerScope = time.Millisecond / 2
+
+// watchOf needs the lock.
+func (w *Writer) watchOf(s scope) *watch {
+	if w.scopes[s] == nil {
+		w.scopes[s] = &watch{targets: map[string]*target{}}
+		select {
+		case w.scopesChanged <- struct{}{}:
+		default:
+		}
+	}
+	w.scopes[s].lastUsed = time.Now()
+	return w.scopes[s]
+}
+
+// keepWatches records each scope in the index before it watches there, and so before any target is written there.
+func (w *Writer) keepWatches(ctx context.Context) {
+	upkeep := time.NewTicker(upkeepInterval)
+	defer upkeep.Stop()
+	logging := rate.Sometimes{Interval: time.Minute}
+	for {
+		err := w.loadIndex(ctx)
+		scopes := w.sweepScopes()
+		if err == nil {
+			err = w.saveIndex(ctx, scopes)
+		}
+		var retry <-chan time.Time
+		if err != nil && ctx.Err() == nil {
+			logging.Do(func() { klog.ErrorS(err, "Without the index of targets, a new leader may miss a deletion") })
+			retry = time.After(indexRetryInterval)
+		}
+		queries := make(map[source.Query][]source.Subscriber, len(scopes))
+		for _, s := range scopes {
+			queries[s.query()] = []source.Subscriber{{Viewer: summarizer{s.kind}}}
+		}
+		if len(scopes) > 0 && w.keepInstallation(ctx) {
+			retry = time.After(time.Second)
+		}
+		w.host.SetQueries(queries)
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Duration(len(scopes)) * pausePerScope):
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.scopesChanged:
+		case <-retry:
+		case <-upkeep.C:
+			w.host.SetAccess(w.options.Host())
+		}
+	}
+}
+
+// sweepScopes forgets those that are no longer needed, and returns the rest.
+func (w *Writer) sweepScopes() []scope {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	maps.DeleteFunc(w.scopes, func(s scope, watched *watch) bool {
+		if len(watched.targets) > 0 || time.Since(watched.lastUsed) <= upkeepInterval {
+			return false
+		}
+		state := w.host.Observe(s.query(), "", types.NamespacedName{}).State
+		return state.Live() || state.Fault.Reason == v1alpha1.ReasonForbidden
+	})
+	return slices.Collect(maps.Keys(w.scopes))
+}
+
+// QueryChanged implements remote.Listener.
+func (w *Writer) QueryChanged(query source.Query, objects []types.NamespacedName, stateChanged bool) {
+	s := scope{query.Namespace, v1alpha1.TargetKind(query.Kind.Kind)}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.scopes[s] == nil {
+		return
+	}
+	notice := func(name string) {
+		t := w.targetOf(key{s, name})
+		t.isNoticed = true
+		w.changed.Add(key{s, name})
+	}
+	for _, object := range objects {
+		notice(object.Name)
+	}
+	if stateChanged {
+		for name := range w.scopes[s].targets {
+			notice(name)
+		}
+	}
+}
+
+// HealthChanged implements remote.Listener.
+func (w *Writer) HealthChanged() {}
+
+// see needs the lock. It returns the later of what the watch shows and what the host last answered, or nil.
+func (t *target) see(watched *summary) *summary {
+	switch fetched := t.fetched; {
+	case fetched == nil:
+	case watched == nil:
+		if t.isNoticed || fetched.isGone {
+			t.fetched = nil
+		}
+	default:
+		order, err := resourceversion.CompareResourceVersion(watched.ResourceVersion, fetched.ResourceVersion)
+		// After a notice an older version is trusted as well, once it has had time to catch up: etcd may have been restored.
+		isRestored := t.isNoticed && time.Since(t.lastWrite) > upkeepInterval
+		if err != nil || order > 0 || order == 0 && !fetched.isGone || isRestored {
+			t.fetched = nil
+		}
+	}
+	t.isNoticed = false
+	switch {
+	case t.fetched == nil:
+		return watched
+	case t.fetched.isGone:
+		return nil
+	default:
+		return t.fetched
+	}
+}
+
+// ownerOf needs the lock.
+func (t *target) ownerOf(seen *summary, recorded *record) Owner {
+	switch name := seen.Annotations[v1alpha1.AnnotationTargetOf]; {
+	case name != "":
+		t.uid, t.owner, t.last = seen.UID, Owner{name, recorded.DeclaredBy}, lastContent{}
+		if !recorded.IsCut {
+			t.last = lastContent{recorded.Content, recorded.Binary}
+		}
+		return t.owner
+	case seen.UID == t.uid:
+		return t.owner
+	default:
+		return Owner{}
+	}
+}

@@ -1,0 +1,105 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/config"
+	"example.io/inputmirror/pkg/internal/model/definition"
+	"example.io/inputmirror/pkg/internal/model/source"
+)
+
+// grant is a definition.Grant, and the unit that declares it.
+type grant struct {
+	*definition.Grant
+	unit string
+}
+
+// grants are those of one namespace.
+type grants []grant
+
+func (in *Input) allGrants() (all grants) {
+	for _, unit := range in.Units {
+		for i := 0; unit.Accepted != nil && i < len(unit.Accepted.Grants); i++ {
+			all = append(all, grant{unit.Accepted.Grants[i], unit.Name})
+		}
+	}
+	return all
+}
+
+func (p *Plan) grantsOf(namespace string) grants {
+	return slices.DeleteFunc(slices.Clone(p.grants), func(g grant) bool {
+		return !g.IsFor(namespace, p.NamespaceLabels[namespace])
+	})
+}
+
+// writing returns those that allow a target, which may be nil.
+func (all grants) writing(target *v1alpha1.Target) grants {
+	if target == nil {
+		return all
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(g grant) bool { return !g.CoversTarget(target) })
+}
+
+// quota has the highest of each limit.
+func (all grants) quota() (quota source.Quota) {
+	for _, g := range all {
+		quota = source.Quota{Mirrors: max(quota.Mirrors, g.Quota.Mirrors), Bytes: max(quota.Bytes, g.Quota.Bytes)}
+	}
+	return quota
+}
+
+// allowing returns the grant that covers both the cluster and the query, or nil. Two that cover one each do not count.
+func (p *Plan) allowing(all grants, cluster string, query source.Query) *grant {
+	clusterLabels := p.declaredLabels(cluster)
+	for i := range all {
+		if all[i].CoversCluster(cluster, clusterLabels) && all[i].CoversQuery(query) {
+			return &all[i]
+		}
+	}
+	return nil
+}
+
+// grantedClusters returns the clusters that a tenant's definition reads, and the units whose grants let it.
+// The refusal is the same for a cluster that does not exist as for one that is not granted.
+func (p *Plan) grantedClusters(
+	d *definition.Definition, all grants, clusters []*Cluster,
+) (refs []config.ClusterRef, units []string, refusal string) {
+	if len(all) == 0 {
+		return nil, nil, "namespace " + d.Namespace + " has no grant; ask whoever runs the mirror server for one"
+	}
+	if all = all.writing(d.Target); len(all) == 0 {
+		return nil, nil, fmt.Sprintf("no grant of namespace %s has %s among its targets", d.Namespace, d.Target.Kind)
+	}
+	if query := d.QueryOn(config.ClusterRef{}); d.ClusterSelector != nil &&
+		!slices.ContainsFunc(all, func(g grant) bool { return g.CoversQuery(query) }) {
+		return nil, nil, notGranted(query, d.Target)
+	}
+	for _, ref := range clustersOf(d, clusters) {
+		query := d.QueryOn(ref)
+		switch g := p.allowing(all, ref.Name, query); {
+		case g != nil && !slices.Contains(units, g.unit):
+			refs, units = append(refs, ref), append(units, g.unit)
+		case g != nil:
+			refs = append(refs, ref)
+		case d.ClusterSelector == nil:
+			return nil, nil, notGranted(query, d.Target) + " on cluster " + ref.Name
+		}
+	}
+	return refs, units, ""
+}
+
+func notGranted(query source.Query, target *v1alpha1.Target) string {
+	scope := "in namespace " + query.Namespace
+	switch query.Namespace {
+	case "":
+		scope = "at cluster scope"
+	case source.AllNamespaces:
+		scope = "in all namespaces"
+	}
+	if target != nil {
+		scope += " with a " + string(target.Kind) + " as target"
+	}
+	return fmt.Sprintf("no grant of namespace %s covers %s %s", query.Tenant, query.Kind.GroupKind, scope)
+}

@@ -1,0 +1,273 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/definition"
+	"example.io/inputmirror/pkg/internal/model/naming"
+	"example.io/inputmirror/pkg/internal/model/source"
+)
+
+// Tenant is a namespace that has MirrorDefinitions. It is never changed, and an unchanged one is the same pointer.
+type Tenant struct {
+	Namespace string
+	// Declarations has the oldest first.
+	Declarations []*Declaration
+}
+
+// Declaration is one generation of a MirrorDefinition.
+type Declaration struct {
+	Unit, Name string
+	UID        types.UID
+	Generation int64
+	// Accepted is the last good generation, or nil if this process has seen none.
+	Accepted *definition.Definition
+	// Invalid says what is wrong with this generation.
+	Invalid string
+	// Status is as the host last showed it. It changes without a new Input.
+	Status *atomic.Pointer[configv1alpha1.MirrorDefinitionStatus]
+}
+
+// Verdict is the reason and message of a Ready condition.
+type Verdict struct{ Reason, Message string }
+
+// TenantPlan is the part of a Plan for one namespace. It is never changed, and an unchanged one is the same pointer.
+type TenantPlan struct {
+	*Tenant
+	// Outcomes has one for each of the Declarations.
+	Outcomes []Outcome
+	// Quota is what the groups leave of the namespace's, for further objects of selectors.
+	Quota source.Quota
+
+	grants grants
+	groups map[string]*Group
+	bytes  int64
+	// isShort is set if something is left out that may fit later.
+	isShort bool
+}
+
+// Outcome is what has become of a Declaration.
+type Outcome struct {
+	*Declaration
+	Verdict
+	// InUse is Accepted, or an earlier generation if that is refused. It is nil if none is.
+	InUse  *definition.Definition
+	Groups []*Group
+	// GrantedBy has the units whose grants it uses.
+	GrantedBy []string
+	// IsUnmatched is set if it is accepted, and matches no cluster.
+	IsUnmatched bool
+
+	// unlisted is how many mirrors the last leader had for it, until each of its clusters has been listed.
+	unlisted int64
+}
+
+// OutcomeOf returns that of a MirrorDefinition, or nil.
+func (p *Plan) OutcomeOf(namespace, name string) *Outcome {
+	tenant := p.Tenants[namespace]
+	for i := 0; tenant != nil && i < len(tenant.Outcomes); i++ {
+		if tenant.Outcomes[i].Name == name {
+			return &tenant.Outcomes[i]
+		}
+	}
+	return nil
+}
+
+// Limits bound a Plan.
+type Limits struct {
+	// MaxBytes is for Plan.Bytes.
+	MaxBytes int64
+	// Selected returns how much of a namespace's quota of mirrors its selectors' objects take now. It may be nil.
+	Selected func(namespace string) int64
+	// IsListed reports whether Selected has the objects of a step. It may be nil.
+	IsListed func(step *Step) bool
+}
+
+// planTenants comes after the platform's entries, which have first claim to names and memory.
+// It plans only the namespaces that have changed, unless the platform has.
+func (p *Plan) planTenants(previous *Plan, clusters []*Cluster, limits Limits) {
+	isSamePlatform := p.samePlatform(previous.Input)
+	var changed []*Tenant
+	for _, tenant := range p.Input.Tenants {
+		kept := previous.Tenants[tenant.Namespace]
+		if isSamePlatform && kept != nil && kept.Tenant == tenant && !kept.isShort {
+			p.addTenant(kept, kept)
+		} else {
+			changed = append(changed, tenant)
+		}
+	}
+	// The smallest go first, so that one namespace does not take the last memory from all others.
+	slices.SortStableFunc(changed, func(a, b *Tenant) int { return cmp.Compare(len(a.Declarations), len(b.Declarations)) })
+	orphaned := map[string]Provenance{}
+	for digest := range previous.Orphans {
+		from := previous.provenance[digest]
+		sum := orphaned[from.Unit]
+		orphaned[from.Unit] = Provenance{Mirrors: sum.Mirrors + from.Mirrors, Clusters: from.Clusters.Union(sum.Clusters)}
+	}
+	for _, tenant := range changed {
+		before := cmp.Or(previous.Tenants[tenant.Namespace], &TenantPlan{})
+		t := &tenantPlanner{Plan: p, limits: limits, previous: previous, before: before, orphaned: orphaned}
+		t.plan(tenant, clusters)
+		p.addTenant(t.next, before)
+	}
+	for namespace, before := range previous.Tenants {
+		if next := cmp.Or(p.Tenants[namespace], &TenantPlan{}); next != before {
+			p.Removed = appendMissing(p.Removed, before.groups, next.groups)
+		}
+	}
+}
+
+func (p *Plan) addTenant(next, before *TenantPlan) {
+	p.Tenants[next.Namespace] = next
+	p.Bytes += next.bytes
+	p.IsShort = p.IsShort || next.isShort
+	for i := range next.Outcomes {
+		for _, g := range next.Outcomes[i].Groups {
+			p.addSteps(g)
+		}
+	}
+	if next != before {
+		p.Added = appendMissing(p.Added, next.groups, before.groups)
+	}
+}
+
+// appendMissing appends the groups of some that others lacks.
+func appendMissing(to []*Group, some, others map[string]*Group) []*Group {
+	for id, g := range some {
+		if others[id] == nil {
+			to = append(to, g)
+		}
+	}
+	return to
+}
+
+// tenantPlanner makes one TenantPlan.
+type tenantPlanner struct {
+	*Plan
+	limits       Limits
+	previous     *Plan
+	before, next *TenantPlan
+	// orphaned describes the inherited mirrors that have no group, by unit.
+	orphaned map[string]Provenance
+	cost     costs
+}
+
+// tenantClaim is an Outcome that is being decided.
+type tenantClaim struct {
+	*Outcome
+	seniority seniority
+	wanted    []*Group
+	// last is its Outcome in the previous Plan.
+	last Outcome
+}
+
+func (c *tenantClaim) refuse(reason, format string, args ...any) {
+	if c.Reason == configv1alpha1.ReasonAccepted {
+		c.Verdict = Verdict{reason, fmt.Sprintf(format, args...)}
+	}
+	c.wanted, c.IsUnmatched = nil, false
+	if len(c.Groups) == 0 {
+		c.InUse = nil
+	}
+}
+
+// plan tries the latest good generations, and then again with the one that was in use for each that is refused.
+func (t *tenantPlanner) plan(tenant *Tenant, clusters []*Cluster) {
+	last := map[types.UID]Outcome{}
+	for _, outcome := range t.before.Outcomes {
+		last[outcome.UID] = outcome
+	}
+	outcomes := make([]Outcome, len(tenant.Declarations))
+	for i, declared := range tenant.Declarations {
+		outcomes[i] = Outcome{Declaration: declared, InUse: declared.Accepted}
+		if outcomes[i].Reason = configv1alpha1.ReasonAccepted; declared.Invalid != "" {
+			outcomes[i].Verdict = Verdict{configv1alpha1.ReasonInvalid, declared.Invalid}
+		}
+	}
+	for fallsBack := true; fallsBack; {
+		t.try(tenant, slices.Clone(outcomes), last, clusters)
+		fallsBack = false
+		for i, tried := range t.next.Outcomes {
+			if earlier := last[tried.UID].InUse; tried.InUse == nil && earlier != nil && earlier != outcomes[i].InUse {
+				outcomes[i].InUse, outcomes[i].Verdict, fallsBack = earlier, tried.Verdict, true
+			}
+		}
+	}
+}
+
+func (t *tenantPlanner) try(
+	tenant *Tenant, outcomes []Outcome, last map[types.UID]Outcome, clusters []*Cluster,
+) {
+	t.cost, t.next = newCosts(), &TenantPlan{
+		Tenant: tenant, Outcomes: outcomes, grants: t.grantsOf(tenant.Namespace), groups: map[string]*Group{},
+	}
+	var claims []*tenantClaim
+	for i := range outcomes {
+		c := &tenantClaim{Outcome: &outcomes[i], seniority: added, last: last[outcomes[i].UID]}
+		switch before := c.last.InUse; {
+		case c.InUse == nil:
+			continue
+		case t.previous.Orphans.Has(c.InUse.Digest):
+			c.seniority = inherited
+		case before != nil && before.Name == c.InUse.Name:
+			c.seniority = unchanged
+		case t.orphaned[c.Unit].Mirrors > 0:
+			c.seniority = edited
+		}
+		t.expandGranted(c, clusters)
+		claims = append(claims, c)
+	}
+	slices.SortStableFunc(claims, func(a, b *tenantClaim) int { return cmp.Compare(a.seniority, b.seniority) })
+	t.resolveNames(claims)
+	t.admit(claims)
+}
+
+func (t *tenantPlanner) expandGranted(c *tenantClaim, clusters []*Cluster) {
+	refs, units, refusal := t.grantedClusters(c.InUse, t.next.grants, clusters)
+	if refusal != "" {
+		c.refuse(configv1alpha1.ReasonNotGranted, "%s", refusal)
+		return
+	}
+	// What is skipped is the platform's to see, and one tenant could fill a MirrorCluster's problems.
+	c.wanted, c.GrantedBy = t.expand(c.InUse, refs, func(_, _, _ string) {}), units
+	c.IsUnmatched = len(refs) == 0
+}
+
+// resolveNames settles the clashes within the namespace, and those with the platform's entries that have no variables.
+// The controller settles the others, name by name.
+func (t *tenantPlanner) resolveNames(claims []*tenantClaim) {
+	const clash = configv1alpha1.ReasonNameClash
+	literal := map[string]*tenantClaim{}
+	var patterns []naming.Pattern
+	var owners []*tenantClaim
+	for _, c := range claims {
+		switch d := c.InUse; {
+		case len(c.wanted) == 0:
+		case d.Names.Templated():
+			for _, pattern := range t.patternsOf(d) {
+				patterns, owners = append(patterns, pattern), append(owners, c)
+			}
+		case t.literalNames[d.ID()] != nil:
+			c.refuse(clash, "an entry of the platform has the name %s", d.Name)
+		case literal[d.Name] != nil:
+			c.refuse(clash, "the definition %s had the name %s first", literal[d.Name].Name, d.Name)
+		default:
+			literal[d.Name] = c
+		}
+	}
+	naming.ConflictsWithin(tenantComparisons, patterns, func(i, j int) bool {
+		if first, second := owners[i], owners[j]; first != second && first.wanted != nil && second.wanted != nil {
+			second.refuse(clash, "it could render a name of the definition %s; give it a prefix of its own", first.Name)
+		}
+		return true
+	})
+}
+
+// tenantComparisons is some milliseconds of work.
+const tenantComparisons = 1 << 21

@@ -1,0 +1,186 @@
+package remote
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/source"
+)
+
+// Everything in this file needs the Cluster's lock.
+
+const noAllowance = math.MaxInt64
+
+// account is the memory of one subscription.
+type account struct {
+	// held is the usage of the objects, and listing that of the list in progress.
+	held, listing usage
+	// listingExtra is what that list takes beyond the objects, with which it shares what has not changed.
+	listingExtra int64
+	// listingIsShed is set once that list has had to give up the data of its new objects.
+	listingIsShed bool
+	// mirrorBytes is what the admitted subscribers take for each object.
+	mirrorBytes int64
+	// allowance is the most data that the Budget lets the subscription hold, or noAllowance.
+	allowance int64
+	// These are the subscription's parts of Budget.used and of Cluster.cachedBytes.
+	charged, cached int64
+	// quota is nil for the platform. share is the subscription's part of it, and selectors counts the admitted
+	// subscribers that make a mirror of each object.
+	quota     *quota
+	share     source.Quota
+	selectors int64
+}
+
+// bytesWithoutData is the memory that objects take just by being known and listed.
+func (a *account) bytesWithoutData(objects int64) int64 {
+	return objects * (objectOverhead + a.mirrorBytes)
+}
+
+// recharge brings the totals up to date with a subscription's usage.
+func (c *Cluster) recharge(sub *subscription) {
+	charged := sub.bytesWithoutData(sub.held.objects) + sub.held.data + sub.listingExtra
+	cached := max(sub.held.cached(), sub.listing.cached())
+	c.budget.used.Add(charged - sub.charged)
+	if sub.quota == nil {
+		c.cachedBytes += cached - sub.cached
+	} else {
+		sub.rechargeQuota()
+	}
+	sub.charged, sub.cached = charged, cached
+	if sub.held.missing > 0 {
+		c.budget.short.Store(true)
+	}
+}
+
+// admit returns next, without its views if they do not fit the budget, and by how much it makes the memory grow.
+// It fails if there is no room even to list the object. total is the usage of the set that next is to join.
+func (c *Cluster) admit(sub *subscription, total usage, held, next *object) (*object, int64, error) {
+	if next.Limit != source.WithinLimits && held != nil {
+		next.dataBytes = usageOf(held).data // Its mirrors keep the last known data.
+	}
+	// An object that is known already may use all of the budget, so that an edit rarely costs a mirror its data.
+	var listingBytes, subscriptionBytes int64
+	if held == nil {
+		listingBytes = sub.bytesWithoutData(1)
+		subscriptionBytes = sub.bytesWithoutData(total.objects)
+		if !sub.query.IsOneObject() && !c.budget.fitsListing(listingBytes, subscriptionBytes) {
+			return nil, 0, c.faultOf(source.OverBudget)
+		}
+		subscriptionBytes += total.data + total.missing + next.dataBytes
+	}
+	growth := usageOf(next).data - usageOf(held).data
+	withinAllowance := growth <= 0 || max(total.data, sub.held.data)+growth <= sub.allowance
+	if !withinAllowance || !c.budget.fits(growth, subscriptionBytes) {
+		return next.overBudget(), listingBytes, nil
+	}
+	return next, listingBytes + growth, nil
+}
+
+// admitSubscribers lets in those for whose mirrors there is room, and reports whether there were any.
+func (c *Cluster) admitSubscribers(sub *subscription) (admitted bool) {
+	sub.mirrorBytes, sub.selectors = 0, 0
+	count := func(who *subscriber) {
+		sub.mirrorBytes += who.MirrorBytes
+		sub.selectors += min(who.MirrorBytes, 1)
+	}
+	for _, who := range sub.subscribers {
+		if who.admitted {
+			count(who)
+		}
+	}
+	c.recharge(sub)
+	for _, id := range slices.Sorted(maps.Keys(sub.subscribers)) {
+		who := sub.subscribers[id]
+		if who.admitted {
+			continue
+		}
+		if who.refusal = c.refusalOf(sub, who); who.refusal != (source.Fault{}) {
+			c.budget.short.Store(true)
+			continue
+		}
+		who.admitted, admitted = true, true
+		count(who)
+		c.recharge(sub)
+	}
+	return admitted
+}
+
+func (c *Cluster) refusalOf(sub *subscription, who *subscriber) source.Fault {
+	bytes := sub.held.objects * who.MirrorBytes
+	switch {
+	case !c.budget.fitsListing(bytes, bytes):
+		return c.faultOf(source.OverBudget)
+	case sub.quota != nil && bytes > 0:
+		return sub.checkQuota(source.Quota{Mirrors: (sub.selectors + 1) * (sub.held.objects - 1)})
+	default:
+		return source.Fault{}
+	}
+}
+
+// shed takes the views from objects until the subscription is within its allowance.
+func (c *Cluster) shed(sub *subscription) notice {
+	n := notice{query: sub.query}
+	for key, held := range sub.objects {
+		if sub.held.data <= sub.allowance {
+			break
+		}
+		if usageOf(held).data > 0 {
+			sub.objects[key] = held.overBudget()
+			sub.held = sub.held.replace(held, sub.objects[key])
+			n.objects = append(n.objects, key.name())
+		}
+	}
+	c.recharge(sub)
+	return n
+}
+
+// shedStaged takes the views from the new objects of the list in progress, to make room for listing the rest.
+func (c *Cluster) shedStaged(sub *subscription) {
+	for key, staged := range sub.staged {
+		if sub.objects[key] == nil {
+			sub.staged[key] = staged.overBudget()
+			sub.listing = sub.listing.replace(staged, sub.staged[key])
+			sub.listingExtra -= usageOf(staged).data
+		}
+	}
+	sub.listingIsShed = true
+	c.recharge(sub)
+}
+
+// checkLimits fails if the subscription may not hold these objects.
+// A tenant has its quota instead of the cluster's cap, which it could otherwise take from others.
+func (c *Cluster) checkLimits(sub *subscription, next usage) error {
+	if sub.quota != nil {
+		if fault := sub.checkQuota(sub.shareOf(next)); fault != (source.Fault{}) {
+			return fault
+		}
+		return nil
+	}
+	if growth := next.cached() - sub.cached; growth > 0 && c.cachedBytes+growth > c.options.MaxCacheBytes {
+		return limitExceeded("the objects that are read from it take more than %d bytes (--max-cluster-cache-bytes)",
+			c.options.MaxCacheBytes)
+	}
+	return nil
+}
+
+func (c *Cluster) faultOf(limit source.Limit) source.Fault {
+	switch limit {
+	case source.TooLarge:
+		return limitExceeded("a source object is larger than %d bytes (--max-object-bytes)", c.options.MaxObjectBytes)
+	case source.TooDeep:
+		return limitExceeded("a source is a mirror that is already %d deep; do entries mirror each other's mirrors?",
+			source.MaxDepth)
+	case source.OverBudget:
+		return limitExceeded("what is read from it does not fit in the server's memory (--memory-budget)")
+	default:
+		return source.Fault{}
+	}
+}
+
+func limitExceeded(format string, args ...any) source.Fault {
+	return source.Fault{Reason: v1alpha1.ReasonLimitExceeded, Cause: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,40 @@
+package replica
+
+import (
+	"encoding/json"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/gate"
+	"example.io/inputmirror/pkg/registry"
+)
+
+func asksForTally(in *http.Request, info *request.RequestInfo) bool {
+	return info.Verb == "list" && info.Resource == v1alpha1.ResourceInputMirrors && gate.IsAsked(in.URL.Query())
+}
+
+func (r *Replica) serveTally(
+	w http.ResponseWriter, in *http.Request, info *request.RequestInfo,
+) *apierrors.StatusError {
+	query := in.URL.Query()
+	picks, err := selectionOf(info.Namespace, query)
+	if err != nil {
+		return apierrors.NewBadRequest(err.Error())
+	}
+	wanted, err := fields.ParseAndTransformSelector(query.Get(gate.Parameter), registry.InputMirrors.CheckField)
+	if err != nil {
+		return apierrors.NewBadRequest(err.Error())
+	}
+	writer := r.servingWriter()
+	if writer == nil {
+		return errNotServing
+	}
+	w.Header().Set("Content-Type", "application/json")
+	// It fails only if the client has gone.
+	_ = json.NewEncoder(w).Encode(writer.Tally(picks, query[gate.NameParameter], wanted))
+	return nil
+}

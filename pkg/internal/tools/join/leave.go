@@ -1,0 +1,66 @@
+package join
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"example.io/inputmirror/pkg/internal/model/config"
+)
+
+// Leave removes all that Join has made, but for the remote's namespace. With hostOnly it does not contact the remote.
+func Leave(ctx context.Context, o *Options, hostOnly bool) error {
+	h, err := o.connectToHost(ctx)
+	if err != nil {
+		return err
+	}
+	sites := []*site{h.site}
+	if !hostOnly {
+		remote, err := o.connectToRemote(ctx, h)
+		if err != nil {
+			return fmt.Errorf("%w\nNothing was removed. With --host-only, leave does not need the remote", err)
+		}
+		sites = append(sites, remote)
+	}
+	if slices.ContainsFunc(h.others.Clusters, func(c config.Cluster) bool { return c.Name == o.Name }) {
+		o.Warn("cluster %s stays declared by a ConfigMap that join did not make", o.Name)
+	} else if err := o.undeclare(ctx, h); err != nil {
+		return err
+	}
+	removed := 0
+	for _, s := range sites {
+		deleted, err := s.prune(ctx, nil)
+		if removed += deleted; err != nil {
+			return err
+		}
+	}
+	if removed == 0 {
+		_, err = fmt.Fprintf(o.Out, "There is nothing of a join of %s to remove.\n", o.Name)
+	} else {
+		_, err = fmt.Fprintf(o.Out, "Cluster %s has left.\n", o.Name)
+	}
+	return err
+}
+
+// undeclare empties the ConfigMap before it is deleted, since the server takes the loss of its last one
+// for an accident.
+func (o *Options) undeclare(ctx context.Context, h *host) error {
+	if h.joined == nil || h.server.Name == "" {
+		return nil
+	}
+	if err := h.apply(ctx, h.own(h.unit(h.joined))); err != nil {
+		return err
+	}
+	err := poll(ctx, o.Timeout, func(ctx context.Context) error {
+		cluster, err := h.mirrorCluster(ctx, o.Name)
+		if cluster != nil {
+			return errors.New("it is still listed")
+		}
+		return err
+	})
+	if err != nil {
+		o.Warn("the server has not confirmed that cluster %s is gone: %v", o.Name, err)
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package rbac
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/connect/cluster"
+	"example.io/inputmirror/pkg/internal/model/config"
+	"example.io/inputmirror/pkg/internal/model/definition"
+	"example.io/inputmirror/pkg/internal/model/source"
+	"example.io/inputmirror/pkg/internal/read/remote"
+)
+
+// Lookup finds the resources that a configuration reads from one cluster.
+type Lookup struct {
+	Inspector remote.Inspector
+	// Tenants returns the host's namespaces that match a selector. It is nil if the host cannot be asked.
+	Tenants func(labels.Selector) []string
+	Warn    func(format string, args ...any)
+}
+
+// kindLookup is what is known of a kind on the cluster.
+type kindLookup struct {
+	resource remote.Resource
+	guessed  bool
+	// notServed leaves the kind's entries out. misspelled fails the command.
+	notServed, misspelled error
+}
+
+// Needs returns what the entries and grants read from a cluster, and an error for each kind that is misspelled.
+func (l Lookup) Needs(
+	ctx context.Context, configuration *config.Configuration, declared *config.Cluster,
+) (Needs, error) {
+	needs := Needs{}
+	if declared.UID != "" {
+		needs.Add(source.Query{Name: metav1.NamespaceSystem}, schema.GroupResource{Resource: "namespaces"})
+	}
+	lookups := map[source.Kind]kindLookup{}
+	var errs []error
+	for i := range configuration.Mirrors {
+		entry := &configuration.Mirrors[i]
+		ref, reads := referenceTo(declared, entry)
+		if !reads {
+			continue
+		}
+		query := definition.New(entry).QueryOn(ref)
+		lookup, known := lookups[query.Kind]
+		if !known {
+			lookup = l.lookUp(ctx, query.Kind)
+			lookups[query.Kind] = lookup
+		}
+		if lookup.misspelled != nil {
+			errs = append(errs, fmt.Errorf("entry %s: %w", entry.ID(), lookup.misspelled))
+		} else if l.canGrant(entry, query, lookup) {
+			needs.Add(query, lookup.resource.GroupResource())
+		}
+	}
+	for _, grant := range configuration.Grants {
+		l.addGrant(ctx, needs, definition.NewGrant(grant), declared)
+	}
+	return needs, errors.Join(errs...)
+}
+
+// referenceTo returns how an entry refers to a cluster, and whether it reads from it.
+func referenceTo(declared *config.Cluster, entry *config.Mirror) (config.ClusterRef, bool) {
+	for _, listed := range entry.Clusters {
+		if listed.Name == declared.Name {
+			return listed, true
+		}
+	}
+	selected := entry.ClusterSelector != nil && config.Selector(entry.ClusterSelector).Matches(labels.Set(declared.Labels))
+	return config.ClusterRef{Name: declared.Name}, selected
+}
+
+func (l Lookup) lookUp(ctx context.Context, kind source.Kind) kindLookup {
+	resource, err := l.Inspector.FindResource(ctx, kind)
+	if err == nil {
+		return kindLookup{resource: resource}
+	}
+	fault := cluster.Classify(err)
+	refused := fault.Reason == v1alpha1.ReasonKindNotServed
+	switch {
+	case refused && (strings.Contains(fault.Cause, "did you mean") || missingFromBuiltInGroup(kind)):
+		return kindLookup{misspelled: fault}
+	case looksLikeResourceName(kind.Kind):
+		return kindLookup{misspelled: fmt.Errorf(
+			`%q is the name of a resource; write its kind, such as "Deployment" for "deployments"`, kind.Kind)}
+	case refused:
+		return kindLookup{notServed: fault}
+	}
+	resource.GroupVersionResource, _ = meta.UnsafeGuessKindToResource(kind.WithVersion(""))
+	l.Warn("the resource of %s is assumed to be %q, as the cluster could not say: %v",
+		kind.GroupKind, resource.Resource, fault)
+	return kindLookup{resource: resource, guessed: true}
+}
+
+// missingFromBuiltInGroup reports whether the group is one of Kubernetes' own, and no version of it has the kind.
+func missingFromBuiltInGroup(kind source.Kind) bool {
+	versions := scheme.Scheme.PrioritizedVersionsForGroup(kind.Group)
+	hasKind := func(version schema.GroupVersion) bool { return scheme.Scheme.Recognizes(version.WithKind(kind.Kind)) }
+	return len(versions) > 0 && !slices.ContainsFunc(versions, hasKind)
+}
+
+func looksLikeResourceName(kind string) bool {
+	return kind == strings.ToLower(kind) && strings.HasSuffix(kind, "s") && !strings.HasSuffix(kind, "ss")
+}
+
+// canGrant warns of an entry that is left out, or whose grant may be too wide.
+func (l Lookup) canGrant(entry *config.Mirror, query source.Query, lookup kindLookup) bool {
+	if lookup.guessed {
+		// A namespace that was left out by a slip would turn into a grant in every namespace.
+		if query.Namespace == "" {
+			l.Warn("entry %s has no source namespace, so %s is granted cluster-wide; check that the kind is cluster-scoped",
+				entry.ID(), lookup.resource.Resource)
+		}
+		return true
+	}
+	err := cmp.Or(lookup.notServed, lookup.resource.CheckScope(query))
+	if err != nil {
+		l.Warn("entry %s is left out: %v", entry.ID(), err)
+	}
+	return err == nil
+}
