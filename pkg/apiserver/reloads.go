@@ -3,7 +3,6 @@ package apiserver
 import (
 	"context"
 	"errors"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 
+	"example.io/inputmirror/pkg/internal/base/text"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/read/inputs"
 )
@@ -63,7 +63,6 @@ func (r *reloadReporter) reportProblems(unit plan.Unit, problems string) {
 
 func (r *reloadReporter) sendEvent(configMap *corev1.ObjectReference, message string) {
 	if configMap.Name != "" {
-		message = strings.ToValidUTF8(message[:min(len(message), maxEventBytes)], "")
-		r.events.Event(configMap, corev1.EventTypeWarning, "InvalidConfiguration", message)
+		r.events.Event(configMap, corev1.EventTypeWarning, "InvalidConfiguration", text.Cut(message, maxEventBytes))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/text"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/store"
 )
@@ -82,16 +83,10 @@ func inputMirrorCells(object *store.Object) []string {
 
 // fieldsCell shows each value as JSON, which has no line breaks or control characters.
 func fieldsCell(fields payload.Payload) string {
-	const maxValueBytes, maxCellBytes = 60, 200
-	shorten := func(text string, limit int) string {
-		if len(text) <= limit {
-			return text
-		}
-		return strings.ToValidUTF8(text[:limit], "") + "..."
-	}
+	const maxValueBytes, maxCellBytes = 63, 203
 	var pairs []string
 	for name, value := range fields.Value().Children() {
-		pairs = append(pairs, string(name)+"="+shorten(string(value[:min(len(value), maxValueBytes+1)]), maxValueBytes))
+		pairs = append(pairs, string(name)+"="+text.Cut(string(value[:min(len(value), maxValueBytes+1)]), maxValueBytes))
 	}
-	return cmp.Or(shorten(strings.Join(pairs, " "), maxCellBytes), noValue)
+	return cmp.Or(text.Cut(strings.Join(pairs, " "), maxCellBytes), noValue)
 }

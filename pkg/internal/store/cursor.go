@@ -1,6 +1,10 @@
 package store
 
-import "k8s.io/apimachinery/pkg/watch"
+import (
+	"k8s.io/apimachinery/pkg/watch"
+
+	"example.io/inputmirror/pkg/internal/base/notify"
+)
 
 const (
 	// readBatch bounds how long a reader holds the store's lock.
@@ -30,7 +34,7 @@ type Cursor struct {
 
 	store     *Store
 	selection Selection
-	ready     chan struct{}
+	ready     notify.Signal
 	batch     []change
 
 	// These are guarded by the store's lock.
@@ -52,8 +56,8 @@ func (s *Store) Resume(selection Selection, version uint64) (*Cursor, error) {
 // Follow returns a cursor over the changes after a version that the store has just reported.
 // The caller must Close it.
 func (s *Store) Follow(selection Selection, version uint64) *Cursor {
-	c := &Cursor{store: s, selection: selection, after: version, ready: make(chan struct{}, 1)}
-	c.signal()
+	c := &Cursor{store: s, selection: selection, after: version, ready: notify.NewSignal()}
+	c.ready.Send()
 	return c
 }
 
@@ -111,7 +115,7 @@ func (c *Cursor) fillBatch() (uint64, error) {
 	var bytes int64
 	for i, change := range unread {
 		if i == readBatch || bytes >= BatchBytes {
-			c.signal()
+			c.ready.Send()
 			return c.after, nil
 		}
 		if key, ok := change.key(); ok && c.selection.scope.contains(key) || !ok && c.ForCopy {
@@ -142,13 +146,6 @@ func (c *Cursor) Close() {
 	}
 }
 
-func (c *Cursor) signal() {
-	select {
-	case c.ready <- struct{}{}:
-	default:
-	}
-}
-
 // wakeCursors wakes the cursors whose scope contains key. Call it before the change is added to the log.
 func (s *Store) wakeCursors(key string) {
 	namespace, name := SplitKey(key)
@@ -160,7 +157,7 @@ func (s *Store) wakeCursors(key string) {
 func (s *Store) wakeScope(affected scope) {
 	for c := range s.idleCursors[affected] {
 		c.after, c.idle = s.log.latest(), false
-		c.signal()
+		c.ready.Send()
 	}
 	clear(s.idleCursors[affected])
 }

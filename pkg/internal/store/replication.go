@@ -77,7 +77,7 @@ func (s *Store) Replace(objects []*Object, version uint64) {
 	s.objects, s.withoutData, s.log = tree, withoutData, log{start: version}
 	s.current, s.kept, s.floors, s.copyFloor = nil, nil, nil, 0
 	s.replacedBytes.Add(s.bytes.Swap(bytes))
-	s.wakeWaiters()
+	s.advanced.Send()
 }
 
 // Renumber gives every object a new version, after this one, and drops the history. It is for a copy that has

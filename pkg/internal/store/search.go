@@ -6,6 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/selection"
+
+	"example.io/inputmirror/pkg/internal/base/text"
 )
 
 // The beginnings of the field selectors that search by content.
@@ -66,7 +68,7 @@ func (s Selection) DescribeMismatch(o *Object) string {
 		case r.matches(o):
 		case r.inFields && o.fields.Value().At(r.path) != nil:
 			value := o.fields.Value().At(r.path)
-			return r.field() + " is " + strings.ToValidUTF8(string(value[:min(len(value), maxShown)]), "")
+			return r.field() + " is " + text.Cut(string(value[:min(len(value), maxShown+1)]), maxShown)
 		default:
 			return r.field() + " does not match"
 		}

@@ -19,6 +19,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/third_party/forked/golang/btree"
+
+	"example.io/inputmirror/pkg/internal/base/notify"
 )
 
 // ErrExpired means that the store does not have the history that a request needs.
@@ -51,7 +53,7 @@ type Store struct {
 	current     *Snapshot
 	kept        []*Snapshot
 	idleCursors map[scope]map[*Cursor]struct{}
-	advanced    chan struct{} // closed at the next change, if anyone waits
+	advanced    notify.Broadcast
 }
 
 // New returns an empty store at version 0. Its log keeps historyBytes, plus one change of status of every object.
@@ -123,10 +125,7 @@ func (s *Store) WaitFor(ctx context.Context, version uint64) error {
 			s.mu.Unlock()
 			return nil
 		}
-		if s.advanced == nil {
-			s.advanced = make(chan struct{})
-		}
-		advanced := s.advanced
+		advanced := s.advanced.Next()
 		s.mu.Unlock()
 		select {
 		case <-advanced:
@@ -190,14 +189,7 @@ func (s *Store) commit(c change) {
 	s.log.append(c, s.historyBytes+(s.withoutData.bytes+int64(s.objects.Len())*changeBytes)*5/4)
 	s.log.track(c, s.historyBytes)
 	s.dropExpiredSnapshots()
-	s.wakeWaiters()
-}
-
-func (s *Store) wakeWaiters() {
-	if s.advanced != nil {
-		close(s.advanced)
-		s.advanced = nil
-	}
+	s.advanced.Send()
 }
 
 func apply(objects *btree.BTree[*Object], from, to *Object) {

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/model/mirror"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/model/source"
@@ -86,7 +87,7 @@ type Controller struct {
 	report  Reporter
 	options Options
 
-	wake            chan struct{}
+	wake            notify.Signal
 	opened, stopped chan struct{}
 	lastHeartbeat   atomic.Pointer[time.Time]
 	// firstVersion is that of the term. It is set when Run begins, and so needs no lock.
@@ -125,7 +126,7 @@ type Controller struct {
 func New(mirrors *store.Store, fleet Fleet, report Reporter, options Options) *Controller {
 	c := &Controller{
 		mirrors: mirrors, fleet: fleet, report: report, options: options, index: newIndex(), orphans: sets.New[string](),
-		wake: make(chan struct{}, 1), opened: make(chan struct{}), stopped: make(chan struct{}),
+		wake: notify.NewSignal(), opened: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	c.heartbeat()
 	return c
@@ -205,7 +206,7 @@ func (c *Controller) Remember(records map[string]mirror.Record) {
 			c.queueRecords()
 		}
 	})
-	c.signal()
+	c.wake.Send()
 }
 
 // queueRecords is best done after the clusters have answered, since that queues each one's mirrors together.
@@ -263,12 +264,5 @@ func inSlices[T any](c *Controller, items iter.Seq[T], do func(T)) {
 			runtime.Gosched()
 			c.mu.Lock()
 		}
-	}
-}
-
-func (c *Controller) signal() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
 	}
 }

@@ -18,7 +18,7 @@ import (
 // HealthChanged implements fleet.Listener.
 func (c *Controller) HealthChanged(cluster string) {
 	c.report.ClusterChanged(cluster)
-	c.signal()
+	c.wake.Send()
 }
 
 // QueryChanged implements fleet.Listener.
@@ -40,7 +40,7 @@ func (c *Controller) QueryChanged(
 		c.enqueue(s, objects, stateChanged)
 	}
 	if c.term != 0 || c.unanswered == 0 {
-		c.signal()
+		c.wake.Send()
 	}
 }
 
@@ -132,7 +132,7 @@ func (c *Controller) setState(s *step, state source.State) {
 		c.historyOutdated = true
 		s.graceEnds = time.AfterFunc(time.Until(state.DeniedSince.Add(c.options.DenialGrace)), func() {
 			c.locked(func() { c.enqueue(s, nil, true) })
-			c.signal()
+			c.wake.Send()
 		})
 	}
 }

@@ -78,7 +78,7 @@ func (c *Controller) merge(g *group) {
 				c.firstMerges--
 			}
 		})
-		c.signal()
+		c.wake.Send()
 		time.Sleep(max(mergePause, time.Since(began)))
 		c.locked(func() {
 			more = len(g.merging.outdated) > 0 && !g.removed && c.term != 0

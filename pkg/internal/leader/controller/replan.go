@@ -30,7 +30,7 @@ func (c *Controller) followInputs(ctx context.Context, inputs Inputs, current *p
 			c.fleet.Prepare(ctx, current)
 			c.report.Planned(current)
 			c.locked(func() { c.replan(current) })
-			c.signal()
+			c.wake.Send()
 			c.fleet.Release(current)
 		}
 		var retry <-chan time.Time

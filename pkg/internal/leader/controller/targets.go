@@ -59,7 +59,7 @@ func (c *Controller) skipOwnTarget(g *group, seen *source.Observation) {
 // Refresh implements target.Mirrors.
 func (c *Controller) Refresh(name types.NamespacedName) {
 	c.locked(func() { c.queue.push(store.Key(name.Namespace, name.Name)) })
-	c.signal()
+	c.wake.Send()
 }
 
 // WhyMissing implements target.Mirrors.

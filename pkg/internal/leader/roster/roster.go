@@ -23,6 +23,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/model/mirror"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/plan"
@@ -54,7 +55,7 @@ func (o Options) Exists(ctx context.Context) bool {
 type Roster struct {
 	options Options
 	mirrors *store.Store
-	wake    chan struct{}
+	wake    notify.Signal
 
 	// mu guards the fields below, and those of each shard that say so.
 	mu sync.Mutex
@@ -85,7 +86,7 @@ type shard struct {
 
 // New returns a Roster of the mirrors in a store.
 func New(options Options, mirrors *store.Store) *Roster {
-	return &Roster{options: options, mirrors: mirrors, wake: make(chan struct{}, 1)}
+	return &Roster{options: options, mirrors: mirrors, wake: notify.NewSignal()}
 }
 
 // Contents is what a roster holds.
@@ -253,8 +254,5 @@ func (r *Roster) markChanged(s *shard) {
 	if s.changedSince.IsZero() {
 		s.changedSince = time.Now()
 	}
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
+	r.wake.Send()
 }

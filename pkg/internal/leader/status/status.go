@@ -14,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/model/mirror"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/model/source"
@@ -33,7 +34,7 @@ type Status struct {
 	fleet             Fleet
 	// onProblem is told once of each change to a unit's plan.Plan.Problems.
 	onProblem func(unit plan.Unit, problems string)
-	wake      chan struct{}
+	wake      notify.Signal
 
 	// mu guards the fields below.
 	mu       sync.RWMutex
@@ -57,7 +58,7 @@ type Status struct {
 // New returns a Status that reads mirrors and writes clusters.
 func New(mirrors, clusters *store.Store, fleet Fleet, onProblem func(unit plan.Unit, problems string)) *Status {
 	return &Status{
-		mirrors: mirrors, clusters: clusters, fleet: fleet, onProblem: onProblem, wake: make(chan struct{}, 1),
+		mirrors: mirrors, clusters: clusters, fleet: fleet, onProblem: onProblem, wake: notify.NewSignal(),
 		plan: plan.Inherit(plan.Inheritance{}), counts: map[*plan.Group]map[mirror.Verdict]int{},
 		unanswered: sets.New[*plan.Step](), outdatedTenants: sets.New[string](), rejectedTenants: map[string][]rejectedUnit{},
 		undecided: map[*plan.Group]int{},
@@ -133,10 +134,7 @@ func (s *Status) ClusterChanged(cluster string) {
 
 func (s *Status) markOutdated(cluster string) {
 	s.outdated.Insert(cluster)
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	s.wake.Send()
 }
 
 // Answered says that the store reflects a complete answer of the step's cluster.

@@ -13,6 +13,7 @@ import (
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/text"
 	"example.io/inputmirror/pkg/internal/model/mirror"
 )
 
@@ -95,7 +96,7 @@ func verdictOf(k key, err error) mirror.Verdict {
 	if failed, isTransport := errors.AsType[*url.Error](err); isTransport {
 		err = errors.New("the host does not answer " + failed.Op) // The rest differs from one attempt to the next.
 	}
-	cause := strings.ToValidUTF8(err.Error()[:min(len(err.Error()), maxMessageBytes)], "")
+	cause := text.Cut(err.Error(), maxMessageBytes)
 	reason := v1alpha1.ReasonInvalid
 	switch {
 	case isDeniedByAdmission(err):

@@ -25,10 +25,7 @@ const pausePerScope = time.Millisecond / 2
 func (w *Writer) watchOf(s scope) *watch {
 	if w.scopes[s] == nil {
 		w.scopes[s] = &watch{targets: map[string]*target{}}
-		select {
-		case w.scopesChanged <- struct{}{}:
-		default:
-		}
+		w.scopesChanged.Send()
 	}
 	w.scopes[s].lastUsed = time.Now()
 	return w.scopes[s]

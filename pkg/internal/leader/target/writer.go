@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/definition"
 	"example.io/inputmirror/pkg/internal/model/mirror"
@@ -75,7 +76,7 @@ type Writer struct {
 	whenInstalled       sync.Once
 	changed             workqueue.TypedDelayingInterface[key]
 	lanes               lanes
-	scopesChanged       chan struct{}
+	scopesChanged       notify.Signal
 	logging             rate.Sometimes
 
 	// mu guards the fields below, and all that they lead to.
@@ -141,7 +142,7 @@ type target struct {
 func New(options Options) *Writer {
 	w := &Writer{
 		options: options, changed: workqueue.NewTypedDelayingQueue[key](), lanes: newLanes(options.BytesPerSecond),
-		scopesChanged: make(chan struct{}, 1), logging: rate.Sometimes{First: 20, Interval: 10 * time.Second},
+		scopesChanged: notify.NewSignal(), logging: rate.Sometimes{First: 20, Interval: 10 * time.Second},
 		byMirror: map[types.NamespacedName]*claimant{}, scopes: map[scope]*watch{},
 	}
 	w.installation.Store(&installation{})

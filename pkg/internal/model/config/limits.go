@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
+
+	"example.io/inputmirror/pkg/internal/base/text"
 )
 
 // DefaultMaxBytes is the default of --max-config-bytes.
@@ -110,14 +112,7 @@ func mostNodes(text []byte) int64 {
 }
 
 // shorten cuts the middle out of a long message, since the field is at its start and the cure at its end.
-func shorten(text string) string {
-	const gap = "..."
-	const kept = (maxMessageBytes - len(gap)) / 2
-	if len(text) <= maxMessageBytes {
-		return text
-	}
-	return strings.ToValidUTF8(text[:kept]+gap+text[len(text)-kept:], "")
-}
+func shorten(message string) string { return text.CutMiddle(message, maxMessageBytes) }
 
 // printable keeps an error that repeats a key or a name to one line of plain text.
 func printable(text string) string {

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/json"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/definition"
@@ -21,7 +22,7 @@ import (
 // hostCache watches whatever was read from it between the last begin and end. It is for one goroutine.
 type hostCache struct {
 	cluster *remote.Cluster
-	changed chan struct{}
+	changed notify.Signal
 
 	read            map[source.Query][]source.Subscriber
 	unanswered      bool
@@ -37,19 +38,12 @@ var hostReader = []source.Subscriber{{Viewer: definition.New(&config.Mirror{Proj
 }}).Viewer}}
 
 func newHostCache(ctx context.Context, access cluster.Access, options remote.Options) *hostCache {
-	h := &hostCache{changed: make(chan struct{}, 1)}
+	h := &hostCache{changed: notify.NewSignal()}
 	h.cluster = remote.NewHostCluster(ctx, access, options, h)
 	return h
 }
 
-func signal(changed chan<- struct{}) {
-	select {
-	case changed <- struct{}{}:
-	default:
-	}
-}
-
-func (h *hostCache) QueryChanged(source.Query, []types.NamespacedName, bool) { signal(h.changed) }
+func (h *hostCache) QueryChanged(source.Query, []types.NamespacedName, bool) { h.changed.Send() }
 
 func (h *hostCache) HealthChanged() {}
 

@@ -17,6 +17,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/definition"
@@ -70,12 +71,12 @@ type Loader struct {
 	// mu guards latest and changed.
 	mu      sync.Mutex
 	latest  *plan.Input
-	changed chan struct{}
+	changed notify.Broadcast
 }
 
 // NewLoader fails if there is a Path and what it holds is not a good configuration.
 func NewLoader(options Options) (*Loader, error) {
-	l := &Loader{options: options, units: newUnitSet(options.MaxBytes, options.Reloaded), changed: make(chan struct{})}
+	l := &Loader{options: options, units: newUnitSet(options.MaxBytes, options.Reloaded)}
 	l.clusters = clusterResolver{
 		issuer: options.Issuer, tunnelTo: options.TunnelTo, discovery: discoverer{issuer: options.Issuer},
 	}
@@ -97,13 +98,13 @@ func NewLoader(options Options) (*Loader, error) {
 func (l *Loader) Latest() (*plan.Input, <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.latest, l.changed
+	return l.latest, l.changed.Next()
 }
 
 // Run works until ctx ends.
 func (l *Loader) Run(ctx context.Context) {
 	l.host = newHostCache(ctx, l.options.Host(), l.options.Remote)
-	tenantsChanged := make(chan struct{}, 1)
+	tenantsChanged := notify.NewSignal()
 	l.tenants = newTenantSource(ctx, l.options.Host(), l.options.Remote, tenantsChanged)
 	fromFiles := make(chan listing)
 	if l.files != nil {
@@ -204,8 +205,8 @@ func (l *Loader) publish() {
 	defer l.mu.Unlock()
 	if l.latest == nil || next.PlatformVersion != l.latest.PlatformVersion ||
 		next.TenantsUnknown != l.latest.TenantsUnknown || !slices.Equal(next.Tenants, l.latest.Tenants) {
-		close(l.changed)
-		l.latest, l.changed = next, make(chan struct{})
+		l.latest = next
+		l.changed.Send()
 	}
 }
 

@@ -19,6 +19,8 @@ import (
 
 	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/notify"
+	"example.io/inputmirror/pkg/internal/base/text"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/definition"
@@ -44,8 +46,8 @@ var definitionsQuery = source.Query{
 type tenantSource struct {
 	host *remote.Cluster
 	// changed is signalled when a Tenant has, or whether they are known.
-	changed chan<- struct{}
-	wake    chan struct{}
+	changed notify.Signal
+	wake    notify.Signal
 
 	// byNamespace belongs to the goroutine in run.
 	byNamespace map[string]*tenant
@@ -72,10 +74,10 @@ type declaration struct {
 }
 
 func newTenantSource(
-	ctx context.Context, access cluster.Access, options remote.Options, changed chan<- struct{},
+	ctx context.Context, access cluster.Access, options remote.Options, changed notify.Signal,
 ) *tenantSource {
 	s := &tenantSource{
-		changed: changed, wake: make(chan struct{}, 1), byNamespace: map[string]*tenant{},
+		changed: changed, wake: notify.NewSignal(), byNamespace: map[string]*tenant{},
 		arrived: sets.New[types.NamespacedName](),
 	}
 	s.host = remote.NewHostCluster(ctx, access, options, s)
@@ -88,7 +90,7 @@ func (s *tenantSource) QueryChanged(_ source.Query, objects []types.NamespacedNa
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.arrived.Insert(objects...)
-	signal(s.wake)
+	s.wake.Send()
 }
 
 func (s *tenantSource) HealthChanged() {}
@@ -214,7 +216,7 @@ func declare(stored *storedDefinition, view source.View, before *declaration) *d
 	if view.Copied.IsZero() {
 		d.Invalid = fmt.Sprintf("spec is larger than %d bytes", config.MaxDefinitionBytes)
 	} else if parsed, err := config.ParseDefinition(payload.Bytes(view.Copied.Text())); err != nil {
-		d.Invalid = strings.ToValidUTF8(err.Error()[:min(len(err.Error()), maxMessageBytes)], "")
+		d.Invalid = text.Cut(err.Error(), maxMessageBytes)
 	} else {
 		d.Accepted = definition.New(&parsed.Entry)
 	}
@@ -234,7 +236,7 @@ func (s *tenantSource) publish(isKnown, isAnswered bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.tenants, s.isKnown, s.isAnswered = tenants, isKnown, isAnswered
-	signal(s.changed)
+	s.changed.Send()
 }
 
 var (
@@ -252,8 +254,9 @@ func (definitionViewer) ViewID() source.ViewID { return source.ViewID{} }
 func (definitionViewer) View(object *payload.Object) (view source.View) {
 	const headerBytes = 256
 	view.Data, _ = storedParts.Apply(object)
-	if text, _ := declaredParts.Apply(object); len(text.Text()) <= config.MaxDefinitionBytes+headerBytes {
-		view.Copied = text
+	spec, _ := declaredParts.Apply(object)
+	if len(spec.Text()) <= config.MaxDefinitionBytes+headerBytes {
+		view.Copied = spec
 	}
 	return view
 }

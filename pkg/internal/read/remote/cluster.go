@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
 
+	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
@@ -33,7 +34,7 @@ type Cluster struct {
 	listSlots, verifySlots             chan struct{}
 	gates                              *gates
 	deniedRetries, deniedSharedRetries *rate.Limiter
-	checkHealth                        chan struct{}
+	checkHealth                        notify.Signal
 	openWatches, relists               atomic.Int64
 	lastContact, lastProgress          instant
 	// holdsHeaders is set once a proxy has been seen to hold a watch's headers until its first event.
@@ -65,7 +66,7 @@ func NewCluster(
 		gates:               budget.gates.forCluster(),
 		deniedRetries:       rate.NewLimiter(deniedRetriesPerSecond, deniedRetriesPerSecond),
 		deniedSharedRetries: rate.NewLimiter(deniedRetriesPerSecond, deniedRetriesPerSecond),
-		checkHealth:         make(chan struct{}, 1),
+		checkHealth:         notify.NewSignal(),
 		health:              source.Health{Fault: source.NoAnswerYet},
 		subscriptions:       map[source.Query]*subscription{},
 		namespaces:          map[source.Query]*namedObjects{},

@@ -28,10 +28,7 @@ func (c *Cluster) Health() source.Health {
 
 // askForHealthCheck is for a feed that has seen the cluster go or come back.
 func (c *Cluster) askForHealthCheck() {
-	select {
-	case c.checkHealth <- struct{}{}:
-	default:
-	}
+	c.checkHealth.Send()
 }
 
 func (c *Cluster) updateHealth(update func(*source.Health)) {

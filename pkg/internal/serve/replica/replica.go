@@ -16,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/leader/term"
 	"example.io/inputmirror/pkg/internal/store"
 	"example.io/inputmirror/pkg/registry"
@@ -48,10 +49,10 @@ type Replica struct {
 	// copyLifetime ends soon after the stores have stopped following a leader. It is nil until they first have.
 	copyLifetime atomic.Pointer[context.Context]
 
-	// mu guards role and changed, which is closed when the role is replaced.
+	// mu guards role and changed.
 	mu      sync.Mutex
 	role    role
-	changed chan struct{}
+	changed notify.Broadcast
 }
 
 // role is who answers reads. In the zero role nobody does.
@@ -75,7 +76,7 @@ func (w *writer) Stopped() <-chan struct{} { return w.stopped }
 
 // New returns a Replica that does not serve yet.
 func New(stores Stores, leader Leader) *Replica {
-	return &Replica{stores: stores, byResource: stores.byResource(), ownLeader: leader, changed: make(chan struct{})}
+	return &Replica{stores: stores, byResource: stores.byResource(), ownLeader: leader}
 }
 
 // RunAlone writes and serves until ctx ends, as the only replica there is.
@@ -102,14 +103,14 @@ func (r *Replica) lead(ctx context.Context, held term.Term) (served bool) {
 func (r *Replica) setRole(next role) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	close(r.changed)
-	r.role, r.changed = next, make(chan struct{})
+	r.role = next
+	r.changed.Send()
 }
 
 func (r *Replica) currentRole() (role, <-chan struct{}) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.role, r.changed
+	return r.role, r.changed.Next()
 }
 
 // awaitRole returns the role once it is acceptable, or as it is at the deadline.

@@ -19,6 +19,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	typed "example.io/inputmirror/pkg/client/clientset/versioned/typed/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/model/gate"
 )
 
@@ -54,7 +55,7 @@ func Run(ctx context.Context, config *rest.Config, options Options, progress *Pr
 		return err
 	}
 	w := &waiter{
-		Options: options, client: mirrors.RESTClient(), changed: make(chan struct{}, 1),
+		Options: options, client: mirrors.RESTClient(), changed: notify.NewSignal(),
 		changes: changes.Resource(v1alpha1.SchemeGroupVersion.WithResource(v1alpha1.ResourceInputMirrors)).
 			Namespace(options.Namespace),
 	}
@@ -66,7 +67,7 @@ type waiter struct {
 	Options
 	client  rest.Interface
 	changes metadata.ResourceInterface
-	changed chan struct{}
+	changed notify.Signal
 	// watchEnded gets the error that a watch has ended with, or nil. It is nil while there is no watch.
 	watchEnded chan error
 }
@@ -187,10 +188,7 @@ func (w *waiter) follow(events watch.Interface) {
 	for event := range events.ResultChan() {
 		changed, isMirror := event.Object.(*metav1.PartialObjectMetadata)
 		if isMirror && (len(w.Names) == 0 || slices.Contains(w.Names, changed.Name)) {
-			select {
-			case w.changed <- struct{}{}:
-			default:
-			}
+			w.changed.Send()
 		}
 	}
 }
