@@ -20,6 +20,7 @@ import (
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/connect/token"
 	"example.io/inputmirror/pkg/internal/leader/term"
+	"example.io/inputmirror/pkg/internal/read/host"
 	"example.io/inputmirror/pkg/internal/read/inputs"
 	"example.io/inputmirror/pkg/internal/serve/readers"
 	"example.io/inputmirror/pkg/internal/serve/replica"
@@ -36,7 +37,7 @@ func Run(ctx context.Context, o *Options) error {
 	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopBackground()
 
-	host, err := newClient(o.hostKubeconfig(), o.authorization.ClientTimeout)
+	client, err := newClient(o.hostKubeconfig(), o.authorization.ClientTimeout)
 	if err != nil {
 		return fmt.Errorf("--kubeconfig: %w", err)
 	}
@@ -44,35 +45,36 @@ func Run(ctx context.Context, o *Options) error {
 	if err != nil {
 		return fmt.Errorf("--kubeconfig: %w", err)
 	}
-	targets, err := o.targetOptions(host)
+	watched := host.Connect(background, cluster.Resolver(o.kubeconfig), o.remote)
+	targets, err := o.targetOptions(client, watched)
 	if err != nil {
 		return fmt.Errorf("--kubeconfig: %w", err)
 	}
 	reloads, hub := newReloadReporter(), agent.NewHub()
 	loader, err := inputs.NewLoader(inputs.Options{
 		Path: o.configPath, Namespace: o.configNamespace, MaxBytes: o.maxConfigBytes,
-		Host: cluster.Resolver(o.kubeconfig), Remote: o.remote, Reloaded: reloads.report,
-		Issuer: &token.Issuer{Host: host}, TunnelTo: hub.TunnelTo,
+		Host: watched, Reloaded: reloads.report,
+		Issuer: &token.Issuer{Host: client}, TunnelTo: hub.TunnelTo,
 	})
 	if err != nil {
 		return err
 	}
 	if o.configNamespace != "" {
-		reloads.sendEventsTo(background, host)
+		reloads.sendEventsTo(background, client)
 	}
 	budget, historyBytes := o.splitMemoryBudget()
 	stores := replica.Stores{Mirrors: store.New(historyBytes), Clusters: store.New(historyBytes / 8)}
 	leader := term.NewLeader(term.Options{
 		Mirrors: stores.Mirrors, Clusters: stores.Clusters, Inputs: loader,
 		Remote: o.remote, MemoryBudget: budget, OnProblem: reloads.reportProblems,
-		Roster: o.rosterOptions(host), Definitions: definitions, Targets: targets,
+		Roster: o.rosterOptions(client), Definitions: definitions, Targets: targets,
 	})
 	self := replica.New(stores, leader)
 	go stores.Mirrors.ExpireHistory(background)
 	go stores.Clusters.ExpireHistory(background)
 	go loader.Run(background)
-	go renewTokens(background, host, loader)
-	go reportClashes(background, host)
+	go renewTokens(background, client, loader)
+	go reportClashes(background, client)
 	limiter := o.newLimiter(stores.Mirrors, budget)
 	go limiter.Run(background)
 	if !o.election.LeaderElect {

@@ -8,11 +8,11 @@ import (
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
 
-	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/leader/target"
+	"example.io/inputmirror/pkg/internal/read/host"
 )
 
-func (o *Options) targetOptions(host kubernetes.Interface) (target.Options, error) {
+func (o *Options) targetOptions(client kubernetes.Interface, watched *host.Host) (target.Options, error) {
 	config, err := o.hostConfig()
 	if err != nil {
 		return target.Options{}, err
@@ -24,7 +24,7 @@ func (o *Options) targetOptions(host kubernetes.Interface) (target.Options, erro
 	requests.WithLabelValues("true") // A rate needs a sample from before the first write.
 	requests.WithLabelValues("false")
 	options := target.Options{
-		Client: host, Host: cluster.Resolver(o.hostKubeconfig()), Remote: o.remote,
+		Client: client, Host: watched, GracePeriod: o.remote.DenialGrace,
 		OwnNamespaces: []string{o.election.ResourceNamespace},
 		IndexName:     o.election.ResourceName + "-targets", BytesPerSecond: o.targetBytesPerSecond,
 		OnRequest: func(err error) { requests.WithLabelValues(strconv.FormatBool(err == nil)).Inc() },

@@ -17,7 +17,7 @@ import (
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/source"
-	"example.io/inputmirror/pkg/internal/read/remote"
+	"example.io/inputmirror/pkg/internal/read/listwatch"
 	"example.io/inputmirror/pkg/internal/tools/rbac"
 )
 
@@ -74,14 +74,14 @@ func (r *rbacCommand) run(ctx context.Context) error {
 	if declared.Kubeconfig != "" && declared.Identity == nil {
 		access = (&cluster.File{Path: declared.Kubeconfig, Context: declared.Context}).Resolve()
 	}
-	subject, err := r.subject(ctx, declared, remote.NewInspector(ctx, access))
+	subject, err := r.subject(ctx, declared, listwatch.NewInspector(ctx, access))
 	if err != nil {
 		return err
 	}
 	if r.kubeconfig != "" {
 		access = (&cluster.File{Path: r.kubeconfig}).Resolve()
 	}
-	lookup := rbac.Lookup{Inspector: remote.NewInspector(ctx, access), Warn: r.warn}
+	lookup := rbac.Lookup{Inspector: listwatch.NewInspector(ctx, access), Warn: r.warn}
 	needs, err := lookup.Needs(ctx, configuration, declared)
 	if err != nil {
 		return err
@@ -118,7 +118,7 @@ func (r *rbacCommand) findCluster(configuration *config.Configuration) (*config.
 }
 
 func (r *rbacCommand) subject(
-	ctx context.Context, declared *config.Cluster, inspector remote.Inspector,
+	ctx context.Context, declared *config.Cluster, inspector listwatch.Inspector,
 ) (rbacv1.Subject, error) {
 	user := r.user
 	switch {

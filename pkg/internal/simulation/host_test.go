@@ -26,8 +26,8 @@ import (
 
 const serverNamespace = "mirror-system"
 
-// host is the cluster that the server runs in. The role for targets is bound in each namespace, and not in all at once.
-type host struct {
+// hostServer is the cluster that the server runs in. The role for targets is bound in each namespace, and not in all at once.
+type hostServer struct {
 	*apiServer
 	// onWrite is told of each write of the server outside its own namespace. The lock is held.
 	onWrite func(revision)
@@ -48,7 +48,7 @@ var fixedAnswers = map[string]string{
 		`"items":[{"metadata":{"uid":"1"}}]}`,
 }
 
-func (h *host) RoundTrip(in *http.Request) (*http.Response, error) {
+func (h *hostServer) RoundTrip(in *http.Request) (*http.Response, error) {
 	info := must(requestParser.NewRequestInfo(in))
 	var refusal *apierrors.StatusError
 	h.locked(func() {
@@ -162,7 +162,7 @@ func (c *hostClient) AuthorizationV1() typedauthorization.AuthorizationV1Interfa
 type leaseClient struct {
 	typedcoordination.CoordinationV1Interface
 	typedcoordination.LeaseInterface
-	host *host
+	host *hostServer
 	// link ends when the process dies.
 	link context.Context
 }

@@ -28,6 +28,7 @@ import (
 	"example.io/inputmirror/pkg/internal/leader/target"
 	"example.io/inputmirror/pkg/internal/leader/term"
 	"example.io/inputmirror/pkg/internal/model/plan"
+	"example.io/inputmirror/pkg/internal/read/host"
 	"example.io/inputmirror/pkg/internal/read/inputs"
 	"example.io/inputmirror/pkg/internal/read/remote"
 	"example.io/inputmirror/pkg/internal/serve/replica"
@@ -94,7 +95,6 @@ func (s *simulation) startProcess(address string) *process {
 	client := &hostClient{
 		config: config, core: typedcore.NewForConfigOrDie(config), leases: leaseClient{host: s.host, link: p.alive},
 	}
-	hostAccess := func() cluster.Access { return cluster.ThroughAgent(config.Transport) }
 	tunnels := map[string]http.RoundTripper{}
 	for name, server := range s.remotes {
 		tunnels[name] = p.through(server)
@@ -102,8 +102,9 @@ func (s *simulation) startProcess(address string) *process {
 	reading := remote.DefaultOptions
 	reading.WatchTimeout, reading.DenialGrace = watchTimeout, grace
 
+	ownHost := host.Connect(p.alive, func() cluster.Access { return cluster.ThroughAgent(config.Transport) }, reading)
 	loader := must(inputs.NewLoader(inputs.Options{
-		Namespace: serverNamespace, MaxBytes: 1 << 20, Host: hostAccess, Remote: reading, Reloaded: s.checkReload,
+		Namespace: serverNamespace, MaxBytes: 1 << 20, Host: ownHost, Reloaded: s.checkReload,
 		TunnelTo: func(cluster string) http.RoundTripper { return tunnels[cluster] },
 	}))
 	stores := replica.Stores{Mirrors: store.New(1 << 20), Clusters: store.New(1 << 20)}
@@ -113,7 +114,7 @@ func (s *simulation) startProcess(address string) *process {
 		Roster:      roster.Options{Client: client.core.ConfigMaps(serverNamespace), Name: "server", OnError: func(error) {}},
 		Definitions: typedconfig.NewForConfigOrDie(config),
 		Targets: target.Options{
-			Client: client, Metadata: metadata.NewForConfigOrDie(config), Host: hostAccess, Remote: reading,
+			Client: client, Metadata: metadata.NewForConfigOrDie(config), Host: ownHost, GracePeriod: grace,
 			OwnNamespaces: []string{serverNamespace}, IndexName: "server-targets",
 			BytesPerSecond: target.DefaultBytesPerSecond, OnRequest: func(error) {},
 		},

@@ -79,7 +79,7 @@ func (c *checker) checkReload(reload inputs.Reload) {
 type simulation struct {
 	checker
 	ctx       context.Context
-	host      *host
+	host      *hostServer
 	remotes   map[string]*apiServer
 	processes [2]atomic.Pointer[process]
 	started   int
@@ -106,7 +106,7 @@ func inFirstWorld(t *testing.T, work func(*testing.T, *simulation)) (s *simulati
 		defer cancel()
 		s = &simulation{ctx: ctx, remotes: map[string]*apiServer{}}
 		s.origins, s.targets = map[int]origin{}, map[place]*targetLog{}
-		s.host = &host{apiServer: newAPIServer("host"), onWrite: s.checkWrite}
+		s.host = &hostServer{apiServer: newAPIServer("host"), onWrite: s.checkWrite}
 		s.host.set(objectID{namespaces, "", serverNamespace}, &object{})
 		for _, name := range clusterNames {
 			s.remotes[name] = newAPIServer(name)

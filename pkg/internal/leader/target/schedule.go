@@ -77,7 +77,7 @@ func (w *Writer) checkLag(k key) (isRunning bool) {
 
 // consider decides what can be done now, and reports the verdicts.
 func (w *Writer) consider(k key) (*facts, *decision) {
-	observed := w.host.Observe(k.query(), "", types.NamespacedName{Namespace: k.namespace, Name: k.name})
+	observed := w.host.Get(k.query(), types.NamespacedName{Namespace: k.namespace, Name: k.name})
 	f := w.gather(k, summaryOf(&observed))
 	var d *decision
 	if observed.EverListed() && observed.Fault.Reason != v1alpha1.ReasonForbidden {
@@ -165,7 +165,7 @@ func (w *Writer) checkInStep(who *claimant, held *record) bool {
 	return isInStep
 }
 
-func (w *Writer) lossDelay() time.Duration { return max(w.options.Remote.DenialGrace, withdrawalDelay) }
+func (w *Writer) lossDelay() time.Duration { return max(w.options.GracePeriod, withdrawalDelay) }
 
 // withdrawalBegan needs the lock.
 func (w *Writer) withdrawalBegan(t *target, f *facts) time.Time {

@@ -15,7 +15,7 @@ import (
 	"example.io/inputmirror/pkg/internal/model/source"
 )
 
-// upkeepInterval is how long an unused watch stays, and how soon a new credential or installation is noticed.
+// upkeepInterval is how long an unused watch stays, and how soon a new installation is noticed.
 const upkeepInterval = 30 * time.Second
 
 // pausePerScope gathers new scopes, so that the bytes written for the index each second do not grow with its size.
@@ -47,9 +47,9 @@ func (w *Writer) keepWatches(ctx context.Context) {
 			logging.Do(func() { klog.ErrorS(err, "Without the index of targets, a new leader may miss a deletion") })
 			retry = time.After(indexRetryInterval)
 		}
-		queries := make(map[source.Query][]source.Subscriber, len(scopes))
+		queries := make(map[source.Query]source.Viewer, len(scopes))
 		for _, s := range scopes {
-			queries[s.query()] = []source.Subscriber{{Viewer: summarizer{s.kind}}}
+			queries[s.query()] = summarizer{s.kind}
 		}
 		if len(scopes) > 0 && w.keepInstallation(ctx) {
 			retry = time.After(time.Second)
@@ -65,7 +65,6 @@ func (w *Writer) keepWatches(ctx context.Context) {
 		case <-w.scopesChanged:
 		case <-retry:
 		case <-upkeep.C:
-			w.host.SetAccess(w.options.Host())
 		}
 	}
 }
@@ -78,14 +77,14 @@ func (w *Writer) sweepScopes() []scope {
 		if len(watched.targets) > 0 || time.Since(watched.lastUsed) <= upkeepInterval {
 			return false
 		}
-		state := w.host.Observe(s.query(), "", types.NamespacedName{}).State
+		state := w.host.State(s.query())
 		return state.Live() || state.Fault.Reason == v1alpha1.ReasonForbidden
 	})
 	return slices.Collect(maps.Keys(w.scopes))
 }
 
-// QueryChanged implements remote.Listener.
-func (w *Writer) QueryChanged(query source.Query, objects []types.NamespacedName, stateChanged bool) {
+// noteChanges is a host.Listener.
+func (w *Writer) noteChanges(query source.Query, objects []types.NamespacedName, stateChanged bool) {
 	s := scope{query.Namespace, v1alpha1.TargetKind(query.Kind.Kind)}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -106,9 +105,6 @@ func (w *Writer) QueryChanged(query source.Query, objects []types.NamespacedName
 		}
 	}
 }
-
-// HealthChanged implements remote.Listener.
-func (w *Writer) HealthChanged() {}
 
 // see needs the lock. It returns the later of what the watch shows and what the host last answered, or nil.
 func (t *target) see(watched *summary) *summary {

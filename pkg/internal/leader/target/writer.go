@@ -22,20 +22,19 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/base/notify"
-	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/definition"
 	"example.io/inputmirror/pkg/internal/model/mirror"
 	"example.io/inputmirror/pkg/internal/model/plan"
-	"example.io/inputmirror/pkg/internal/read/remote"
+	"example.io/inputmirror/pkg/internal/read/host"
 )
 
 // Options say how to reach the host.
 type Options struct {
 	Client   kubernetes.Interface
 	Metadata metadata.Interface
-	// Host returns the current way to watch it.
-	Host   func() cluster.Access
-	Remote remote.Options
+	Host     *host.Host
+	// GracePeriod is how long a loss must last before a target follows it.
+	GracePeriod time.Duration
 	// OwnNamespaces are those of the server's Lease, and of its configuration if it has one.
 	OwnNamespaces []string
 	// IndexName is that of a ConfigMap in the first of those, which says where targets are.
@@ -64,7 +63,7 @@ type Writer struct {
 	options Options
 	// These are set when Run begins.
 	mirrors   Mirrors
-	host      *remote.Cluster
+	host      *host.Cache
 	client    client
 	startedAt time.Time
 	// index belongs to the goroutine in Run.
@@ -159,7 +158,7 @@ func (w *Writer) Stop() {
 
 // Run works until ctx ends. Its Err must be set as soon as the Lease may be lost.
 func (w *Writer) Run(ctx context.Context, mirrors Mirrors) {
-	w.mirrors, w.host = mirrors, remote.NewHostCluster(ctx, w.options.Host(), w.options.Remote, w)
+	w.mirrors, w.host = mirrors, w.options.Host.NewCache(ctx, w.noteChanges)
 	w.client, w.startedAt = client{w.options.Client.CoreV1()}, time.Now()
 	go w.findLeftovers(ctx)
 	go drain(w.changed, w.schedule)

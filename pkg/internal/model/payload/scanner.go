@@ -161,6 +161,14 @@ func (o *Object) Release() {
 	}
 }
 
+// Clone returns a copy that outlives Release, and needs none itself. Any number of goroutines may read it.
+func (o *Object) Clone() *Object {
+	clone := *o
+	clone.buffers, clone.text = nil, slices.Clone(o.text)
+	clone.labels, clone.annotations = slices.Clone(o.labels), slices.Clone(o.annotations)
+	return &clone
+}
+
 // Labels returns the object's labels.
 func (o *Object) Labels() Labels { return Labels{o.labels} }
 

@@ -49,10 +49,16 @@ type Query struct {
 	Name          string
 	LabelSelector string
 	NameSuffix    string
-	// Tenant is the namespace whose definitions ask. It shares no watch with others, so it cannot disturb them.
-	Tenant string
-	// Expressions stands for those that run on each object. They get a watch of their own, since they may be slow.
+	// Tenant is the namespace whose definitions ask, and Expressions stands for those that run on each object.
+	// Queries that differ only in these share a watch, but are held and computed apart, so none can delay another.
+	Tenant      string
 	Expressions ViewID
+}
+
+// Request returns the part of the Query that the cluster sees.
+func (q Query) Request() Query {
+	q.Tenant, q.Expressions = "", ViewID{}
+	return q
 }
 
 // Covers reports whether an object with this name belongs to the Query, as far as a name can tell.

@@ -29,6 +29,16 @@ func Misconfigured(format string, args ...any) Fault {
 	return Fault{v1alpha1.ReasonClusterMisconfigured, fmt.Sprintf(format, args...)}
 }
 
+// LimitExceeded returns a fault with that reason.
+func LimitExceeded(format string, args ...any) Fault {
+	return Fault{v1alpha1.ReasonLimitExceeded, fmt.Sprintf(format, args...)}
+}
+
+// ObjectTooLarge returns the fault of an object that is over the limit.
+func ObjectTooLarge(limit int64) Fault {
+	return LimitExceeded("a source object is larger than %d bytes (--max-object-bytes)", limit)
+}
+
 // NoAnswerYet is the state of a cluster that has not been tried to the end.
 var NoAnswerYet = Fault{v1alpha1.ReasonPending, "no answer yet"}
 

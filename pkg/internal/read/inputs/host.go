@@ -11,50 +11,44 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/base/notify"
-	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/definition"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
-	"example.io/inputmirror/pkg/internal/read/remote"
+	"example.io/inputmirror/pkg/internal/read/host"
 )
 
 // hostCache watches whatever was read from it between the last begin and end. It is for one goroutine.
 type hostCache struct {
-	cluster *remote.Cluster
+	cache   *host.Cache
 	changed notify.Signal
 
-	read            map[source.Query][]source.Subscriber
+	read            map[source.Query]source.Viewer
 	unanswered      bool
 	unansweredSince time.Time
 }
 
 // hostReader keeps the fields of a hostObject.
-var hostReader = []source.Subscriber{{Viewer: definition.New(&config.Mirror{Projection: &v1alpha1.Projection{
+var hostReader = definition.New(&config.Mirror{Projection: &v1alpha1.Projection{
 	Include: []string{
 		"/metadata/uid", "/metadata/creationTimestamp", "/metadata/labels", "/data", "/binaryData",
 		"/status/accessProviders", "/status/credentialProviders",
 	},
-}}).Viewer}}
+}}).Viewer
 
-func newHostCache(ctx context.Context, access cluster.Access, options remote.Options) *hostCache {
+func newHostCache(ctx context.Context, from *host.Host) *hostCache {
 	h := &hostCache{changed: notify.NewSignal()}
-	h.cluster = remote.NewHostCluster(ctx, access, options, h)
+	h.cache = from.NewCache(ctx, func(source.Query, []types.NamespacedName, bool) { h.changed.Send() })
 	return h
 }
 
-func (h *hostCache) QueryChanged(source.Query, []types.NamespacedName, bool) { h.changed.Send() }
-
-func (h *hostCache) HealthChanged() {}
-
-func (h *hostCache) begin(access cluster.Access) {
-	h.cluster.SetAccess(access)
-	h.read, h.unanswered = map[source.Query][]source.Subscriber{}, false
+func (h *hostCache) begin() {
+	h.read, h.unanswered = map[source.Query]source.Viewer{}, false
 }
 
 // list returns the objects as they were last seen, so that an outage of the host takes nothing away.
 func (h *hostCache) list(query source.Query) ([]source.Observation, source.State) {
-	objects, state := h.cluster.List(query, hostReader[0].ID)
+	objects, state := h.cache.List(query)
 	h.read[query], h.unanswered = hostReader, h.unanswered || state.Fault == source.NoAnswerYet
 	return objects, state
 }
@@ -76,7 +70,7 @@ func isRefused(state source.State) bool {
 }
 
 func (h *hostCache) end() (unansweredFor time.Duration, waiting bool) {
-	h.cluster.SetQueries(h.read)
+	h.cache.SetQueries(h.read)
 	if !h.unanswered {
 		h.unansweredSince = time.Time{}
 	} else if h.unansweredSince.IsZero() {

@@ -24,7 +24,7 @@ import (
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/model/source"
-	"example.io/inputmirror/pkg/internal/read/remote"
+	"example.io/inputmirror/pkg/internal/read/host"
 )
 
 const (
@@ -43,9 +43,7 @@ type Options struct {
 	// Exactly one of Path and Namespace is set.
 	Path, Namespace string
 	MaxBytes        int64
-	// Host returns the current way to reach the host.
-	Host   func() cluster.Access
-	Remote remote.Options
+	Host            *host.Host
 	// Issuer is for the identity provider ServiceAccountToken, and TunnelTo for a cluster with an agent.
 	Issuer   cluster.TokenIssuer
 	TunnelTo func(cluster string) http.RoundTripper
@@ -103,9 +101,9 @@ func (l *Loader) Latest() (*plan.Input, <-chan struct{}) {
 
 // Run works until ctx ends.
 func (l *Loader) Run(ctx context.Context) {
-	l.host = newHostCache(ctx, l.options.Host(), l.options.Remote)
+	l.host = newHostCache(ctx, l.options.Host)
 	tenantsChanged := notify.NewSignal()
-	l.tenants = newTenantSource(ctx, l.options.Host(), l.options.Remote, tenantsChanged)
+	l.tenants = newTenantSource(ctx, l.options.Host, tenantsChanged)
 	fromFiles := make(chan listing)
 	if l.files != nil {
 		go l.files.watch(ctx, func(current listing) {
@@ -141,9 +139,7 @@ func (l *Loader) Run(ctx context.Context) {
 }
 
 func (l *Loader) refreshPlatform() {
-	hostAccess := l.options.Host()
-	l.host.begin(hostAccess)
-	l.tenants.host.SetAccess(hostAccess)
+	l.host.begin()
 	if l.configMaps != nil {
 		current, answered := l.configMaps.read(l.host)
 		if answered {
@@ -154,7 +150,7 @@ func (l *Loader) refreshPlatform() {
 	decided := l.units.decide()
 	if decided {
 		l.units.describe(next)
-		l.clusters.resolve(next, l.host, hostAccess)
+		l.clusters.resolve(next, l.host, l.options.Host.Access())
 		next.Credentials = l.host.secretQueries()
 		next.NamespaceLabels = l.namespaceLabels(next.Units)
 	}

@@ -21,13 +21,12 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/base/text"
-	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/definition"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/model/source"
-	"example.io/inputmirror/pkg/internal/read/remote"
+	"example.io/inputmirror/pkg/internal/read/host"
 )
 
 const (
@@ -44,7 +43,7 @@ var definitionsQuery = source.Query{
 
 // tenantSource follows the MirrorDefinitions of the host. Its work for one change does not grow with their number.
 type tenantSource struct {
-	host *remote.Cluster
+	host *host.Cache
 	// changed is signalled when a Tenant has, or whether they are known.
 	changed notify.Signal
 	wake    notify.Signal
@@ -73,27 +72,23 @@ type declaration struct {
 	created time.Time
 }
 
-func newTenantSource(
-	ctx context.Context, access cluster.Access, options remote.Options, changed notify.Signal,
-) *tenantSource {
+func newTenantSource(ctx context.Context, from *host.Host, changed notify.Signal) *tenantSource {
 	s := &tenantSource{
 		changed: changed, wake: notify.NewSignal(), byNamespace: map[string]*tenant{},
 		arrived: sets.New[types.NamespacedName](),
 	}
-	s.host = remote.NewHostCluster(ctx, access, options, s)
-	s.host.SetQueries(map[source.Query][]source.Subscriber{definitionsQuery: {{Viewer: definitionViewer{}}}})
+	s.host = from.NewCache(ctx, s.noteChanges)
+	s.host.SetQueries(map[source.Query]source.Viewer{definitionsQuery: definitionViewer{}})
 	go s.run(ctx)
 	return s
 }
 
-func (s *tenantSource) QueryChanged(_ source.Query, objects []types.NamespacedName, _ bool) {
+func (s *tenantSource) noteChanges(_ source.Query, objects []types.NamespacedName, _ bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.arrived.Insert(objects...)
 	s.wake.Send()
 }
-
-func (s *tenantSource) HealthChanged() {}
 
 // describe reports false until the host has answered, since going on without would take the tenants' mirrors for gone.
 func (s *tenantSource) describe(in *plan.Input) bool {
@@ -124,9 +119,9 @@ func (s *tenantSource) update() (isBehind bool) {
 	arrived, wasKnown, wasAnswered := s.arrived, s.isKnown, s.isAnswered
 	s.arrived = sets.New[types.NamespacedName]()
 	s.mu.Unlock()
-	state := s.host.Observe(definitionsQuery, "", types.NamespacedName{}).State
+	state := s.host.State(definitionsQuery)
 	if !wasKnown { // The first list may be there before its notice.
-		arrived.Insert(s.host.Names(definitionsQuery, "")...)
+		arrived.Insert(s.host.Names(definitionsQuery)...)
 	}
 	for name := range arrived {
 		s.note(name)
@@ -155,7 +150,7 @@ type storedDefinition struct {
 
 // read returns nil for a definition that does not exist.
 func (s *tenantSource) read(name types.NamespacedName) (*storedDefinition, source.View) {
-	observed := s.host.Observe(definitionsQuery, "", name)
+	observed := s.host.Get(definitionsQuery, name)
 	if observed.Source == nil {
 		return nil, source.View{}
 	}
@@ -213,9 +208,9 @@ func declare(stored *storedDefinition, view source.View, before *declaration) *d
 	if before != nil && before.UID == d.UID {
 		d.Accepted = before.Accepted
 	}
-	if view.Copied.IsZero() {
+	if view.Fields.IsZero() {
 		d.Invalid = fmt.Sprintf("spec is larger than %d bytes", config.MaxDefinitionBytes)
-	} else if parsed, err := config.ParseDefinition(payload.Bytes(view.Copied.Text())); err != nil {
+	} else if parsed, err := config.ParseDefinition(payload.Bytes(view.Fields.Text())); err != nil {
 		d.Invalid = text.Cut(err.Error(), maxMessageBytes)
 	} else {
 		d.Accepted = definition.New(&parsed.Entry)
@@ -246,7 +241,7 @@ var (
 	declaredParts = payload.Compile(&v1alpha1.Projection{Include: []string{"/spec"}})
 )
 
-// definitionViewer keeps a storedDefinition as Data, and the text to compile as Copied, unless that is too large.
+// definitionViewer keeps a storedDefinition as Data, and the text to compile as Fields, unless that is too large.
 type definitionViewer struct{}
 
 func (definitionViewer) ViewID() source.ViewID { return source.ViewID{} }
@@ -256,7 +251,7 @@ func (definitionViewer) View(object *payload.Object) (view source.View) {
 	view.Data, _ = storedParts.Apply(object)
 	spec, _ := declaredParts.Apply(object)
 	if len(spec.Text()) <= config.MaxDefinitionBytes+headerBytes {
-		view.Copied = spec
+		view.Fields = spec
 	}
 	return view
 }

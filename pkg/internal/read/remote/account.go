@@ -1,12 +1,10 @@
 package remote
 
 import (
-	"fmt"
 	"maps"
 	"math"
 	"slices"
 
-	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
 
@@ -161,7 +159,7 @@ func (c *Cluster) checkLimits(sub *subscription, next usage) error {
 		return nil
 	}
 	if growth := next.cached() - sub.cached; growth > 0 && c.cachedBytes+growth > c.options.MaxCacheBytes {
-		return limitExceeded("the objects that are read from it take more than %d bytes (--max-cluster-cache-bytes)",
+		return source.LimitExceeded("the objects that are read from it take more than %d bytes (--max-cluster-cache-bytes)",
 			c.options.MaxCacheBytes)
 	}
 	return nil
@@ -170,17 +168,13 @@ func (c *Cluster) checkLimits(sub *subscription, next usage) error {
 func (c *Cluster) faultOf(limit source.Limit) source.Fault {
 	switch limit {
 	case source.TooLarge:
-		return limitExceeded("a source object is larger than %d bytes (--max-object-bytes)", c.options.MaxObjectBytes)
+		return source.ObjectTooLarge(c.options.MaxObjectBytes)
 	case source.TooDeep:
-		return limitExceeded("a source is a mirror that is already %d deep; do entries mirror each other's mirrors?",
+		return source.LimitExceeded("a source is a mirror that is already %d deep; do entries mirror each other's mirrors?",
 			source.MaxDepth)
 	case source.OverBudget:
-		return limitExceeded("what is read from it does not fit in the server's memory (--memory-budget)")
+		return source.LimitExceeded("what is read from it does not fit in the server's memory (--memory-budget)")
 	default:
 		return source.Fault{}
 	}
-}
-
-func limitExceeded(format string, args ...any) source.Fault {
-	return source.Fault{Reason: v1alpha1.ReasonLimitExceeded, Cause: fmt.Sprintf(format, args...)}
 }

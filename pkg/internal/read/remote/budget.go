@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"example.io/inputmirror/pkg/internal/model/source"
+	"example.io/inputmirror/pkg/internal/read/listwatch"
 )
 
 const (
@@ -27,11 +28,13 @@ const (
 // Its consumers are the subscriptions. When it is short, the tenants' and then the largest lose their objects' data.
 type Budget struct {
 	limit int64
-	// used includes reserved.
-	used, reserved atomic.Int64
+	// used includes reserved, and inFeeds: what the feeds keep to verify by.
+	used, reserved, inFeeds atomic.Int64
+	// queued is what the consumers' queues hold. It has a limit of its own, so that it displaces no data.
+	queued atomic.Int64
 	// short is set when a consumer goes without something.
 	short atomic.Bool
-	gates gates
+	gates listwatch.Gates
 
 	// mu guards clusters and quotas.
 	mu       sync.Mutex
@@ -41,7 +44,7 @@ type Budget struct {
 
 // NewBudget returns a Budget of this many bytes. It is balanced only while Run runs.
 func NewBudget(limit int64) *Budget {
-	return &Budget{limit: limit, clusters: sets.New[*Cluster](), gates: newGates()}
+	return &Budget{limit: limit, clusters: sets.New[*Cluster](), gates: listwatch.NewGates()}
 }
 
 // Used returns the bytes that are charged.
@@ -49,6 +52,11 @@ func (b *Budget) Used() int64 { return b.used.Load() }
 
 // SetReserved charges memory that no subscription holds.
 func (b *Budget) SetReserved(bytes int64) { b.used.Add(bytes - b.reserved.Swap(bytes)) }
+
+func (b *Budget) chargeFeeds(bytes int64) {
+	b.inFeeds.Add(bytes)
+	b.used.Add(bytes)
+}
 
 func (b *Budget) softLimit() int64 { return b.limit / 100 * softLimitPercent }
 
@@ -109,7 +117,7 @@ func (c claim) rank() int64 {
 
 // allot gives each claim all that it wants, from the smallest up, for as long as there is room.
 func (b *Budget) allot(claims []claim) {
-	room := b.softLimit() - b.reserved.Load()
+	room := b.softLimit() - b.reserved.Load() - b.inFeeds.Load()
 	for _, c := range claims {
 		room -= c.withoutData // Mirrors stay listed whatever happens.
 	}
@@ -153,12 +161,10 @@ func (b *Budget) balance() {
 
 	// Memory is taken back before any is given out.
 	for _, cl := range claims {
-		var n notice
-		cl.cluster.locked(func() {
+		cl.cluster.change(func(out *notices) {
 			cl.sub.allowance = cl.allowance
-			n = cl.cluster.shed(cl.sub)
+			out.add(cl.cluster.shed(cl.sub))
 		})
-		cl.cluster.announce([]notice{n})
 		if cl.allowance != noAllowance {
 			b.short.Store(true) // So that the allowance is lifted when there is room.
 		}
@@ -169,17 +175,17 @@ func (b *Budget) balance() {
 }
 
 // useFreedMemory admits the subscribers that now fit, and lists again what may now have all its data.
-func (c *Cluster) useFreedMemory() (notices []notice) {
+func (c *Cluster) useFreedMemory() (out notices) {
 	c.planning.Lock()
 	defer c.planning.Unlock()
 	touched := sets.New[source.Query]()
 	for _, sub := range c.subscriptions {
 		c.locked(func() {
 			needsList := sub.held.missing > 0 && sub.allowance == noAllowance &&
-				sub.state.Live() && sub.feed.unwatched == nil && c.budget.fits(sub.held.missing, 0)
+				sub.state.Live() && sub.consumer.unwatchedSince.IsZero() && c.budget.fits(sub.held.missing, 0)
 			if c.admitSubscribers(sub) {
 				needsList = c.updateViewers(sub) || needsList
-				notices = append(notices, notice{sub.query, sub.objects.names(), true})
+				out.add(notice{sub.query, sub.objects.names(), true})
 			}
 			if needsList {
 				c.listAgain(sub, touched)
@@ -187,5 +193,5 @@ func (c *Cluster) useFreedMemory() (notices []notice) {
 		})
 	}
 	c.rebalanceAll(touched)
-	return notices
+	return out
 }

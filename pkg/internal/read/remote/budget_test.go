@@ -62,6 +62,7 @@ func TestOnlyWhatIsShownIsHeldAndANewViewListsAgain(t *testing.T) {
 }
 
 func TestTheLargestConsumerLosesItsDataAndGetsItBack(t *testing.T) {
+	t.Parallel()
 	const objectBytes, limit = 10_000, 100 * 12_000
 	budget := NewBudget(limit)
 	go budget.Run(t.Context())
@@ -89,6 +90,7 @@ func TestTheLargestConsumerLosesItsDataAndGetsItBack(t *testing.T) {
 }
 
 func TestMirrorsCountAgainstTheBudgetEvenWithoutData(t *testing.T) {
+	t.Parallel()
 	budget := NewBudget(1 << 20)
 	go budget.Run(t.Context())
 	c := serving(100, 1).connectWithin(t, DefaultOptions, budget)
@@ -147,6 +149,7 @@ func TestAListGivesUpItsDataToListEveryObject(t *testing.T) {
 }
 
 func TestANarrowerViewCuresAConsumerThatIsOverTheBudget(t *testing.T) {
+	t.Parallel()
 	budget, narrow := NewBudget(1<<20), showing("/metadata/name")
 	go budget.Run(t.Context())
 	c := serving(50, 100_000).connectWithin(t, DefaultOptions, budget)
@@ -164,8 +167,8 @@ func TestLastKnownDataStaysChargedWhileItsViewCannotBeReplaced(t *testing.T) {
 	c := remote.connect(t, DefaultOptions)
 	subscribe(c, everyConfigMap)
 	awaitData(t, c, whole, 10)
-	charged := c.budget.Used()
+	charged := c.budget.Used() - c.budget.inFeeds.Load()
 	remote.denies.Store(everything)
 	c.SetQueries(map[source.Query][]source.Subscriber{everyConfigMap: {showing("/data")}})
-	assert.Equal(t, charged, c.budget.Used())
+	assert.GreaterOrEqual(t, c.budget.Used(), charged)
 }

@@ -4,53 +4,36 @@ import (
 	"context"
 	"math"
 	"sync"
-	"sync/atomic"
-	"time"
 
-	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
 
-	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/source"
+	"example.io/inputmirror/pkg/internal/read/feed"
+	"example.io/inputmirror/pkg/internal/read/listwatch"
 )
 
-const (
-	// concurrentLists and deniedRetriesPerSecond keep thousands of feeds from flooding one API server.
-	concurrentLists        = 16
-	deniedRetriesPerSecond = 100
-)
-
-// Cluster reads from one cluster. It is safe for concurrent use, and no method waits for the network.
+// Cluster holds the objects that are asked for from one cluster.
+// It is safe for concurrent use, and no method waits for the network.
 type Cluster struct {
-	lifetime context.Context
-	options  Options
-	budget   *Budget
-	listener Listener
-	isHost   bool
-	// fullCheckInterval is the constant of that name, except in tests.
-	fullCheckInterval time.Duration
+	lifetime   context.Context
+	options    Options
+	budget     *Budget
+	listener   Listener
+	isHost     bool
+	connection *listwatch.Connection
+	client     *feed.Client
 
-	listSlots, verifySlots             chan struct{}
-	gates                              *gates
-	deniedRetries, deniedSharedRetries *rate.Limiter
-	checkHealth                        notify.Signal
-	openWatches, relists               atomic.Int64
-	lastContact, lastProgress          instant
-	// holdsHeaders is set once a proxy has been seen to hold a watch's headers until its first event.
-	holdsHeaders atomic.Bool
-
-	// planning is held by whoever starts and stops feeds. They take mu for one step at a time, so that edits go on.
+	// planning is held by whoever starts and stops consumers. They take mu for one step at a time, so that edits go on.
 	planning sync.Mutex
 
-	// mu guards the fields below, every subscription, and the fields of a feed that say so.
-	mu      sync.Mutex
-	session *session
-	health  source.Health
+	// mu guards the fields below, and every subscription, consumer and feed.
+	mu sync.Mutex
 	// subscriptions and namespaces change only under both locks, so either is enough to read the maps.
 	subscriptions map[source.Query]*subscription
 	namespaces    map[source.Query]*namedObjects // by the Query for all objects of the kind and namespace
-	nameFeedLimit int                            // for each of the namespaces
+	nameLimit     int                            // for each of the namespaces
+	feeds         map[source.Query][]*sharedFeed // by request
 	// cachedBytes leaves out what tenants hold.
 	cachedBytes int64
 }
@@ -59,19 +42,27 @@ type Cluster struct {
 func NewCluster(
 	ctx context.Context, access cluster.Access, options Options, budget *Budget, listener Listener,
 ) *Cluster {
+	return newCluster(ctx, listwatch.Connect(ctx, access, options.Options, budget.gates), options, budget, listener)
+}
+
+// NewHostCluster returns a Cluster without the limits that are meant for remotes. See package host.
+func NewHostCluster(ctx context.Context, connection *listwatch.Connection, options Options, listener Listener) *Cluster {
+	options.MaxCacheBytes = math.MaxInt64
+	c := newCluster(ctx, connection, options, NewBudget(math.MaxInt64), listener)
+	c.isHost = true
+	return c
+}
+
+func newCluster(
+	ctx context.Context, connection *listwatch.Connection, options Options, budget *Budget, listener Listener,
+) *Cluster {
 	c := &Cluster{
-		lifetime: ctx, options: options, budget: budget, listener: listener, fullCheckInterval: fullCheckInterval,
-		listSlots:           make(chan struct{}, concurrentLists),
-		verifySlots:         make(chan struct{}, concurrentLists),
-		gates:               budget.gates.forCluster(),
-		deniedRetries:       rate.NewLimiter(deniedRetriesPerSecond, deniedRetriesPerSecond),
-		deniedSharedRetries: rate.NewLimiter(deniedRetriesPerSecond, deniedRetriesPerSecond),
-		checkHealth:         notify.NewSignal(),
-		health:              source.Health{Fault: source.NoAnswerYet},
-		subscriptions:       map[source.Query]*subscription{},
-		namespaces:          map[source.Query]*namedObjects{},
+		lifetime: ctx, options: options, budget: budget, listener: listener,
+		connection: connection, client: feed.NewClient(connection, listener.HealthChanged),
+		subscriptions: map[source.Query]*subscription{},
+		namespaces:    map[source.Query]*namedObjects{},
+		feeds:         map[source.Query][]*sharedFeed{},
 	}
-	c.session = c.newSession(access)
 	budget.join(c)
 	return c
 }
@@ -82,21 +73,27 @@ func (c *Cluster) locked(work func()) {
 	work()
 }
 
-// SetAccess connects again if access has changed. If the new one works, nothing else changes.
-func (c *Cluster) SetAccess(access cluster.Access) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !access.Equal(&c.session.access) {
-		c.session.end()
-		c.session = c.newSession(access)
+// change does work under the lock, and tells the Listener of it afterwards.
+func (c *Cluster) change(work func(*notices)) {
+	var out notices
+	c.locked(func() { work(&out) })
+	c.announce(out)
+}
+
+func (c *Cluster) announce(out notices) {
+	for _, n := range out {
+		c.listener.QueryChanged(n.query, n.objects, n.stateChanged)
 	}
 }
 
-func (c *Cluster) currentSession() *session {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.session
-}
+// SetAccess connects again if access has changed. If the new one works, nothing else changes.
+func (c *Cluster) SetAccess(access cluster.Access) { c.connection.SetAccess(access) }
+
+// MonitorHealth keeps Health current for as long as the Cluster works.
+func (c *Cluster) MonitorHealth() { go c.client.MonitorHealth(c.lifetime) }
+
+// Health returns the result of the last check.
+func (c *Cluster) Health() source.Health { return c.client.Health() }
 
 // Observe returns what a subscriber knows of one object of a Query. For the zero name, that is only the State.
 func (c *Cluster) Observe(query source.Query, subscriber string, name types.NamespacedName) source.Observation {
@@ -161,32 +158,7 @@ func (c *Cluster) List(
 
 // Usage returns the current Usage.
 func (c *Cluster) Usage() source.Usage {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return source.Usage{
-		Watches: c.openWatches.Load(), CachedBytes: c.cachedBytes, Relists: c.relists.Load(),
-		LastContact: c.lastContact.get(), LastProgress: c.lastProgress.get(),
-	}
-}
-
-// instant is a time that is set often, from many goroutines. It keeps the monotonic clock.
-type instant struct{ sinceStart atomic.Int64 }
-
-var processStart = time.Now()
-
-func (i *instant) touch() { i.sinceStart.Store(int64(time.Since(processStart))) }
-
-func (i *instant) get() time.Time {
-	if since := i.sinceStart.Load(); since != 0 {
-		return processStart.Add(time.Duration(since))
-	}
-	return time.Time{}
-}
-
-// NewHostCluster returns a Cluster without the limits that are meant for remotes. The host's own are on each object.
-func NewHostCluster(ctx context.Context, access cluster.Access, options Options, listener Listener) *Cluster {
-	options.MaxObjectBytes, options.MaxCacheBytes = ObjectBytesCeiling, math.MaxInt64
-	c := NewCluster(ctx, access, options, NewBudget(math.MaxInt64), listener)
-	c.isHost = true
-	return c
+	usage := c.client.Usage()
+	c.locked(func() { usage.CachedBytes = c.cachedBytes })
+	return usage
 }

@@ -1,217 +1,157 @@
 package remote
 
 import (
-	"context"
-	"maps"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
-	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
+	"example.io/inputmirror/pkg/internal/read/feed"
 )
 
-// This file is how a feed writes to its subscriptions.
+// delivery passes one event of a feed to its consumers. Its methods need the Cluster's lock.
+type delivery struct {
+	feed  *sharedFeed
+	event *feed.Event
 
-// subscriptionFor needs the Cluster's lock.
-func (f *feed) subscriptionFor(object types.NamespacedName) *subscription {
-	name := f.query.Name
-	if f.shared {
-		name = object.Name
-	}
-	if sub := f.subscriptions[name]; sub != nil && sub.feed == f {
-		return sub
-	}
-	return nil
+	// inline has the queues that the feed's own goroutine is to work off, once it has released the lock.
+	inline []inlineWork
+	// mustPace is set if a list has queued an object for another goroutine.
+	mustPace bool
+	// cloned is a copy of the event's object, for the queues that may outlast the event.
+	cloned *rawObject
 }
 
-// take returns what is kept of an object, or nil if nobody wants it. It holds no lock while the viewers work.
-func (f *feed) take(r *reader, read *payload.Object) *object {
-	var viewers []source.Viewer
-	f.cluster.locked(func() {
-		if sub := f.subscriptionFor(read.NamespacedName); sub != nil {
-			viewers = sub.viewers
+type inlineWork struct {
+	consumer *consumer
+	queue    *queue
+}
+
+func (d *delivery) handle(out *notices) error {
+	switch f := d.feed; d.event.Type {
+	case feed.ListPlanned:
+		f.phase = readingList
+		f.gatherIdle()
+	case feed.ListBegan:
+		d.beginList()
+	case feed.Listed, feed.Changed:
+		return d.passObject()
+	case feed.ListEnded:
+		f.live = d.event.State
+		if twin := f.findTwin(); twin != nil {
+			d.goLive(out)
+			twin.absorb(f)
 		}
-	})
-	if viewers == nil {
-		return nil
-	}
-	described := source.NewObject(f.query.Kind, read)
-	described.MayNotMatch = described.Upstream == source.Empty && !r.selector.Matches(read.Labels())
-	if described.Limit == source.TooDeep && f.cluster.isHost {
-		described.Limit = source.WithinLimits // The server reads its own targets to keep them, not to mirror them.
-	}
-	return newObject(described, read, viewers)
-}
-
-func (f *feed) stage(r *reader, read *payload.Object) error {
-	taken := f.take(r, read)
-	if taken == nil {
-		return nil
-	}
-	f.cluster.mu.Lock()
-	defer f.cluster.mu.Unlock()
-	if sub := f.subscriptionFor(read.NamespacedName); sub != nil {
-		return f.cluster.stage(sub, read.NamespacedName, taken)
-	}
-	return nil
-}
-
-// stageHeld stands in for a list when a watch is resumed.
-func (f *feed) stageHeld() {
-	f.eachOwned(func(sub *subscription) notice {
-		sub.staged, sub.listing = maps.Clone(sub.objects), sub.held
-		return notice{}
-	})
-}
-
-// apply stores the object of an event, or removes it if next is nil.
-func (f *feed) apply(read *payload.Object, next *object) error {
-	sub, err := f.store(read, next)
-	if sub != nil && err == nil {
-		f.cluster.listener.QueryChanged(sub.query, []types.NamespacedName{read.NamespacedName}, false)
-	}
-	return err
-}
-
-// store returns the subscription that has changed, if one has.
-func (f *feed) store(read *payload.Object, next *object) (*subscription, error) {
-	f.cluster.mu.Lock()
-	defer f.cluster.mu.Unlock()
-	if f.changed != nil {
-		f.changed.Insert(read.NamespacedName)
-	}
-	sub := f.subscriptionFor(read.NamespacedName)
-	if sub == nil {
-		return nil, nil
-	}
-	switch held := sub.objects[keyOf(read.NamespacedName)]; {
-	case held == nil && next == nil:
-		return nil, nil
-	case held != nil && held.UID != read.UID && read.UID != "":
-		return nil, errDiverged // In one cluster, a deletion would have come between.
+	case feed.Watching:
+		f.phase, f.listsAlone = watching, false
+		d.goLive(out)
+		d.mergeWithTwin()
 	default:
-		return sub, f.cluster.put(sub, read.NamespacedName, next)
+		d.passEnd(out)
 	}
+	return nil
 }
 
-// eachOwned changes the subscriptions that this feed may write to, and then tells the Listener.
-func (f *feed) eachOwned(change func(*subscription) notice) {
-	var notices []notice
-	f.cluster.mu.Lock()
-	for _, sub := range f.subscriptions {
-		if sub.feed == f {
-			notices = append(notices, change(sub))
-		}
-	}
-	f.cluster.mu.Unlock()
-	f.cluster.announce(notices)
-}
-
-func (f *feed) commit(apiVersion string) {
-	live := source.State{APIVersion: apiVersion, MayLackObjects: f.mayLackObjects}
-	f.noteWatched()
-	f.eachOwned(func(sub *subscription) notice { return f.cluster.commit(sub, live) })
-	if f.cluster.Health().Fault != (source.Fault{}) {
-		f.cluster.askForHealthCheck()
-	}
-}
-
-func (f *feed) dropStaged() {
-	f.eachOwned(func(sub *subscription) notice {
-		f.cluster.dropStaged(sub)
-		return notice{}
-	})
-}
-
-func (f *feed) noteAttempt(fault source.Fault) {
-	f.eachOwned(func(sub *subscription) notice {
-		sub.noteAttempt(fault)
-		return notice{}
-	})
-}
-
-func (f *feed) report(fault source.Fault) {
-	f.eachOwned(func(sub *subscription) notice {
-		if f.shared && fault.Reason == v1alpha1.ReasonForbidden {
-			f.cluster.startOwnFeed(sub) // Its own name may still be allowed.
-			return notice{}
-		}
-		return f.cluster.fail(sub, fault)
-	})
-}
-
-// isCovered reports whether other feeds keep all of this one's objects live.
-func (f *feed) isCovered() bool {
-	f.cluster.mu.Lock()
-	defer f.cluster.mu.Unlock()
-	for _, sub := range f.subscriptions {
-		if sub.feed == f || !sub.state.Live() {
-			return false
-		}
-	}
-	return true
-}
-
-// ownsAll is false for a shared feed while some of its objects have feeds of their own.
-func (f *feed) ownsAll() bool {
-	f.cluster.mu.Lock()
-	defer f.cluster.mu.Unlock()
-	for _, sub := range f.subscriptions {
-		if sub.feed != f {
-			return false
-		}
-	}
-	return true
-}
-
-func (f *feed) takeAll(ctx context.Context) {
-	f.cluster.mu.Lock()
-	defer f.cluster.mu.Unlock()
-	if ctx.Err() != nil {
-		return // The feed has been replaced, which happens under this lock.
-	}
-	for _, sub := range f.subscriptions {
-		if sub.feed != f {
-			f.cluster.handOver(sub, f)
-			f.unwatched.Reset(maxUnwatched)
+func (d *delivery) beginList() {
+	d.feed.setContents(d.event.Contents)
+	for c := range d.feed.consumers {
+		if c.queue != nil {
+			c.listAlone(0) // It is still busy with the last watch, and so would not keep up with the list.
+		} else {
+			c.beginList()
 		}
 	}
 }
 
-// noteUnwatched starts the clock of maxUnwatched, unless it is running.
-func (f *feed) noteUnwatched() {
-	f.cluster.mu.Lock()
-	defer f.cluster.mu.Unlock()
-	if f.unwatched == nil {
-		f.unwatched = time.AfterFunc(maxUnwatched, f.markOverdue)
+func (d *delivery) goLive(out *notices) {
+	for c := range d.feed.consumers {
+		switch c.progress {
+		case listing:
+			d.push(c, task{event: feed.Watching, live: d.event.State})
+		case listed:
+			c.goLive(d.event.State, out)
+		default:
+			c.listAlone(0) // The feed has resumed, and this one had not finished the list.
+		}
 	}
 }
 
-func (f *feed) noteWatched() {
-	f.cluster.mu.Lock()
-	defer f.cluster.mu.Unlock()
-	f.unwatched.Stop()
-	f.unwatched = nil
+func (d *delivery) mergeWithTwin() {
+	switch f, twin := d.feed, d.feed.findTwin(); {
+	case twin == nil || f.consumers.Len() == 0:
+	case twin.consumers.Len() < f.consumers.Len():
+		f.absorb(twin)
+	default:
+		twin.absorb(f)
+	}
 }
 
-func (f *feed) isWatching() bool {
-	f.cluster.mu.Lock()
-	defer f.cluster.mu.Unlock()
-	return f.unwatched == nil
-}
-
-func (f *feed) markOverdue() {
-	f.eachOwned(func(sub *subscription) notice {
-		switch {
-		case f.unwatched == nil:
-		case sub.state.Live():
-			return f.cluster.fail(sub, errSlowList)
-		case sub.state.Fault == source.NoAnswerYet:
-			sub.state.Overdue = true
-			return notice{query: sub.query, stateChanged: true}
+// passObject matches the object to each consumer's names before it is queued or charged.
+func (d *delivery) passObject() error {
+	f, isWanted := d.feed, false
+	f.setContents(d.event.Contents)
+	for c := range f.consumers {
+		if c.subscriptionFor(d.event.Name) == nil {
+			continue
 		}
-		return notice{}
-	})
+		isWanted = true
+		d.push(c, task{event: d.event.Type, name: d.event.Name})
+		if c.hasOverflowed() {
+			c.listAlone(0)
+		}
+	}
+	if d.event.Type == feed.Changed {
+		d.mergeWithTwin()
+	}
+	// Objects that somebody wants reach that party's limits first.
+	limit := min(f.cluster.options.MaxCacheBytes, f.cluster.budget.limit/8)
+	if !isWanted && int64(f.contents.Objects)*feed.BytesPerObject > limit {
+		return f.cluster.faultOf(source.OverBudget)
+	}
+	return nil
+}
+
+// push lets the feed do a task itself where that can delay nobody. That spares copying the object.
+func (d *delivery) push(c *consumer, t task) {
+	isCheap := c.query == d.feed.request // It is the platform's, and has no expressions.
+	listsAlone := t.event != feed.Changed && d.feed.consumers.Len() == 1
+	isInline := c.queue == nil && (isCheap || listsAlone)
+	t.object = d.object(isInline)
+	d.mustPace = d.mustPace || !isInline && t.event == feed.Listed
+	switch isNew := c.push(t); {
+	case isInline:
+		d.inline = append(d.inline, inlineWork{c, c.queue})
+	case isNew:
+		c.checkDelaysAt(time.Now().Add(maxLag))
+		go c.work(c.queue)
+	}
+}
+
+func (d *delivery) object(mayBorrow bool) *rawObject {
+	read := d.event.Object
+	switch {
+	case read == nil:
+		return nil
+	case mayBorrow:
+		return &rawObject{Object: read, mayNotMatch: d.event.MayNotMatch}
+	case d.cloned == nil:
+		d.cloned = &rawObject{Object: read.Clone(), mayNotMatch: d.event.MayNotMatch}
+	}
+	return d.cloned
+}
+
+func (d *delivery) passEnd(out *notices) {
+	if d.event.Type == feed.Interrupted {
+		d.feed.phase = idle
+	}
+	for c := range d.feed.consumers {
+		switch d.event.Type {
+		case feed.Interrupted:
+			c.interrupt()
+		case feed.Failed:
+			c.fail(d.event.State.Fault, out)
+		default:
+			for sub := range c.owned {
+				sub.noteAttempt(d.event.State.Fault)
+			}
+		}
+	}
 }

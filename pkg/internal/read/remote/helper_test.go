@@ -40,6 +40,9 @@ type fakeRemote struct {
 	stateChanges map[source.Query]int
 }
 
+const discovery = `{"groupVersion":"v1",` +
+	`"resources":[{"name":"configmaps","kind":"ConfigMap","namespaced":true,"verbs":["list","watch"]}]}`
+
 const (
 	nothing = iota
 	wholeNamespaces
@@ -62,9 +65,7 @@ func (f *fakeRemote) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name := strings.TrimPrefix(r.URL.Query().Get("fieldSelector"), "metadata.name=")
 	switch {
 	case r.URL.Path == "/api/v1":
-		fmt.Fprint(w,
-			`{"groupVersion":"v1",`+
-				`"resources":[{"name":"configmaps","kind":"ConfigMap","namespaced":true,"verbs":["list","watch"]}]}`)
+		fmt.Fprint(w, discovery)
 	case r.Method == http.MethodPost:
 		var review authorizationv1.SelfSubjectAccessReview
 		if json.NewDecoder(r.Body).Decode(&review) == nil {
@@ -79,7 +80,7 @@ func (f *fakeRemote) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		f.list(w, r)
 	default:
 		var items []string
-		for _, query := range named(2 * maxNameFeeds) {
+		for _, query := range named(2 * maxNameWatches) {
 			items = append(items, configMap(query.Name, ""))
 		}
 		fmt.Fprint(w, listOf(items...))

@@ -1,9 +1,7 @@
-// Package remote keeps the objects that are asked for from one cluster, and knows how far they can be trusted.
+// Package remote holds the objects that are asked for from one cluster, within a memory budget.
 //
-// A Cluster is told the set of queries that matter, and runs the fewest list-and-watch loops, called feeds,
-// that cover them. A feed handles any kind, as raw JSON, and keeps only the views that its subscribers take of
-// each object. It is not a client-go Reflector, because a Reflector hides the very failures that must be reported
-// here, and resumes a watch without verifying it.
+// Each Query has a subscription, which keeps only the views that its subscribers take of each object. A consumer fills
+// the subscriptions of one party from a feed, and all consumers that need the same objects share that feed.
 package remote
 
 import (
@@ -12,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/internal/model/source"
+	"example.io/inputmirror/pkg/internal/read/listwatch"
 )
 
 // Listener is told of changes. It is called with no lock held, from several goroutines.
@@ -25,22 +24,15 @@ type Listener interface {
 
 // Options are the intervals and limits of a Cluster.
 type Options struct {
-	// WatchTimeout is the longest that a watch lasts. Each renewal shows that the stream is not frozen,
-	// and has the remote check the credential and its permissions again.
-	WatchTimeout time.Duration
-	// PingInterval is how long a connection may be silent before it is tested.
-	PingInterval time.Duration
+	listwatch.Options
 	// DenialGrace is how long a Forbidden or a KindNotServed is doubted.
 	DenialGrace time.Duration
-	// MaxObjectBytes and MaxCacheBytes bound one object, and all that is held from one cluster.
-	MaxObjectBytes, MaxCacheBytes int64
+	// MaxCacheBytes bounds all that the platform holds from one cluster.
+	MaxCacheBytes int64
 }
 
 // ObjectBytesCeiling is the highest MaxObjectBytes: an object is sorted with 32-bit offsets.
 const ObjectBytesCeiling = 1 << 30
 
 // DefaultOptions are the defaults of the flags.
-var DefaultOptions = Options{
-	WatchTimeout: time.Minute, PingInterval: 10 * time.Second, DenialGrace: 30 * time.Second,
-	MaxObjectBytes: 8 << 20, MaxCacheBytes: 512 << 20,
-}
+var DefaultOptions = Options{Options: listwatch.DefaultOptions, DenialGrace: 30 * time.Second, MaxCacheBytes: 512 << 20}

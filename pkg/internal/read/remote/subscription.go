@@ -12,14 +12,14 @@ import (
 	"example.io/inputmirror/pkg/internal/model/source"
 )
 
-// Everything in this file needs the Cluster's lock, except announce.
+// Everything in this file needs the Cluster's lock.
 
-// subscription holds the objects of one Query. It outlives its feeds.
+// subscription holds the objects of one Query. It outlives its consumers.
 type subscription struct {
-	query   source.Query
-	feed    *feed
-	state   source.State
-	objects objectMap
+	query    source.Query
+	consumer *consumer
+	state    source.State
+	objects  objectMap
 	// staged is the list in progress.
 	staged objectMap
 	// deleted has the objects that the watch has shown to go, while the State says MayLackObjects.
@@ -51,11 +51,11 @@ type notice struct {
 	stateChanged bool
 }
 
-func (c *Cluster) announce(notices []notice) {
-	for _, n := range notices {
-		if n.stateChanged || len(n.objects) > 0 {
-			c.listener.QueryChanged(n.query, n.objects, n.stateChanged)
-		}
+type notices []notice
+
+func (all *notices) add(n notice) {
+	if n.stateChanged || len(n.objects) > 0 {
+		*all = append(*all, n)
 	}
 }
 
@@ -199,6 +199,16 @@ func (c *Cluster) commit(sub *subscription, live source.State) notice {
 	return n
 }
 
+// revive gives the objects a new state, for a watch that goes on where the last one ended.
+func (sub *subscription) revive(live source.State) notice {
+	n := notice{query: sub.query, stateChanged: sub.state != live}
+	if sub.state = live; n.stateChanged {
+		n.objects = sub.objects.names()
+	}
+	sub.noteAttempt(source.Fault{})
+	return n
+}
+
 // put changes one object, or removes it if next is nil.
 func (c *Cluster) put(sub *subscription, name types.NamespacedName, next *object) error {
 	key := keyOf(name)
@@ -265,8 +275,4 @@ func (c *Cluster) fail(sub *subscription, fault source.Fault) notice {
 		state.DeniedSince = time.Now()
 	}
 	return notice{query: sub.query, stateChanged: before.Fault != fault || before.KindIsAbsent != state.KindIsAbsent}
-}
-
-func isDenial(fault source.Fault) bool {
-	return fault.Reason == v1alpha1.ReasonForbidden || fault.Reason == v1alpha1.ReasonKindNotServed
 }

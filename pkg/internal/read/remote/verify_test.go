@@ -1,97 +1,115 @@
 package remote
 
 import (
-	"fmt"
-	"maps"
-	"net/http"
-	"slices"
-	"strconv"
-	"strings"
-	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
-// clusterContent is what a fake cluster holds: the version of each object, and its own.
-type clusterContent struct {
-	uid     string
-	version int
-	objects map[string]int
-}
+// renewal is how long it may take until a watch has been renewed and verified, and the objects listed again.
+const renewal = time.Minute + 10*time.Second
 
-func (c *clusterContent) serveList(w http.ResponseWriter, r *http.Request) {
-	query := r.URL.Query()
-	limit, _ := strconv.Atoi(query.Get("limit"))
-	var items []string
-	var next string
-	for _, name := range slices.Sorted(maps.Keys(c.objects)) {
-		if name < query.Get("continue") {
-			continue
-		}
-		if limit > 0 && len(items) == limit {
-			next = name
-			break
-		}
-		items = append(items, fmt.Sprintf(`{"metadata":{"name":%q,"namespace":"apps","uid":%q,"resourceVersion":"%d"}}`,
-			name, c.uid, c.objects[name]))
-	}
-	fmt.Fprintf(w, `{"metadata":{"resourceVersion":"%d","continue":%q},"items":[%s]}`,
-		c.version, next, strings.Join(items, ","))
-}
-
-func (c *clusterContent) assertHeldBy(t *assert.CollectT, cluster *Cluster) {
-	require.True(t, stateOf(cluster, everyConfigMap).Live())
-	require.Len(t, cluster.Names(everyConfigMap, whole.ID), len(c.objects))
-	for name, version := range c.objects {
-		held := cluster.Observe(everyConfigMap, whole.ID, inApps(name)).Source
-		require.NotNil(t, held)
-		require.Equal(t, c.uid+strconv.Itoa(version), string(held.UID)+held.ResourceVersion)
+func TestAWatchAtRestCostsTheSameForAnyNumberOfObjects(t *testing.T) {
+	for _, objects := range []int{3000, 30000} {
+		synctest.Test(t, func(t *testing.T) {
+			remote := newMemoryRemote(objects)
+			subscribe(remote.connect(t), everyConfigMap)
+			time.Sleep(time.Second)
+			remote.edit(nameOf(7))
+			remote.remove(nameOf(8))
+			time.Sleep(time.Second)
+			_, before := remote.counts()
+			time.Sleep(20 * time.Minute)
+			lists, sent := remote.counts()
+			assert.Equal(t, 1, lists)
+			assert.Less(t, (sent-before)/20, 1<<10, "bytes a minute for %d objects", objects)
+		})
 	}
 }
 
-// The fake's watches accept any version and deliver nothing, as a real one does with a version of another history.
-func TestAClusterThatDiffersBehindItsAddressIsListedAgain(t *testing.T) {
-	const newest, beyondFirstPage = "o-0700", "o-0800"
-	for name, change := range map[string]func(*clusterContent){
-		"replaced, with higher versions": func(c *clusterContent) { c.uid = "other" },
-		"restored, and still behind":     func(c *clusterContent) { c.version, c.objects[beyondFirstPage] = 150, 20 },
-		"restored without an edit":       func(c *clusterContent) { c.objects[newest] = 20 },
-		"restored without an object":     func(c *clusterContent) { delete(c.objects, newest) },
-		"cloned and then edited":         func(c *clusterContent) { c.objects[beyondFirstPage] = 50 },
-		"cloned and then added to":       func(c *clusterContent) { c.objects["z"] = 50 },
-		"emptied":                        func(c *clusterContent) { clear(c.objects) },
+func TestAnotherClusterBehindTheAddressIsNoticed(t *testing.T) {
+	const objects = 20000
+	some, other := nameOf(500), nameOf(600)
+	churn := func(m *memoryRemote) {
+		for i := range 20 {
+			m.edit(nameOf(objects + i))
+		}
+		for i := range 20 {
+			m.remove(nameOf(objects + i))
+		}
+	}
+	for name, test := range map[string]struct {
+		// sinceCopy changes the original after the copy has been made, and then ofCopy changes that.
+		sinceCopy  func(*memoryRemote)
+		ofCopy     func(*content)
+		showsCount bool
+		// isUnseen is set if all that happens before the feed begins, and cuts if the watch breaks at the swap.
+		isUnseen, cuts bool
+		within         time.Duration
+	}{
+		"replaced":                     {ofCopy: func(c *content) { c.uid = "other" }},
+		"emptied":                      {ofCopy: func(c *content) { clear(c.objects) }},
+		"restored, and still behind":   {ofCopy: func(c *content) { c.version, c.objects[some] = objects-1, 1 }},
+		"restored without an edit":     {sinceCopy: func(m *memoryRemote) { m.edit(some) }},
+		"restored without an old edit": {sinceCopy: func(m *memoryRemote) { m.edit(some) }, isUnseen: true},
+		"restored without an object":   {sinceCopy: func(m *memoryRemote) { m.edit("z") }},
+		"restored with a deleted one":  {sinceCopy: func(m *memoryRemote) { m.remove(some) }},
+		"restored with one deleted long ago": {
+			sinceCopy: func(m *memoryRemote) { m.remove(some) }, isUnseen: true, showsCount: true,
+		},
+		"restored without an edit that others have followed and gone": {
+			sinceCopy: func(m *memoryRemote) {
+				m.edit(some)
+				churn(m)
+			},
+		},
+		"cloned and edited, with a broken watch": {ofCopy: func(c *content) { c.objects[other] = 1 }, cuts: true},
+		"cloned and edited":                      {ofCopy: func(c *content) { c.objects[other] = 1 }, within: time.Hour},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			before := &clusterContent{uid: "first", version: 200, objects: map[string]int{}}
-			for i := range 2 * firstPageItems {
-				before.objects[fmt.Sprintf("o-%04d", i)] = 10
-			}
-			before.objects[newest] = 100
-			after := &clusterContent{uid: before.uid, version: 300, objects: maps.Clone(before.objects)}
-			change(after)
-
-			var behind atomic.Pointer[clusterContent]
-			var verifications atomic.Int64
-			behind.Store(before)
-			options := DefaultOptions
-			options.WatchTimeout = time.Second
-			c := (&fakeRemote{list: func(w http.ResponseWriter, r *http.Request) {
-				if r.URL.Query().Has("resourceVersion") {
-					verifications.Add(1)
+			synctest.Test(t, func(t *testing.T) {
+				remote := newMemoryRemote(objects)
+				remote.hidesCount = !test.showsCount
+				c, copied := remote.connect(t), remote.snapshot()
+				if copied.version *= 2; test.ofCopy != nil {
+					test.ofCopy(&copied)
 				}
-				behind.Load().serveList(w, r)
-			}}).connect(t, options)
-			c.fullCheckInterval = 0
-			require.True(t, firstState(t, c, everyConfigMap).Live())
-			eventually(t, func(t *assert.CollectT) { assert.Greater(t, verifications.Load(), int64(1)) })
-			require.Zero(t, c.Usage().Relists, "an unchanged cluster was listed again")
+				if !test.isUnseen {
+					subscribe(c, everyConfigMap)
+					time.Sleep(time.Second)
+				}
+				if test.sinceCopy != nil {
+					test.sinceCopy(remote)
+				}
+				subscribe(c, everyConfigMap)
+				time.Sleep(2 * renewal)
+				require.Zero(t, c.Usage().Relists, "an unchanged cluster was listed again")
 
-			behind.Store(after)
-			eventually(t, func(t *assert.CollectT) { after.assertHeldBy(t, c) })
+				remote.locked(func() { remote.content, remote.events = copied, nil })
+				if test.cuts {
+					remote.cutWatches()
+				}
+				time.Sleep(max(test.within-2*renewal, renewal))
+				remote.requireMirrored(t, c, everyConfigMap)
+			})
 		})
 	}
+}
+
+func TestASmallSetIsComparedAtEachRenewal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		remote := newMemoryRemote(50)
+		c := remote.connect(t)
+		subscribe(c, everyConfigMap)
+		for i := range 10 {
+			time.Sleep(time.Second)
+			remote.locked(func() { remote.objects[nameOf(10+i)] = 1 })
+			time.Sleep(renewal)
+			remote.requireMirrored(t, c, everyConfigMap)
+		}
+	})
 }

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"example.io/inputmirror/pkg/internal/connect/cluster"
-	"example.io/inputmirror/pkg/internal/read/remote"
+	"example.io/inputmirror/pkg/internal/read/listwatch"
 	"example.io/inputmirror/pkg/internal/tools/rbac"
 )
 
@@ -36,7 +36,7 @@ func (r *run) allowSources(ctx context.Context) error {
 			}
 			return names
 		},
-		Inspector: remote.NewInspector(ctx, cluster.FromParts(r.remote.cluster, r.remote.user).Resolve()), Warn: r.Warn,
+		Inspector: listwatch.NewInspector(ctx, cluster.FromParts(r.remote.cluster, r.remote.user).Resolve()), Warn: r.Warn,
 	}
 	needs, misspelled := lookup.Needs(ctx, &r.host.others, new(r.declaration()))
 	if misspelled != nil {

@@ -14,7 +14,7 @@ import (
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/definition"
 	"example.io/inputmirror/pkg/internal/model/source"
-	"example.io/inputmirror/pkg/internal/read/remote"
+	"example.io/inputmirror/pkg/internal/read/listwatch"
 )
 
 // addGrant spells a wildcard out, since one in a Role would also cover Secrets.
@@ -58,7 +58,7 @@ func (l Lookup) sourceNamespaces(grant *definition.Grant, granted *config.Grante
 
 func (l Lookup) resourcesOf(
 	ctx context.Context, grant *definition.Grant, granted *config.GrantedResource,
-) map[schema.GroupKind]remote.Resource {
+) map[schema.GroupKind]listwatch.Resource {
 	served, err := l.Inspector.Resources(ctx, granted.Group)
 	for _, name := range granted.Kinds {
 		kind := schema.GroupKind{Group: granted.Group, Kind: name}
@@ -73,7 +73,7 @@ func (l Lookup) resourcesOf(
 			guess, _ := meta.UnsafeGuessKindToResource(kind.WithVersion(""))
 			l.Warn("the resource of %s is assumed to be %q, as the cluster could not say: %v",
 				kind, guess.Resource, cluster.Classify(err))
-			served[kind] = remote.Resource{GroupVersionResource: guess, Namespaced: len(granted.Namespaces) > 0}
+			served[kind] = listwatch.Resource{GroupVersionResource: guess, Namespaced: len(granted.Namespaces) > 0}
 		}
 	}
 	return served

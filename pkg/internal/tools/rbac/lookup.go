@@ -19,12 +19,12 @@ import (
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/definition"
 	"example.io/inputmirror/pkg/internal/model/source"
-	"example.io/inputmirror/pkg/internal/read/remote"
+	"example.io/inputmirror/pkg/internal/read/listwatch"
 )
 
 // Lookup finds the resources that a configuration reads from one cluster.
 type Lookup struct {
-	Inspector remote.Inspector
+	Inspector listwatch.Inspector
 	// Tenants returns the host's namespaces that match a selector. It is nil if the host cannot be asked.
 	Tenants func(labels.Selector) []string
 	Warn    func(format string, args ...any)
@@ -32,7 +32,7 @@ type Lookup struct {
 
 // kindLookup is what is known of a kind on the cluster.
 type kindLookup struct {
-	resource remote.Resource
+	resource listwatch.Resource
 	guessed  bool
 	// notServed leaves the kind's entries out. misspelled fails the command.
 	notServed, misspelled error

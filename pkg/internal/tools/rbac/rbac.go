@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/internal/model/source"
-	"example.io/inputmirror/pkg/internal/read/remote"
+	"example.io/inputmirror/pkg/internal/read/listwatch"
 )
 
 // clusterWide is the namespace of what a ClusterRole grants, and anyName the name of all objects.
@@ -97,7 +97,7 @@ func (n Needs) rules(namespace string) (rules []rbacv1.PolicyRule) {
 		rule := rbacv1.PolicyRule{
 			APIGroups: []string{resource.Group},
 			Resources: []string{resource.Resource},
-			Verbs:     remote.Verbs,
+			Verbs:     listwatch.Verbs,
 		}
 		if !names.Has(anyName) {
 			rule.ResourceNames = sets.List(names)

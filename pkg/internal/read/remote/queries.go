@@ -1,10 +1,8 @@
 package remote
 
 import (
-	"context"
 	"maps"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -12,8 +10,8 @@ import (
 )
 
 const (
-	// More than maxNameFeeds named objects of one kind and namespace share a watch of it, if that is allowed.
-	maxNameFeeds = 16
+	// More than maxNameWatches named objects of one kind and namespace share a watch of it, if that is allowed.
+	maxNameWatches = 16
 	// If that would leave a cluster with more than crowdedAbove watches by name, even two objects share one.
 	crowdedAbove = 1000
 )
@@ -21,7 +19,8 @@ const (
 // namedObjects are the subscriptions to single objects of one kind and namespace.
 type namedObjects struct {
 	byName map[string]*subscription
-	shared *feed
+	// common reads the whole namespace for them, or is nil.
+	common *consumer
 }
 
 // SetQueries is ChangeQueries, and also drops every query that is not given.
@@ -36,7 +35,7 @@ func (c *Cluster) SetQueries(queries map[source.Query][]source.Subscriber) (reli
 	return c.ChangeQueries(changes)
 }
 
-// ChangeQueries starts and stops feeds so that these queries have these subscribers, or are dropped if they have none.
+// ChangeQueries starts and stops consumers so that these queries have these subscribers, or are dropped if they have none.
 // Those that stay keep their objects and State.
 // It returns the queries that were live and are being listed again, for a view that their objects do not have.
 func (c *Cluster) ChangeQueries(queries map[source.Query][]source.Subscriber) (relisted []source.Query) {
@@ -63,27 +62,33 @@ func (c *Cluster) ChangeQueries(queries map[source.Query][]source.Subscriber) (r
 			}
 		})
 	}
-	// A limit that rises parts no shared feed by itself, since all their objects would have to be listed at once.
-	limit := c.chooseNameFeedLimit()
-	if limit < c.nameFeedLimit {
+	// A limit that rises parts no common consumer by itself, since all their objects would have to be listed at once.
+	limit := c.chooseNameLimit()
+	if limit < c.nameLimit {
 		touched = sets.KeySet(c.namespaces)
 	}
-	c.nameFeedLimit = limit
+	c.nameLimit = limit
 	c.rebalanceAll(touched)
 	return relisted
 }
 
-func (c *Cluster) chooseNameFeedLimit() int {
-	feeds := 0
+// awaitPlanning returns once the change of queries that is under way, if any, has ended.
+func (c *Cluster) awaitPlanning() {
+	c.planning.Lock()
+	defer c.planning.Unlock()
+}
+
+func (c *Cluster) chooseNameLimit() int {
+	watches := 0
 	for _, named := range c.namespaces {
-		if len(named.byName) <= maxNameFeeds {
-			feeds += len(named.byName)
+		if len(named.byName) <= maxNameWatches {
+			watches += len(named.byName)
 		}
 	}
-	if feeds > crowdedAbove {
+	if watches > crowdedAbove {
 		return 1
 	}
-	return maxNameFeeds
+	return maxNameWatches
 }
 
 func (c *Cluster) rebalanceAll(namespaces sets.Set[source.Query]) {
@@ -92,14 +97,14 @@ func (c *Cluster) rebalanceAll(namespaces sets.Set[source.Query]) {
 	}
 }
 
-// The rest of this file needs both of the Cluster's locks, except that handOver and startOwnFeed need only mu.
+// The rest of this file needs both of the Cluster's locks, except that handOver and startOwnConsumer need only mu.
 
 func wholeNamespace(q source.Query) source.Query {
 	q.Name = ""
 	return q
 }
 
-// subscribe returns the query's subscription. A new one has no feed yet.
+// subscribe returns the query's subscription. A new one has no consumer yet.
 func (c *Cluster) subscribe(query source.Query) *subscription {
 	if sub := c.subscriptions[query]; sub != nil {
 		return sub
@@ -129,15 +134,15 @@ func (c *Cluster) unsubscribe(sub *subscription, touched sets.Set[source.Query])
 	}
 }
 
-// listAgain gives a subscription a new feed. A named object gets it when its namespace is rebalanced.
+// listAgain gives a subscription a new consumer. A named object gets it when its namespace is rebalanced.
 func (c *Cluster) listAgain(sub *subscription, touched sets.Set[source.Query]) {
 	c.detach(sub, touched)
 	if !sub.query.IsOneObject() {
-		c.startOwnFeed(sub)
+		c.startOwnConsumer(sub)
 	}
 }
 
-// detach leaves a subscription without a feed.
+// detach leaves a subscription without a consumer.
 func (c *Cluster) detach(sub *subscription, touched sets.Set[source.Query]) {
 	c.handOver(sub, nil)
 	if !sub.query.IsOneObject() {
@@ -145,29 +150,29 @@ func (c *Cluster) detach(sub *subscription, touched sets.Set[source.Query]) {
 	}
 	namespace := wholeNamespace(sub.query)
 	touched.Insert(namespace)
-	if shared := c.namespaces[namespace].shared; shared != nil {
-		delete(shared.subscriptions, sub.query.Name)
+	if common := c.namespaces[namespace].common; common != nil {
+		delete(common.subscriptions, sub.query.Name)
 	}
 }
 
-// rebalance gives each named object a feed. A shared feed has dropped the objects that nobody wanted,
-// so a few more names get feeds of their own instead of making it list again.
+// rebalance gives each named object a consumer. A common consumer has dropped the objects that nobody wanted,
+// so a few more names get consumers of their own instead of making it list again.
 func (c *Cluster) rebalance(namespace source.Query) {
 	named := c.namespaces[namespace]
 	unshared := len(named.byName)
-	if named.shared != nil {
-		unshared -= len(named.shared.subscriptions)
+	if named.common != nil {
+		unshared -= len(named.common.subscriptions)
 	}
 	switch {
-	case unshared > c.nameFeedLimit:
+	case unshared > c.nameLimit:
 		c.startNewcomer(named)
-		c.replaceSharedFeed(named, c.startFeed(namespace, maps.Clone(named.byName), true))
-	case len(named.byName) <= c.nameFeedLimit, unshared == len(named.byName):
-		c.replaceSharedFeed(named, nil)
+		c.replaceCommonConsumer(named, c.startConsumer(namespace, maps.Clone(named.byName), true))
+	case len(named.byName) <= c.nameLimit, unshared == len(named.byName):
+		c.replaceCommonConsumer(named, nil)
 	}
 	for _, sub := range named.byName {
-		if sub.feed == nil {
-			c.startOwnFeed(sub)
+		if sub.consumer == nil {
+			c.startOwnConsumer(sub)
 		}
 	}
 	if len(named.byName) == 0 {
@@ -175,21 +180,21 @@ func (c *Cluster) rebalance(namespace source.Query) {
 	}
 }
 
-// startNewcomer gives a single new name a feed of its own, as others have. A shared feed takes a second to
+// startNewcomer gives a single new name a consumer of its own, as others have. A common consumer takes a second to
 // prove that it can watch before it takes over from those, and the name should not wait for that.
 func (c *Cluster) startNewcomer(named *namedObjects) {
 	newcomers := slices.DeleteFunc(slices.Collect(maps.Values(named.byName)),
-		func(sub *subscription) bool { return sub.feed != nil })
+		func(sub *subscription) bool { return sub.consumer != nil })
 	if len(newcomers) == 1 {
-		c.startOwnFeed(newcomers[0])
+		c.startOwnConsumer(newcomers[0])
 	}
 }
 
-func (c *Cluster) replaceSharedFeed(named *namedObjects, next *feed) {
-	old := named.shared
-	named.shared = next
+func (c *Cluster) replaceCommonConsumer(named *namedObjects, next *consumer) {
+	old := named.common
+	named.common = next
 	for _, sub := range named.byName {
-		if sub.feed == old || sub.feed == nil {
+		if sub.consumer == old || sub.consumer == nil {
 			c.handOver(sub, next)
 		}
 	}
@@ -198,26 +203,18 @@ func (c *Cluster) replaceSharedFeed(named *namedObjects, next *feed) {
 	}
 }
 
-func (c *Cluster) startOwnFeed(sub *subscription) {
-	c.handOver(sub, c.startFeed(sub.query, map[string]*subscription{sub.query.Name: sub}, false))
+func (c *Cluster) startOwnConsumer(sub *subscription) {
+	c.handOver(sub, c.startConsumer(sub.query, map[string]*subscription{sub.query.Name: sub}, false))
 }
 
-func (c *Cluster) startFeed(query source.Query, subscriptions map[string]*subscription, shared bool) *feed {
-	ctx, stop := context.WithCancel(c.lifetime)
-	f := &feed{cluster: c, query: query, subscriptions: subscriptions, shared: shared, stop: stop}
-	f.unwatched = time.AfterFunc(maxUnwatched, f.markOverdue)
-	go c.keepTrying(ctx, f, nil)
-	return f
-}
-
-// handOver makes next the only feed that may write to sub. It has yet to list, so the objects cannot step back.
-func (c *Cluster) handOver(sub *subscription, next *feed) {
-	if sub.feed == next {
+// handOver makes next the only consumer that may write to sub. It has yet to list, so the objects cannot step back.
+func (c *Cluster) handOver(sub *subscription, next *consumer) {
+	if sub.consumer == next {
 		return
 	}
-	if sub.feed != nil && !sub.feed.shared {
-		sub.feed.stop()
+	if sub.consumer != nil && !sub.consumer.isForNames {
+		sub.consumer.stop()
 	}
-	sub.feed = next
+	sub.consumer = next
 	c.dropStaged(sub)
 }

@@ -1,8 +1,7 @@
-package remote
+package feed
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -10,6 +9,7 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/source"
+	"example.io/inputmirror/pkg/internal/read/listwatch"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // task is work that goes on for as long as a cluster lets it.
 type task interface {
 	// attempt calls succeeded once it works, and returns when it no longer does.
-	attempt(ctx context.Context, s *session, succeeded func()) error
+	attempt(ctx context.Context, s *listwatch.Session, succeeded func()) error
 	// report publishes a fault.
 	report(fault source.Fault)
 	// denialPause returns the least wait after the cluster has refused an attempt.
@@ -33,13 +33,13 @@ type task interface {
 }
 
 // keepTrying runs a task until ctx ends. A receive on retryNow cuts a wait short.
-func (c *Cluster) keepTrying(ctx context.Context, t task, retryNow <-chan struct{}) {
-	faults := &debouncer{cluster: c, report: t.report, reported: source.NoAnswerYet}
+func (c *Client) keepTrying(ctx context.Context, t task, retryNow <-chan struct{}) {
+	faults := &debouncer{client: c, report: t.report, reported: source.NoAnswerYet}
 	defer faults.succeeded()
 	for backoff := minBackoff; ; {
-		s, started, worked := c.currentSession(), time.Now(), false
+		s, started, worked := c.connection.Session(), time.Now(), false
 		faults.attempting(started)
-		err := s.run(ctx, func(ctx context.Context) error {
+		err := s.Run(ctx, func(ctx context.Context) error {
 			return t.attempt(ctx, s, func() {
 				worked = true
 				faults.succeeded()
@@ -48,7 +48,7 @@ func (c *Cluster) keepTrying(ctx context.Context, t task, retryNow <-chan struct
 		if ctx.Err() != nil {
 			return
 		}
-		if s.lifetime.Err() != nil { // The credentials have changed.
+		if s.Lifetime().Err() != nil { // The credentials have changed.
 			faults.interrupted()
 			backoff = minBackoff
 			continue
@@ -64,16 +64,14 @@ func (c *Cluster) keepTrying(ctx context.Context, t task, retryNow <-chan struct
 		if fault.Reason == v1alpha1.ReasonLimitExceeded && !worked {
 			wait = max(wait, 10*time.Since(started)) // Each try reads up to the limit.
 		}
-		if failure, found := errors.AsType[*statusError](err); found {
-			wait += max(time.Until(failure.retryAt), 0)
-		}
-		if isDenial(fault) {
+		wait += max(time.Until(listwatch.RetryAt(err)), 0)
+		if fault.Reason == v1alpha1.ReasonForbidden || fault.Reason == v1alpha1.ReasonKindNotServed {
 			wait = max(wait, t.denialPause())
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-s.lifetime.Done():
+		case <-s.Lifetime().Done():
 		case <-retryNow:
 		case <-time.After(wait):
 		}
@@ -82,8 +80,8 @@ func (c *Cluster) keepTrying(ctx context.Context, t task, retryNow <-chan struct
 
 // debouncer holds back a change of state until it has lasted for faultDelay.
 type debouncer struct {
-	cluster *Cluster
-	report  func(source.Fault)
+	client *Client
+	report func(source.Fault)
 
 	// mu guards the fields below. It is held while report runs, which keeps reports in order.
 	mu       sync.Mutex
@@ -158,12 +156,13 @@ func (d *debouncer) attemptMaySucceed() bool {
 	if d.attemptSince.IsZero() {
 		return false
 	}
-	// A long list is no outage, though maxUnwatched still applies.
-	progress := d.cluster.lastProgress.get()
+	// A long list is no outage, though the Handler may find that it takes too long.
+	progress := d.client.lastProgress.Get()
 	if progress.After(d.attemptSince) && time.Since(progress) < faultDelay {
 		return true
 	}
-	return d.cluster.lastContact.get().After(d.attemptSince) && time.Since(d.pendingSince) < faultDelay+faultDelayExtra
+	return d.client.connection.LastContact.Get().After(d.attemptSince) &&
+		time.Since(d.pendingSince) < faultDelay+faultDelayExtra
 }
 
 func (d *debouncer) stopTimer() {

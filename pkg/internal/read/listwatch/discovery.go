@@ -1,4 +1,4 @@
-package remote
+package listwatch
 
 import (
 	"context"
@@ -41,7 +41,8 @@ func (r Resource) path(namespace string) string {
 	return path + "/" + r.Resource
 }
 
-func (s *session) findResource(ctx context.Context, kind source.Kind) (Resource, error) {
+// FindResource returns how the cluster serves a kind now.
+func (s *Session) FindResource(ctx context.Context, kind source.Kind) (Resource, error) {
 	apiVersions := kind.APIVersions()
 	var seen []metav1.APIResource
 	for _, apiVersion := range apiVersions {
@@ -51,7 +52,7 @@ func (s *session) findResource(ctx context.Context, kind source.Kind) (Resource,
 		}
 		// A kind may be listed twice, as OpenShift's Template is under a resource that can only be created.
 		for _, resource := range served {
-			if resource.Kind == kind.Kind && slices.Contains(resource.Verbs, verbWatch) {
+			if resource.Kind == kind.Kind && slices.Contains(resource.Verbs, VerbWatch) {
 				groupVersion := schema.FromAPIVersionAndKind(apiVersion, "").GroupVersion()
 				return Resource{groupVersion.WithResource(resource.Name), resource.Namespaced}, nil
 			}
@@ -67,11 +68,11 @@ func (s *session) findResource(ctx context.Context, kind source.Kind) (Resource,
 
 // servedAt returns nothing for a version that the cluster lacks. A 404 alone does not show that, since an ingress
 // that has lost its route gives one too.
-func (s *session) servedAt(ctx context.Context, apiVersion string) ([]metav1.APIResource, error) {
+func (s *Session) servedAt(ctx context.Context, apiVersion string) ([]metav1.APIResource, error) {
 	document, err := s.discover(ctx, apiPath(apiVersion))
 	switch {
 	case err == nil && document.GroupVersion != apiVersion:
-		return nil, errNotKubernetes
+		return nil, ErrNotKubernetes
 	case err == nil:
 		return document.Resources, nil
 	case statusOf(err) != http.StatusNotFound || apiVersion == "v1":
@@ -81,7 +82,7 @@ func (s *session) servedAt(ctx context.Context, apiVersion string) ([]metav1.API
 	case indexErr != nil:
 		return nil, indexErr
 	case index.Groups == nil:
-		return nil, errNotKubernetes
+		return nil, ErrNotKubernetes
 	case index.lists(apiVersion):
 		return nil, err
 	default:
@@ -100,7 +101,7 @@ func (d *discoveryDocument) lists(apiVersion string) bool {
 	return slices.Contains(metav1.ExtractGroupVersions(&metav1.APIGroupList{Groups: d.Groups}), apiVersion)
 }
 
-func (s *session) discover(ctx context.Context, path string) (*discoveryDocument, error) {
+func (s *Session) discover(ctx context.Context, path string) (*discoveryDocument, error) {
 	document, err := s.discovery.get(ctx, s, path)
 	if statusOf(err) == http.StatusForbidden {
 		return nil, source.Fault{Reason: v1alpha1.ReasonForbidden, Cause: "may not get " + path}
@@ -152,7 +153,7 @@ type discoveryAnswer struct {
 	err      error
 }
 
-func (d *discoveryCache) get(ctx context.Context, s *session, path string) (*discoveryDocument, error) {
+func (d *discoveryCache) get(ctx context.Context, s *Session, path string) (*discoveryDocument, error) {
 	d.mu.Lock()
 	answer := d.answers[path]
 	if answer == nil {
@@ -172,7 +173,7 @@ func (d *discoveryCache) get(ctx context.Context, s *session, path string) (*dis
 	}
 }
 
-func (d *discoveryCache) fill(s *session, path string, answer *discoveryAnswer) {
+func (d *discoveryCache) fill(s *Session, path string, answer *discoveryAnswer) {
 	answer.document, answer.err = fetch[discoveryDocument](s.lifetime, s, path, nil)
 	if answer.err == nil {
 		answer.document.Resources = slices.DeleteFunc(answer.document.Resources, isUnusable)

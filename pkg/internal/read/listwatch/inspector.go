@@ -1,4 +1,4 @@
-package remote
+package listwatch
 
 import (
 	"context"
@@ -13,17 +13,17 @@ import (
 )
 
 // Inspector asks a cluster single questions, for commands that run once.
-type Inspector struct{ session *session }
+type Inspector struct{ session *Session }
 
 // NewInspector returns an Inspector whose connection lasts until ctx ends.
 func NewInspector(ctx context.Context, access cluster.Access) Inspector {
-	return Inspector{newSession(ctx, access, DefaultOptions, new(instant))}
+	return Inspector{Connect(ctx, access, DefaultOptions, NewGates()).Session()}
 }
 
 // FindResource returns how the cluster serves a kind.
 func (i Inspector) FindResource(ctx context.Context, kind source.Kind) (resource Resource, err error) {
-	err = i.session.run(ctx, func(ctx context.Context) error {
-		resource, err = i.session.findResource(ctx, kind)
+	err = i.session.Run(ctx, func(ctx context.Context) error {
+		resource, err = i.session.FindResource(ctx, kind)
 		return err
 	})
 	return resource, err
@@ -32,7 +32,7 @@ func (i Inspector) FindResource(ctx context.Context, kind source.Kind) (resource
 // Resources returns all that can be watched in a group, or with "*" in every group, at any version.
 func (i Inspector) Resources(ctx context.Context, group string) (resources map[schema.GroupKind]Resource, err error) {
 	resources = map[schema.GroupKind]Resource{}
-	return resources, i.session.run(ctx, func(ctx context.Context) error {
+	return resources, i.session.Run(ctx, func(ctx context.Context) error {
 		groups, err := fetch[metav1.APIGroupList](ctx, i.session, "/apis", nil)
 		if err != nil {
 			return err
@@ -51,7 +51,7 @@ func (i Inspector) Resources(ctx context.Context, group string) (resources map[s
 
 func addWatchable(to map[schema.GroupKind]Resource, version schema.GroupVersion, found []metav1.APIResource) {
 	for _, resource := range found {
-		if slices.Contains(resource.Verbs, verbWatch) {
+		if slices.Contains(resource.Verbs, VerbWatch) {
 			to[version.WithKind(resource.Kind).GroupKind()] = Resource{version.WithResource(resource.Name), resource.Namespaced}
 		}
 	}
@@ -59,7 +59,7 @@ func addWatchable(to map[schema.GroupKind]Resource, version schema.GroupVersion,
 
 // Username returns who the cluster takes the credential for.
 func (i Inspector) Username(ctx context.Context) (name string, err error) {
-	err = i.session.run(ctx, func(ctx context.Context) error {
+	err = i.session.Run(ctx, func(ctx context.Context) error {
 		review, err := fetch[authenticationv1.SelfSubjectReview](ctx, i.session,
 			"/apis/authentication.k8s.io/v1/selfsubjectreviews", []byte("{}"))
 		if err == nil {

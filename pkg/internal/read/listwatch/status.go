@@ -1,4 +1,4 @@
-package remote
+package listwatch
 
 import (
 	"bytes"
@@ -40,6 +40,14 @@ func statusOf(err error) int {
 		return failure.code
 	}
 	return 0
+}
+
+// RetryAt returns when the cluster has said to come back, or the zero time.
+func RetryAt(err error) time.Time {
+	if failure, ok := errors.AsType[*statusError](err); ok {
+		return failure.retryAt
+	}
+	return time.Time{}
 }
 
 // readFailure looks for known phrases in the body. It never quotes it, since it may hold a credential or a value.

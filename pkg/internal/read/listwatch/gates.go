@@ -1,4 +1,4 @@
-package remote
+package listwatch
 
 import (
 	"context"
@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// An object is large from this size on. Reading one takes a few times its size, which the Budget does not count.
+	// An object is large from this size on. Reading one takes a few times its size, which the memory budget does not count.
 	largeObjectBytes       = 128 << 10
 	concurrentLargeObjects = 4
 	// largeObjectTurn is how long one object may keep other clusters waiting.
@@ -38,26 +38,27 @@ func (t turns) take(ctx context.Context) (end func(), err error) {
 	}, nil
 }
 
-// gates limit what is being read at once, from all clusters.
-type gates struct {
+// Gates limit what is being read at once, from all clusters.
+type Gates struct {
 	largeObjects, longLists turns
 	// Each cluster may read one large object, and have one list waiting for a turn.
 	ownLargeObject, ownWaitingList chan struct{}
 }
 
-func newGates() gates {
-	return gates{
+// NewGates returns those for all the clusters of a server.
+func NewGates() Gates {
+	return Gates{
 		largeObjects: turns{make(chan struct{}, concurrentLargeObjects), largeObjectTurn},
 		longLists:    turns{make(chan struct{}, runtime.GOMAXPROCS(0)), longListTurn},
 	}
 }
 
-func (g gates) forCluster() *gates {
+func (g Gates) forCluster() *Gates {
 	g.ownLargeObject, g.ownWaitingList = make(chan struct{}, 1), make(chan struct{}, 1)
 	return &g
 }
 
-func (g *gates) takeListTurn(ctx context.Context) (end func(), err error) {
+func (g *Gates) takeListTurn(ctx context.Context) (end func(), err error) {
 	if err := acquire(ctx, g.ownWaitingList); err != nil {
 		return nil, err
 	}
@@ -65,7 +66,7 @@ func (g *gates) takeListTurn(ctx context.Context) (end func(), err error) {
 	return g.longLists.take(ctx)
 }
 
-func (g *gates) enterLargeObject(ctx context.Context) (leave func(), err error) {
+func (g *Gates) enterLargeObject(ctx context.Context) (leave func(), err error) {
 	if err := acquire(ctx, g.ownLargeObject); err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-package remote
+package feed
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
+	"example.io/inputmirror/pkg/internal/read/listwatch"
 )
 
 var (
@@ -19,52 +20,50 @@ var (
 )
 
 // follow renews the watch until one fails, and has each renewal verified. It calls live once the first is open.
-func (f *feed) follow(ctx context.Context, r *reader, resumed bool, live func()) error {
+// verified is false if a verification has failed or was cut short.
+func (f *feed) follow(ctx context.Context, r *listwatch.Reader, resumed bool, live func()) (verified bool, err error) {
 	ctx, fail := context.WithCancelCause(ctx)
-	v := &verifier{feed: f, reader: r.metadataOnly(), fail: fail, lastFullCheck: time.Now()}
+	v := &verifier{feed: f, reader: r.MetadataOnly(), fail: fail, lastComparison: time.Now()}
 	if resumed {
 		v.require(true, errDiverged) // Another credential may see other objects.
 	}
-	err := f.renew(ctx, r, v, watchRequest{afterList: !resumed, opened: sync.OnceFunc(live)})
+	err = f.renew(ctx, r, v, listwatch.WatchRequest{AfterList: !resumed, Opened: sync.OnceFunc(live)})
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	fail(nil)
-	verified := v.wait()
-	if verified && r.session.lifetime.Err() != nil && f.resourceVersion != "" && f.isWatching() {
-		f.resumeOn = r.endpoint() // Only the credential has changed.
-	}
-	return err
+	return v.wait(), err
 }
 
-func (f *feed) renew(ctx context.Context, r *reader, v *verifier, next watchRequest) error {
-	live := next.opened
-	next.opened = func() {
+func (f *feed) renew(ctx context.Context, r *listwatch.Reader, v *verifier, next listwatch.WatchRequest) error {
+	live := next.Opened
+	next.Opened = func() {
 		live()
 		v.startIfRequired(ctx)
 	}
-	next.onEvent = func(eventType watch.EventType, object *payload.Object) error {
-		return f.onEvent(r, eventType, object)
+	next.OnEvent = func(eventType watch.EventType, object *payload.Object) error {
+		return f.onEvent(ctx, r, eventType, object)
 	}
-	for ; ; next.afterList = false {
-		next.from, next.duration = f.resourceVersion, f.schedule.next(f.cluster.options.WatchTimeout)
-		if f.mayLackObjects {
-			next.duration = min(next.duration, incompleteWatchDuration)
+	for ; ; next.AfterList = false {
+		next.From, next.Duration = f.resourceVersion, f.schedule.next(f.client.connection.WatchTimeout)
+		if f.live.MayLackObjects {
+			next.Duration = min(next.Duration, incompleteWatchDuration)
 		}
 		started := time.Now()
-		r.wasWarned = false
-		end, err := r.watch(ctx, next)
+		r.WasWarned = false
+		end, err := r.Watch(ctx, next)
 		if err != nil {
 			return err
 		}
-		if f.mayLackObjects && !r.wasWarned {
+		if f.live.MayLackObjects && !r.WasWarned {
 			return errListAgain
 		}
 		if err := f.afterWatch(end, time.Since(started), v); err != nil {
 			return err
 		}
-		if r.resource.GroupVersion().String() != f.query.Kind.APIVersions()[0] {
-			if best, err := r.session.findResource(ctx, f.query.Kind); err == nil && best != r.resource {
+		if f.live.APIVersion != f.query.Kind.APIVersions()[0] {
+			best, err := r.Session().FindResource(ctx, f.query.Kind)
+			if err == nil && best != r.Resource {
 				return errVersionChanged
 			}
 		}
@@ -72,21 +71,21 @@ func (f *feed) renew(ctx context.Context, r *reader, v *verifier, next watchRequ
 }
 
 // afterWatch returns an error if only a list can follow. Otherwise it says how much to verify.
-func (f *feed) afterWatch(end watchEnd, lasted time.Duration, v *verifier) error {
+func (f *feed) afterWatch(end listwatch.WatchEnd, lasted time.Duration, v *verifier) error {
 	endedOnTimeBefore := f.schedule.endsOnTime
 	if f.resourceVersion != "" { // Otherwise shorter watches would only mean more lists.
 		f.schedule.record(end, lasted)
 	}
 	switch {
-	case end == endedEarly && lasted < time.Second:
+	case end == listwatch.EndedEarly && lasted < time.Second:
 		return cluster.NoAnswer
-	case end == neverEnded && endedOnTimeBefore:
+	case end == listwatch.NeverEnded && endedOnTimeBefore:
 		return errFrozen
 	case f.resourceVersion == "":
 		return errListAgain
-	case end == neverEnded:
+	case end == listwatch.NeverEnded:
 		v.require(true, errFrozen)
-	case end == endedEarly:
+	case end == listwatch.EndedEarly:
 		v.require(true, errDiverged)
 	default:
 		v.require(false, errDiverged)
@@ -94,23 +93,27 @@ func (f *feed) afterWatch(end watchEnd, lasted time.Duration, v *verifier) error
 	return nil
 }
 
-func (f *feed) onEvent(r *reader, eventType watch.EventType, object *payload.Object) error {
+func (f *feed) onEvent(ctx context.Context, r *listwatch.Reader, eventType watch.EventType, object *payload.Object) error {
 	if f.resourceVersion != "" {
 		if object.ResourceVersion == "" {
-			return errNotKubernetes
+			return listwatch.ErrNotKubernetes
 		}
 		// It never steps back, so that a cluster with lower versions cannot pass for the same one.
 		if !isOlder(object.ResourceVersion, f.resourceVersion) {
 			f.resourceVersion = object.ResourceVersion
 		}
 	}
-	if eventType == watch.Bookmark || !r.query.Covers(object.NamespacedName) {
+	if eventType == watch.Bookmark || !f.query.Covers(object.NamespacedName) {
 		return nil
 	}
-	if eventType == watch.Deleted || !r.selects(object) {
-		return f.apply(object, nil)
+	isPresent := eventType != watch.Deleted && r.Selects(object)
+	if err := f.versions.change(object, isPresent); err != nil {
+		return err
 	}
-	return f.apply(object, f.take(r, object))
+	if !isPresent {
+		return f.emitObject(ctx, Changed, r, object.NamespacedName, nil)
+	}
+	return f.emitObject(ctx, Changed, r, object.NamespacedName, object)
 }
 
 const (
@@ -139,13 +142,13 @@ func (s *watchSchedule) next(longest time.Duration) time.Duration {
 	return longest - rand.N(longest/4)
 }
 
-func (s *watchSchedule) record(end watchEnd, lasted time.Duration) {
+func (s *watchSchedule) record(end listwatch.WatchEnd, lasted time.Duration) {
 	previousCut := s.lastCut
 	s.lastCut = 0
 	switch {
-	case end == endedOnTime, end == neverEnded:
-		s.endsOnTime = end == endedOnTime
-	case end == endedEarly && lasted >= time.Second:
+	case end == listwatch.EndedOnTime, end == listwatch.NeverEnded:
+		s.endsOnTime = end == listwatch.EndedOnTime
+	case end == listwatch.EndedEarly && lasted >= time.Second:
 		s.lastCut = lasted
 		if previousCut > 0 { // One cut alone is more likely a restart.
 			s.limit = max(max(previousCut, lasted)*3/4, minWatchDuration)

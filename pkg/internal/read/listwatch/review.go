@@ -1,4 +1,4 @@
-package remote
+package listwatch
 
 import (
 	"context"
@@ -17,38 +17,34 @@ import (
 // authorization webhook is down, and some proxies say no to reads that they serve. So reviews only explain a
 // refusal, and stand in for some of the retries while it lasts.
 
+// The verbs of a read.
 const (
-	verbList  = "list"
-	verbWatch = "watch"
+	VerbList  = "list"
+	VerbWatch = "watch"
+)
 
+const (
 	reviewPath    = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 	reviewTimeout = 2 * time.Second
 )
 
 // Verbs are all that a feed needs on its resource.
-var Verbs = []string{verbList, verbWatch}
+var Verbs = []string{VerbList, VerbWatch}
 
-// forbiddenVerb is a 403 to a list or a watch.
-type forbiddenVerb string
+// ForbiddenVerb is a 403 to a list or a watch.
+type ForbiddenVerb string
 
-func (v forbiddenVerb) Error() string { return "may not " + string(v) }
+func (v ForbiddenVerb) Error() string { return "may not " + string(v) }
 
-// refusal is the last 403 that a feed got.
-type refusal struct {
-	verb  forbiddenVerb
-	at    time.Time
-	fault source.Fault
-}
-
-// explainRefusal also names the other verb if that is missing too, so that one change of the Role is enough.
-func (r *reader) explainRefusal(ctx context.Context, refused forbiddenVerb) source.Fault {
+// ExplainRefusal also names the other verb if that is missing too, so that one change of the Role is enough.
+func (r *Reader) ExplainRefusal(ctx context.Context, refused ForbiddenVerb) source.Fault {
 	var missing []string
 	for _, verb := range Verbs {
-		if verb == string(refused) || r.reviewDenies(ctx, verb) {
+		if verb == string(refused) || r.ReviewDenies(ctx, verb) {
 			missing = append(missing, verb)
 		}
 	}
-	cause := "may not " + strings.Join(missing, " or ") + " " + r.resource.GroupResource().String()
+	cause := "may not " + strings.Join(missing, " or ") + " " + r.Resource.GroupResource().String()
 	if r.query.Name != "" {
 		cause += fmt.Sprintf(" named %q", r.query.Name)
 	}
@@ -62,12 +58,12 @@ func (r *reader) explainRefusal(ctx context.Context, refused forbiddenVerb) sour
 	return source.Fault{Reason: v1alpha1.ReasonForbidden, Cause: cause}
 }
 
-// reviewDenies reports whether an access review gives a clear no.
-func (r *reader) reviewDenies(ctx context.Context, verb string) bool {
+// ReviewDenies reports whether an access review gives a clear no.
+func (r *Reader) ReviewDenies(ctx context.Context, verb string) bool {
 	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
 	defer cancel()
 	question, err := json.Marshal(&authorizationv1.SelfSubjectAccessReview{
-		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: attributesOf(verb, r.resource, r.query)},
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: attributesOf(verb, r.Resource, r.query)},
 	})
 	if err != nil {
 		return false

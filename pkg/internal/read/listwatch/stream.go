@@ -1,4 +1,4 @@
-package remote
+package listwatch
 
 import (
 	"bytes"
@@ -6,9 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"net/http"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -37,7 +35,7 @@ type stream struct {
 	// watchdog cancels the request. If idleTimeout is set, each read puts it off by that much.
 	watchdog    *time.Timer
 	idleTimeout time.Duration
-	contact     *instant
+	contact     *Instant
 
 	decoder *jsontext.Decoder
 	scanner *payload.Scanner
@@ -45,10 +43,10 @@ type stream struct {
 	valueStart, maxValueBytes int64
 	received                  int64
 	readErr                   error
-	// hasGrown is set while the decoder has a large buffer, and expectsLarge from when it is given up to the next event.
-	hasGrown, expectsLarge bool
+	// hasGrown is set while the decoder has a large buffer.
+	hasGrown bool
 
-	gates *gates
+	gates *Gates
 	// leaveGate is set while a large value is being read.
 	leaveGate func()
 	// nextTurnAt is how much of a list may be received before it needs a turn. It is 0 for a watch.
@@ -68,7 +66,7 @@ func (s *stream) close() {
 	}
 }
 
-func (s *stream) startDecoding(scanner *payload.Scanner, maxValueBytes int64, gates *gates) {
+func (s *stream) startDecoding(scanner *payload.Scanner, maxValueBytes int64, gates *Gates) {
 	s.gates = gates
 	s.decoder, s.scanner, s.maxValueBytes = jsontext.NewDecoder(s, payload.Lenient), scanner, maxValueBytes
 }
@@ -86,7 +84,7 @@ func (s *stream) Read(p []byte) (n int, err error) {
 	n, s.readErr = s.body.Read(p[:min(int64(len(p)), room)])
 	s.received += int64(n)
 	if n > 0 {
-		s.contact.touch()
+		s.contact.Touch()
 		if s.idleTimeout > 0 {
 			s.watchdog.Reset(s.idleTimeout)
 		}
@@ -116,29 +114,13 @@ func (s *stream) endValue() {
 	}
 }
 
-// grownDecoders have room for a large object.
-var grownDecoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
-
 // shrinkBuffer starts a new decoder if no further event has begun, or an idle watch would keep room for its largest
 // object.
 func (s *stream) shrinkBuffer(lastBytes int) {
 	s.hasGrown = s.hasGrown || lastBytes > maxIdleBufferBytes
-	if !s.hasGrown || len(bytes.TrimSpace(s.decoder.UnreadBuffer())) > 0 {
-		return
+	if s.hasGrown && len(bytes.TrimSpace(s.decoder.UnreadBuffer())) == 0 {
+		s.decoder, s.valueStart, s.received, s.hasGrown = jsontext.NewDecoder(s, payload.Lenient), 0, 0, false
 	}
-	s.decoder.Reset(http.NoBody)
-	grownDecoders.Put(s.decoder)
-	s.decoder, s.valueStart, s.received = jsontext.NewDecoder(s, payload.Lenient), 0, 0
-	s.hasGrown, s.expectsLarge = false, lastBytes > maxIdleBufferBytes
-}
-
-// growBuffer spares a watch of large objects growing its buffer step by step for each.
-// The decoder is new, so it has read only the first few bytes of the event.
-func (s *stream) growBuffer() {
-	begun := s.decoder.UnreadBuffer()
-	s.decoder = grownDecoders.Get().(*jsontext.Decoder)
-	s.decoder.Reset(io.MultiReader(bytes.NewReader(begun), s), payload.Lenient)
-	s.valueStart, s.received, s.hasGrown, s.expectsLarge = 0, int64(len(begun)), true, false
 }
 
 // explain tells a stream that broke from one that is not what was asked for.
@@ -151,14 +133,14 @@ func (s *stream) explain(err error) error {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return io.ErrUnexpectedEOF
 	default:
-		return errNotKubernetes
+		return ErrNotKubernetes
 	}
 }
 
 func (s *stream) expect(kind jsontext.Kind) error {
 	token, err := s.decoder.ReadToken()
 	if err == nil && token.Kind() != kind {
-		return errNotKubernetes
+		return ErrNotKubernetes
 	}
 	return s.explain(err)
 }
@@ -208,7 +190,7 @@ func (s *stream) readList(item func(*payload.Object) error) (metav1.ListMeta, er
 		value, err := s.readValue()
 		isList = isList || name == "kind" && bytes.HasSuffix(value, []byte(`List"`))
 		if err == nil && name == "metadata" && json.Unmarshal(value, &metadata) != nil {
-			return errNotKubernetes
+			return ErrNotKubernetes
 		}
 		return err
 	})
@@ -216,7 +198,7 @@ func (s *stream) readList(item func(*payload.Object) error) (metav1.ListMeta, er
 	switch {
 	case err != nil:
 	case !hasItems:
-		err = errNotKubernetes
+		err = ErrNotKubernetes
 	case !isList && metadata.ResourceVersion == "":
 		err = errNoKindOrVersion
 	}
@@ -232,7 +214,7 @@ func (s *stream) readItems(item func(*payload.Object) error) error {
 		if err != nil {
 			return err
 		}
-		err = errNotKubernetes
+		err = ErrNotKubernetes
 		if object.Name != "" {
 			err = item(object)
 		}
@@ -253,9 +235,6 @@ func (s *stream) readEvent(handle func(watch.EventType, *payload.Object) error) 
 		}
 		return s.explain(err)
 	}
-	if s.expectsLarge {
-		s.growBuffer()
-	}
 	var eventType watch.EventType
 	var object *payload.Object
 	defer func() { object.Release() }()
@@ -274,7 +253,7 @@ func (s *stream) readEvent(handle func(watch.EventType, *payload.Object) error) 
 	case err != nil:
 		return err
 	case object == nil || !slices.Contains(eventTypes, eventType):
-		return errNotKubernetes
+		return ErrNotKubernetes
 	}
 	err = handle(eventType, object)
 	s.shrinkBuffer(object.Bytes)

@@ -1,4 +1,4 @@
-package remote
+package listwatch
 
 import (
 	"context"
@@ -87,7 +87,12 @@ func (t *throttle) wait(ctx context.Context, resource string, deadline time.Time
 		if left <= 0 {
 			return nil
 		}
-		if p.until.After(deadline) || p.until.Sub(p.since) > maxThrottleWait || !sleep(ctx, left) {
+		if p.until.After(deadline) || p.until.Sub(p.since) > maxThrottleWait {
+			return p.cause
+		}
+		select {
+		case <-time.After(left):
+		case <-ctx.Done():
 			return p.cause
 		}
 	}

@@ -1,4 +1,4 @@
-package remote
+package listwatch
 
 import (
 	"context"
@@ -6,14 +6,18 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"time"
+
+	"k8s.io/apimachinery/pkg/version"
 
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
 
 const (
-	requestTimeout = 10 * time.Second
+	// RequestTimeout is how long an answer may take to begin.
+	RequestTimeout = 10 * time.Second
 	// slowHeaders is how long a response may take to begin before request.onSlowHeaders is called.
 	slowHeaders = 2 * time.Second
 	// maxAnswerBytes bounds an answer that is not a list or a watch.
@@ -23,36 +27,35 @@ const (
 	streamBufferBytes = 1 << 20
 )
 
-var errNotKubernetes = source.Unreachable("the answer is not that of a Kubernetes API server")
+// ErrNotKubernetes is an answer that makes no sense.
+var ErrNotKubernetes = source.Unreachable("the answer is not that of a Kubernetes API server")
 
-// session is the use of one Access.
-type session struct {
-	lifetime   context.Context
-	end        context.CancelFunc
-	access     cluster.Access
-	connection *cluster.Connection
-	unusable   error
-	contact    *instant
-	discovery  discoveryCache
-	throttle   throttle
+// Session is the use of one credential.
+type Session struct {
+	owner     *Connection
+	lifetime  context.Context
+	end       context.CancelFunc
+	access    cluster.Access
+	sockets   *cluster.Connection
+	unusable  error
+	discovery discoveryCache
+	throttle  throttle
 }
 
-func (c *Cluster) newSession(access cluster.Access) *session {
-	return newSession(c.lifetime, access, c.options, &c.lastContact)
-}
-
-func newSession(ctx context.Context, access cluster.Access, options Options, contact *instant) *session {
-	s := &session{access: access, contact: contact}
-	s.lifetime, s.end = context.WithCancel(ctx)
-	s.connection, s.unusable = cluster.Connect(s.lifetime, &s.access, cluster.SocketOptions{
-		PingInterval: options.PingInterval, MaxSocketAge: max(options.WatchTimeout/4, minSocketAge),
-		StreamBufferBytes: streamBufferBytes,
+func (c *Connection) newSession(access cluster.Access) *Session {
+	s := &Session{owner: c, access: access}
+	s.lifetime, s.end = context.WithCancel(c.lifetime)
+	s.sockets, s.unusable = cluster.Connect(s.lifetime, &s.access, cluster.SocketOptions{
+		PingInterval: c.PingInterval, MaxSocketAge: max(c.WatchTimeout/4, minSocketAge), StreamBufferBytes: streamBufferBytes,
 	})
 	return s
 }
 
-// run calls work with a context that also ends with the session.
-func (s *session) run(ctx context.Context, work func(context.Context) error) error {
+// Lifetime ends when the credential is replaced.
+func (s *Session) Lifetime() context.Context { return s.lifetime }
+
+// Run calls work with a context that also ends with the Session.
+func (s *Session) Run(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.lifetime, cancel)()
@@ -63,6 +66,21 @@ func (s *session) run(ctx context.Context, work func(context.Context) error) err
 		return s.unusable
 	}
 	return work(ctx)
+}
+
+var plainVersion = regexp.MustCompile(`^[\w.+-]{1,64}$`)
+
+// Version returns that of Kubernetes, or "" if the cluster answers and will not say.
+func (s *Session) Version(ctx context.Context) (string, error) {
+	info, err := fetch[version.Info](ctx, s, "/version", nil)
+	switch {
+	case err == nil && plainVersion.MatchString(info.GitVersion):
+		return info.GitVersion, nil
+	case statusOf(err) == http.StatusForbidden:
+		return "", nil
+	default:
+		return "", err
+	}
 }
 
 // request is a GET, or a POST if it has a body.
@@ -80,7 +98,7 @@ type request struct {
 }
 
 // open returns the body of a successful response. It sits out a short Retry-After, and fails for a long one.
-func (s *session) open(ctx context.Context, r request) (*stream, error) {
+func (s *Session) open(ctx context.Context, r request) (*stream, error) {
 	for deadline := time.Now().Add(maxThrottleWait); ; {
 		if err := s.throttle.wait(ctx, r.resource, deadline); err != nil {
 			return nil, err
@@ -101,15 +119,15 @@ func (s *session) open(ctx context.Context, r request) (*stream, error) {
 }
 
 // send makes one request, and returns its body or else its failure.
-func (s *session) send(ctx context.Context, r request) (*stream, *statusError, error) {
+func (s *Session) send(ctx context.Context, r request) (*stream, *statusError, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	out := &stream{ctx: ctx, cancel: cancel, watchdog: time.AfterFunc(r.timeout, cancel), contact: s.contact}
+	out := &stream{ctx: ctx, cancel: cancel, watchdog: time.AfterFunc(r.timeout, cancel), contact: &s.owner.LastContact}
 	response, err := s.roundTrip(ctx, r) //nolint:bodyclose // The stream closes it.
 	if err != nil {
 		out.close()
 		return nil, nil, err
 	}
-	s.contact.touch()
+	s.owner.LastContact.Touch()
 	out.body, out.warnings = response.Body, response.Header.Values("Warning")
 	if response.StatusCode < http.StatusMultipleChoices {
 		return out, nil, nil
@@ -119,8 +137,8 @@ func (s *session) send(ctx context.Context, r request) (*stream, *statusError, e
 	return nil, readFailure(response, &s.access), nil
 }
 
-func (s *session) roundTrip(ctx context.Context, r request) (*http.Response, error) {
-	outgoing, err := s.connection.NewRequest(ctx, r.path, r.query, r.body)
+func (s *Session) roundTrip(ctx context.Context, r request) (*http.Response, error) {
+	outgoing, err := s.sockets.NewRequest(ctx, r.path, r.query, r.body)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +148,7 @@ func (s *session) roundTrip(ctx context.Context, r request) (*http.Response, err
 	if r.onSlowHeaders != nil {
 		defer callAfter(slowHeaders, r.onSlowHeaders)()
 	}
-	return s.connection.RoundTrip(outgoing)
+	return s.sockets.RoundTrip(outgoing)
 }
 
 // callAfter is time.AfterFunc, except that stop waits for a call that has begun.
@@ -148,8 +166,8 @@ func callAfter(delay time.Duration, call func()) (stop func()) {
 }
 
 // fetch decodes a small answer.
-func fetch[T any](ctx context.Context, s *session, path string, body []byte) (*T, error) {
-	answer, err := s.open(ctx, request{path: path, body: body, resource: path, timeout: requestTimeout})
+func fetch[T any](ctx context.Context, s *Session, path string, body []byte) (*T, error) {
+	answer, err := s.open(ctx, request{path: path, body: body, resource: path, timeout: RequestTimeout})
 	if err != nil {
 		return nil, err
 	}
@@ -160,17 +178,7 @@ func fetch[T any](ctx context.Context, s *session, path string, body []byte) (*T
 	}
 	into := new(T)
 	if json.Unmarshal(text, into) != nil {
-		return nil, errNotKubernetes
+		return nil, ErrNotKubernetes
 	}
 	return into, nil
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

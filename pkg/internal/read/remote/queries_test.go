@@ -15,6 +15,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/model/source"
+	"example.io/inputmirror/pkg/internal/read/feed"
 )
 
 func awaitLive(t *testing.T, c *Cluster, queries []source.Query) {
@@ -29,9 +30,10 @@ func awaitLive(t *testing.T, c *Cluster, queries []source.Query) {
 }
 
 func TestManyNamesShareAWatchAndPartAgainUnnoticed(t *testing.T) {
+	t.Parallel()
 	remote := &fakeRemote{}
 	c := remote.connect(t, DefaultOptions)
-	few, many, oneMore := named(maxNameFeeds), named(maxNameFeeds+1), named(maxNameFeeds+2)
+	few, many, oneMore := named(maxNameWatches), named(maxNameWatches+1), named(maxNameWatches+2)
 
 	awaitLive(t, c, few)
 	remote.awaitWatches(t, few...)
@@ -53,6 +55,7 @@ func TestManyNamesShareAWatchAndPartAgainUnnoticed(t *testing.T) {
 }
 
 func TestTheNameThatStartsASharedWatchDoesNotWaitForIt(t *testing.T) {
+	t.Parallel()
 	remote := &fakeRemote{list: func(w http.ResponseWriter, r *http.Request) {
 		name, isByName := strings.CutPrefix(r.URL.Query().Get("fieldSelector"), "metadata.name=")
 		if !isByName {
@@ -61,15 +64,16 @@ func TestTheNameThatStartsASharedWatchDoesNotWaitForIt(t *testing.T) {
 		fmt.Fprint(w, listOf(configMap(name, "")))
 	}}
 	c := remote.connect(t, DefaultOptions)
-	awaitLive(t, c, named(maxNameFeeds))
-	awaitLive(t, c, named(maxNameFeeds+1))
+	awaitLive(t, c, named(maxNameWatches))
+	awaitLive(t, c, named(maxNameWatches+1))
 }
 
 func TestOnACrowdedClusterEvenAFewNamesShareAWatch(t *testing.T) {
-	const namespaces = 4 * concurrentLists
+	t.Parallel()
+	const namespaces = 4 * feed.ConcurrentLists
 	var few, many []source.Query
 	for namespace := range namespaces {
-		for i, query := range named(maxNameFeeds) {
+		for i, query := range named(maxNameWatches) {
 			query.Namespace = "apps" + strings.Repeat("s", namespace)
 			many = append(many, query)
 			if i < 2 {
@@ -98,22 +102,23 @@ func TestOnACrowdedClusterEvenAFewNamesShareAWatch(t *testing.T) {
 		defer slowLists.Unlock()
 		subscribe(c, many...)
 		eventually(t, func(t *assert.CollectT) {
-			assert.EqualValues(t, concurrentLists, listing.Load())
-			assert.EqualValues(t, len(few)-2*concurrentLists, c.Usage().Watches,
+			assert.EqualValues(t, feed.ConcurrentLists, listing.Load())
+			assert.EqualValues(t, len(few)-2*feed.ConcurrentLists, c.Usage().Watches,
 				"a namespace that waits its turn keeps its watches")
 		})
 	}()
 	shared := slices.Repeat([]source.Query{everyConfigMap}, namespaces)
 	remote.awaitWatches(t, shared...)
 
-	subscribe(c, many[2*maxNameFeeds:]...)
+	subscribe(c, many[2*maxNameWatches:]...)
 	remote.awaitWatches(t, shared[2:]...)
 }
 
 func TestANamespaceWhoseNamesAreDeniedTooIsSoonTriedAgain(t *testing.T) {
+	t.Parallel()
 	options := DefaultOptions
 	options.WatchTimeout = time.Hour
-	remote, many := &fakeRemote{}, named(maxNameFeeds+1)
+	remote, many := &fakeRemote{}, named(maxNameWatches+1)
 	remote.denies.Store(everything)
 	c := remote.connect(t, options)
 	subscribe(c, many...)
@@ -123,9 +128,10 @@ func TestANamespaceWhoseNamesAreDeniedTooIsSoonTriedAgain(t *testing.T) {
 }
 
 func TestManyNamesGetAWatchEachWhileTheNamespaceIsDenied(t *testing.T) {
+	t.Parallel()
 	options := DefaultOptions
 	options.WatchTimeout = time.Second
-	remote, many := &fakeRemote{}, named(maxNameFeeds+1)
+	remote, many := &fakeRemote{}, named(maxNameWatches+1)
 	remote.denies.Store(wholeNamespaces)
 	awaitLive(t, remote.connect(t, options), many)
 	remote.awaitWatches(t, many...)
