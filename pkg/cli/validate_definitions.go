@@ -100,7 +100,7 @@ func inputOf(configuration *config.Configuration) *plan.Input {
 		d := &configuration.Definitions[i]
 		namespace := d.Entry.Namespace
 		declared[namespace] = append(declared[namespace], &plan.Declaration{
-			Unit: config.DefinitionUnit(namespace, d.Name), Name: d.Name, UID: types.UID(d.Name),
+			Unit: config.Declarer{Tenant: namespace, Name: d.Name}.Unit(), Name: d.Name, UID: types.UID(d.Name),
 			Accepted: definition.New(&d.Entry),
 		})
 	}

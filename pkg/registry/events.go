@@ -48,7 +48,7 @@ func (b *eventBatch) CacheEncode(_ runtime.Identifier, _ func(runtime.Object, io
 		if b.format.forCopy && event.Withdraws {
 			out.add(WithdrawsMember)
 		}
-		if event.Object != nil && event.Object.Evicted() {
+		if event.Object.LacksContent() {
 			out.add(EvictedMember)
 		}
 		out.add(`"type":"`, string(event.Type), `","object":`)

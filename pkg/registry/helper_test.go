@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/store"
 )
@@ -47,7 +48,7 @@ func newFixture(historyBytes int64) fixture {
 // put stores a mirror of a source of this kind, and returns the collection's version.
 func (f fixture) put(key, sourceKind string, labels map[string]string, data string) string {
 	metadata := metav1.ObjectMeta{Labels: labels}
-	metadata.Namespace, metadata.Name = store.SplitKey(key)
+	metadata.Namespace, metadata.Name = naming.SplitKey(key)
 	spec := v1alpha1.InputMirrorSpec{SourceResource: v1alpha1.SourceResource{Kind: sourceKind, Name: "source"}}
 	f.store.Set(key, store.NewObject(key, &metadata, &spec, &v1alpha1.InputMirrorStatus{}, payload.New([]byte(data))))
 	return f.version()

@@ -10,6 +10,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/base/text"
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/store"
 )
@@ -66,7 +67,7 @@ func inputMirrorCells(object *store.Object) []string {
 	synced := conditionOf(mirror.Status.Conditions, v1alpha1.ConditionSynced)
 	return []string{
 		mirror.Metadata.Name,
-		source.Kind + "/" + store.Key(source.Namespace, source.Name),
+		source.Kind + "/" + naming.Key(source.Namespace, source.Name),
 		origin.Cluster,
 		synced.Status,
 		synced.Reason,

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/storage"
 
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/store"
 )
 
@@ -23,7 +24,7 @@ func (r *REST) List(ctx context.Context, options *internalversion.ListOptions) (
 	}
 	// Continue tokens hold keys relative to the listed namespace, as those of built-in resources do.
 	namespace := request.NamespaceValue(ctx)
-	prefix := "/" + store.Key(namespace, "")
+	prefix := "/" + naming.Key(namespace, "")
 	paging := storage.ListOptions{
 		ResourceVersion:      options.ResourceVersion,
 		ResourceVersionMatch: options.ResourceVersionMatch,
@@ -51,7 +52,7 @@ func (r *REST) List(ctx context.Context, options *internalversion.ListOptions) (
 
 	from := strings.TrimPrefix(continueKey, "/")
 	page, more := readPage(snapshot, selection, from, options.Limit)
-	if slices.ContainsFunc(page, (*store.Object).Evicted) {
+	if slices.ContainsFunc(page, (*store.Object).LacksContent) {
 		return nil, expiredList(continueKey, prefix)
 	}
 	f := formatFrom(ctx)

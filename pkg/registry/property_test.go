@@ -19,7 +19,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/store"
+	"example.io/inputmirror/pkg/internal/model/naming"
 )
 
 // modelObject is a mirror as the test's own bookkeeping has it.
@@ -91,7 +91,7 @@ func (o modelObject) labels() labels.Set {
 func (s *scenario) selected(version string) model {
 	want := model{}
 	for key, object := range s.states[version] {
-		namespace, name := store.SplitKey(key)
+		namespace, name := naming.SplitKey(key)
 		if (s.namespace == "" || s.namespace == namespace) && s.byLabel.Matches(object.labels()) &&
 			s.byField.Matches(
 				fields.Set{"metadata.namespace": namespace, "metadata.name": name, "spec.sourceResource.kind": object.kind},

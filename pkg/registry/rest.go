@@ -19,6 +19,7 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/warning"
 
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/store"
 )
 
@@ -100,7 +101,7 @@ func (r *REST) Get(ctx context.Context, name string, options *metav1.GetOptions)
 	}
 	namespace := request.NamespaceValue(ctx)
 	warning.AddWarning(ctx, "", writer.Misconfigured(r.kind.Resource, namespace, name))
-	key := store.Key(namespace, name)
+	key := naming.Key(namespace, name)
 	object := r.store.Get(key)
 	var cause string
 	switch {

@@ -20,6 +20,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/store"
 )
@@ -67,7 +68,7 @@ func (s *podStorage) GetCurrentResourceVersion(context.Context) (uint64, error) 
 }
 
 func (s *podStorage) Get(ctx context.Context, key string, options storage.GetOptions, out runtime.Object) error {
-	namespace, name := store.SplitKey(storeKey(key))
+	namespace, name := naming.SplitKey(storeKey(key))
 	found, err := s.rest.Get(request.WithNamespace(ctx, namespace), name,
 		&metav1.GetOptions{ResourceVersion: options.ResourceVersion})
 	switch {
@@ -134,7 +135,7 @@ func asRequest(
 	namespace, predicate := storeKey(key), options.Predicate
 	if !options.Recursive {
 		var name string
-		namespace, name = store.SplitKey(namespace)
+		namespace, name = naming.SplitKey(namespace)
 		byName := fields.OneTermEqualSelector("metadata.name", name)
 		if predicate.Field != nil {
 			byName = fields.AndSelectors(byName, predicate.Field)

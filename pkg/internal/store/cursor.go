@@ -4,6 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"example.io/inputmirror/pkg/internal/base/notify"
+	"example.io/inputmirror/pkg/internal/model/naming"
 )
 
 const (
@@ -29,7 +30,7 @@ type Event struct {
 // Changes elsewhere cannot make it expire, so idle watchers add nothing to the cost of a write.
 type Cursor struct {
 	// ForCopy asks for every change: those that only move the version, as Bookmarks with no Object, and those whose
-	// Object is Evicted.
+	// Object LacksContent.
 	ForCopy bool
 
 	store     *Store
@@ -70,7 +71,7 @@ func (c *Cursor) Read(events []Event) ([]Event, uint64, error) {
 	version, err := c.fillBatch()
 	for _, change := range c.batch {
 		event := c.eventOf(change)
-		if event.Object != nil && event.Object.evicted && !c.ForCopy ||
+		if event.Object.LacksContent() && event.Type != watch.Deleted && !c.ForCopy ||
 			c.selection.cannotJudge(change.previous) || c.selection.cannotJudge(change.next) {
 			err = ErrExpired
 		}
@@ -148,7 +149,7 @@ func (c *Cursor) Close() {
 
 // wakeCursors wakes the cursors whose scope contains key. Call it before the change is added to the log.
 func (s *Store) wakeCursors(key string) {
-	namespace, name := SplitKey(key)
+	namespace, name := naming.SplitKey(key)
 	for _, affected := range [...]scope{{}, {namespace: namespace}, {name: name}, {namespace, name}} {
 		s.wakeScope(affected)
 	}

@@ -2,8 +2,6 @@ package store
 
 import (
 	"slices"
-
-	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
 // An object that is large and changes often would push all others out of the history. So the hot objects
@@ -80,14 +78,13 @@ func (l *log) untrack(key string, replacedAt uint64) {
 func (l *log) evict(replacedAt uint64) {
 	at, _ := slices.BinarySearchFunc(l.changes, replacedAt, compareVersion)
 	original := l.changes[at].previous
-	if original.data.IsZero() {
-		return // It has been withdrawn.
+	if original.lacksContent {
+		return
 	}
-	without := *original
-	without.data, without.fields, without.evicted = payload.Payload{}, payload.Payload{}, true
-	l.edit(at, func(c *change) { c.previous = &without })
+	without := original.withoutContent()
+	l.edit(at, func(c *change) { c.previous = without })
 	if at, found := slices.BinarySearchFunc(l.changes, original.version, compareVersion); found {
-		l.edit(at, func(c *change) { c.next = &without })
+		l.edit(at, func(c *change) { c.next = without })
 	}
 }
 
@@ -96,6 +93,3 @@ func (l *log) edit(at int, edit func(*change)) {
 	edit(&l.changes[at])
 	l.account(l.changes[at], 1)
 }
-
-// Evicted reports whether this is an old version whose data has left the history. It must not be served.
-func (o *Object) Evicted() bool { return o.evicted }

@@ -47,7 +47,7 @@ func TestAHotObjectSpendsItsOwnHistory(t *testing.T) {
 		snapshot, err := s.At(version, "")
 		require.NoError(t, err)
 		for object := range snapshot.Objects(Selection{}, "") {
-			assert.Equal(t, evicted && object.Key() == "hot/a", object.Evicted(), "only a list being paged keeps it")
+			assert.Equal(t, evicted && object.Key() == "hot/a", object.LacksContent(), "only a list being paged keeps it")
 		}
 	}
 }

@@ -4,7 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"strconv"
-	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,24 +24,8 @@ type Object struct {
 
 	data, fields payload.Payload
 	metadataEnd  int32 // in template
-	// An old version loses its data if it is evicted from the history for room, or withdrawn.
-	evicted, withdrawn bool
-}
-
-// Key returns the key of the object with this namespace, which may be empty, and name.
-func Key(namespace, name string) string {
-	if namespace == "" {
-		return name
-	}
-	return namespace + "/" + name
-}
-
-// SplitKey undoes Key.
-func SplitKey(key string) (namespace, name string) {
-	if namespace, name, found := strings.Cut(key, "/"); found {
-		return namespace, name
-	}
-	return "", key
+	// lacksContent is set for an old version whose content has left the history. See dropped.go.
+	lacksContent bool
 }
 
 // shareWith reuses the values of previous if they are equal, to save memory. The object must not be stored yet.
@@ -58,6 +43,9 @@ func (o *Object) Version() uint64 { return o.version }
 
 // Label returns the value of a label, or "".
 func (o *Object) Label(key string) string { return (*objectLabels)(o).Get(key) }
+
+// Labels returns the object's labels.
+func (o *Object) Labels() labels.Labels { return (*objectLabels)(o) }
 
 // Data returns status.data.
 func (o *Object) Data() payload.Payload { return o.data }

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
@@ -54,7 +55,7 @@ func ParseObject(text []byte) (*Object, error) {
 	if !laidOut || specAt < 0 {
 		return nil, errors.New("an object is not laid out as a store writes it")
 	}
-	object := assemble(Key(metadata.Namespace, metadata.Name), head, specAt, data).WithFields(fields)
+	object := assemble(naming.Key(metadata.Namespace, metadata.Name), head, specAt, data).WithFields(fields)
 	object.version = metadata.ResourceVersion
 	return object, nil
 }
@@ -100,7 +101,7 @@ type Replayed struct {
 	Evicted bool
 }
 
-// Replay makes the changes in one step. They must leave no Evicted object in the collection.
+// Replay makes the changes in one step. They must leave no object without its content in the collection.
 func (s *Store) Replay(events ...Replayed) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -118,7 +119,7 @@ func (s *Store) Replay(events ...Replayed) error {
 			c.previous, _ = s.objects.Get(event.Object)
 		case event.Type != watch.Bookmark:
 			c.previous, _ = s.objects.Get(event.Object)
-			c.next, event.Object.evicted = event.Object, event.Evicted
+			c.next, event.Object.lacksContent = event.Object, event.Evicted
 		}
 		s.commit(c)
 	}

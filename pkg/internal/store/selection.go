@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
@@ -95,16 +96,14 @@ func (s Selection) Unfiltered() bool { return s.labels == nil && s.fields == nil
 
 // cannotJudge reports whether the object may match, and has lost the content that would say so.
 func (s Selection) cannotJudge(o *Object) bool {
-	return len(s.contents) > 0 && o != nil && o.hasLostData() && s.Matches(o)
+	return len(s.contents) > 0 && o.LacksContent() && s.Matches(o)
 }
-
-func (o *Object) hasLostData() bool { return o.evicted || o.withdrawn }
 
 // Matches takes an object that is within the scope, or nil. One that has lost its data may match any content.
 func (s Selection) Matches(o *Object) bool {
 	return o != nil && !slices.ContainsFunc(s.texts, o.lacks) &&
 		(s.labels == nil || s.labels.Matches((*objectLabels)(o)) || s.mayMatchLabels(o)) &&
-		(o.hasLostData() || !slices.ContainsFunc(s.contents, func(r contentRequirement) bool { return !r.matches(o) })) &&
+		(o.lacksContent || !slices.ContainsFunc(s.contents, func(r contentRequirement) bool { return !r.matches(o) })) &&
 		(s.fields == nil || s.fields.Matches((*objectFields)(o)))
 }
 
@@ -115,7 +114,7 @@ func (s Selection) mayMatchLabels(o *Object) bool {
 }
 
 func (s scope) contains(key string) bool {
-	namespace, name := SplitKey(key)
+	namespace, name := naming.SplitKey(key)
 	return (s.namespace == "" || s.namespace == namespace) && (s.name == "" || s.name == name)
 }
 
@@ -127,7 +126,7 @@ func (s scope) keyRange() (first, end string) {
 	case s.name == "":
 		return s.namespace + "/", s.namespace + "0"
 	default:
-		key := Key(s.namespace, s.name)
+		key := naming.Key(s.namespace, s.name)
 		return key, key + "\x00"
 	}
 }
@@ -181,7 +180,7 @@ type objectFields Object
 func (f *objectFields) Has(path string) bool { return f.Get(path) != "" }
 
 func (f *objectFields) Get(path string) (value string) {
-	switch namespace, name := SplitKey(f.key); path {
+	switch namespace, name := naming.SplitKey(f.key); path {
 	case "metadata.namespace":
 		return namespace
 	case "metadata.name":

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
@@ -50,7 +51,7 @@ func TestASnapshotYieldsExactlyWhatTheSelectorsMatch(t *testing.T) {
 			Name:      name(),
 			Labels:    map[string]string{pick("x", "y"): value(), pick("y", "z"): value()},
 		}
-		key, content := Key(metadata.Namespace, metadata.Name), &spec{source()}
+		key, content := naming.Key(metadata.Namespace, metadata.Name), &spec{source()}
 		objects.Set(key, NewObject(key, metadata, content, &struct{}{}, payload.Payload{}))
 		labelsOf[key] = metadata.Labels
 		fieldsOf[key] = fields.Set{
@@ -73,7 +74,7 @@ func TestASnapshotYieldsExactlyWhatTheSelectorsMatch(t *testing.T) {
 		byLabel, err := labels.Parse(pick("", label(), label()+","+label()))
 		require.NoError(t, err)
 		byField := fields.ParseSelectorOrDie(pick("", field(), field()+","+field()))
-		within, from := pick("", namespace()), pick("", Key(namespace(), name()))
+		within, from := pick("", namespace()), pick("", naming.Key(namespace(), name()))
 
 		var want, got []string
 		for _, key := range slices.Sorted(maps.Keys(labelsOf)) {

@@ -33,7 +33,7 @@ func (s *Store) Current() *Snapshot {
 }
 
 // At returns the collection as it was at version, or ErrExpired. Only the namespace may be read from it,
-// or all if that is empty. Some of its objects may be Evicted.
+// or all if that is empty. Some of its objects may lack their content.
 func (s *Store) At(version uint64, namespace string) (*Snapshot, error) {
 	snapshot, later, err := s.startSnapshot(version, namespace)
 	for _, c := range slices.Backward(later) {

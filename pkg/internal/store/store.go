@@ -42,8 +42,8 @@ type Store struct {
 	// hidden is the writer's rule for what the history may not show, or nil.
 	hidden func(*Object) bool
 	sweep  *sweep
-	// copiesUntold is set from when a sweep has hidden something until a change has said so.
-	copiesUntold bool
+	// mustNotifyFollowers is set once a sweep has hidden something. A change at its end then tells them.
+	mustNotifyFollowers bool
 	// floors is by namespace, with "" for requests that span all.
 	floors map[string]versionFloor
 	// copyFloor is the oldest version that a copy may be read at. See Replay.

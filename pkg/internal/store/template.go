@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
@@ -53,7 +54,7 @@ var splitters = sync.Pool{New: func() any { return new(splitter) }}
 func (o *Object) setText(text []byte, metadataEnd int) {
 	s := splitters.Get().(*splitter)
 	defer splitters.Put(s)
-	namespace, name := SplitKey(o.key)
+	namespace, name := naming.SplitKey(o.key)
 	s.template, s.values = s.template[:0], s.values[:0]
 	s.numbered = append(s.numbered[:0],
 		numberedValue{aNamespace, payload.Bytes(namespace)}, numberedValue{aName, payload.Bytes(name)})
@@ -170,7 +171,7 @@ func (s *splitter) addValue(means meaning, value []byte) {
 
 // appendFilled appends a part of the object's template, with its values filled in.
 func (o *Object) appendFilled(dst []byte, template string) []byte {
-	namespace, name := SplitKey(o.key)
+	namespace, name := naming.SplitKey(o.key)
 	numbered := append(make([]string, 0, usualValues), namespace, name)
 	for unread := o.values; ; {
 		at := strings.IndexByte(template, marker)
@@ -191,7 +192,7 @@ func (o *Object) valueOf(text string) string {
 	if text == "" || text[0] != marker {
 		return text
 	}
-	value, name := SplitKey(o.key)
+	value, name := naming.SplitKey(o.key)
 	for number, unread := firstNumber, o.values; number < int(text[1]); number++ {
 		if value = name; number > firstNumber {
 			value, unread, _ = strings.Cut(unread, string(marker))

@@ -12,11 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
 func encodeMirror(m *v1alpha1.InputMirror) *Object {
-	return NewObject(Key(m.Namespace, m.Name), &m.ObjectMeta, &m.Spec, &m.Status, payload.Payload{})
+	return NewObject(naming.Key(m.Namespace, m.Name), &m.ObjectMeta, &m.Spec, &m.Status, payload.Payload{})
 }
 
 func TestATemplateGivesAnyTextBack(t *testing.T) {
@@ -53,7 +54,7 @@ func TestATemplateGivesAnyTextBack(t *testing.T) {
 			require.Equal(t, value, object.Label(key))
 		}
 		m.Annotations = nil
-		require.True(t, encodeMirror(m).sameContent(object.redacted()))
+		require.True(t, encodeMirror(m).sameContent(object.withoutContent()))
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.io/inputmirror/pkg/internal/model/payload"
+	"example.io/inputmirror/pkg/internal/model/naming"
 )
 
 // versionFloor holds the oldest versions that a namespace may be read at. Older ones would show withdrawn data.
@@ -48,8 +48,8 @@ func (s *Store) SweepHistory() (more bool) {
 		s.sweep.before = s.log.changes[start].version
 		return true
 	}
-	if s.copiesUntold {
-		s.copiesUntold = false
+	if s.mustNotifyFollowers {
+		s.mustNotifyFollowers = false
 		s.commit(change{version: s.log.latest() + 1, withdraws: true})
 	}
 	s.sweep = nil
@@ -69,7 +69,7 @@ func (s *Store) sweepChange(c *change) {
 	}
 	if original := c.previous; s.isWithdrawn(original, current) {
 		s.withdraw(c)
-		s.sweep.redacted[original], s.copiesUntold = c.previous, true
+		s.sweep.redacted[original], s.mustNotifyFollowers = c.previous, true
 	}
 	s.log.account(*c, 1)
 }
@@ -87,12 +87,12 @@ func (s *Store) withdraw(c *change) {
 	if s.floors == nil {
 		s.floors = map[string]versionFloor{}
 	}
-	namespace, _ := SplitKey(c.previous.key)
+	namespace, _ := naming.SplitKey(c.previous.key)
 	for _, affected := range [...]string{namespace, ""} {
 		old := s.floors[affected]
 		s.floors[affected] = versionFloor{max(old.snapshot, c.version), max(old.resume, c.previous.version)}
 	}
-	c.previous = c.previous.redacted()
+	c.previous = c.previous.withoutContent()
 }
 
 func (o *Object) showsAllOf(other *Object) bool {
@@ -115,16 +115,4 @@ func (o *Object) showsAllOf(other *Object) bool {
 		}
 	}
 	return true
-}
-
-// redacted returns the object without its data and annotations. The labels stay, since selectors need them.
-func (o *Object) redacted() *Object {
-	without := *o
-	without.data, without.fields, without.withdrawn = payload.Payload{}, payload.Payload{}, true
-	// Annotations follow the labels, and are the last member of the metadata.
-	if metadata, _, found := strings.Cut(o.metadataTemplate(), annotationsOpening); found {
-		text := append(o.appendFilled(nil, metadata), '}')
-		without.setText(o.appendFilled(text, o.bodyTemplate()), len(text))
-	}
-	return &without
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
@@ -21,7 +22,7 @@ func definedBy(definition, key, value string) *Object {
 	metadata := &metav1.ObjectMeta{
 		Labels: map[string]string{v1alpha1.LabelDefinition: definition}, Annotations: map[string]string{"copied": value},
 	}
-	metadata.Namespace, metadata.Name = SplitKey(key)
+	metadata.Namespace, metadata.Name = naming.SplitKey(key)
 	return NewObject(key, metadata, &laterSpec{}, &v1alpha1.InputMirrorStatus{}, payload.New([]byte(`"`+value+`"`)))
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/workqueue"
 
 	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/model/mirror"
@@ -105,6 +106,7 @@ type Controller struct {
 	index
 	queue       keyQueue
 	transitions transitions
+	merger      *merger
 	// sinceYield counts the items of all bulk work, so that nested loops share their slices.
 	sinceYield uint
 	// answered are the steps to report once the queue is empty, and unanswered counts those with no answer at all.
@@ -115,8 +117,7 @@ type Controller struct {
 	records map[string]mirror.Record
 	// beforeOpening is how much of the queue must be done before the store is served, unless it is empty sooner.
 	beforeOpening int
-	// firstMerges counts the groups in their first round. The store is not served before those, until mergesAwaited.
-	firstMerges   int
+	// mergesAwaited is when the store is served even though some merged mirrors have never been computed.
 	mergesAwaited time.Time
 	// historyOutdated is set if hidesFromHistory may hide more than when it was last applied.
 	historyOutdated bool
@@ -126,7 +127,8 @@ type Controller struct {
 func New(mirrors *store.Store, fleet Fleet, report Reporter, options Options) *Controller {
 	c := &Controller{
 		mirrors: mirrors, fleet: fleet, report: report, options: options, index: newIndex(), orphans: sets.New[string](),
-		wake: notify.NewSignal(), opened: make(chan struct{}), stopped: make(chan struct{}),
+		merger: &merger{queue: workqueue.NewTyped[*group](), unmerged: sets.New[*group]()},
+		wake:   notify.NewSignal(), opened: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	c.heartbeat()
 	return c
@@ -146,6 +148,7 @@ func (c *Controller) heartbeat() { c.lastHeartbeat.Store(new(time.Now())) }
 // Run writes versions from term on, until ctx ends. inherited describes what the store holds.
 func (c *Controller) Run(ctx context.Context, inputs Inputs, inherited *plan.Plan, term uint64) {
 	defer close(c.stopped)
+	defer c.merger.queue.ShutDown()
 	c.firstVersion = term
 	ticker := time.NewTicker(heartbeatInterval)
 	defer ticker.Stop()
@@ -156,6 +159,7 @@ func (c *Controller) Run(ctx context.Context, inputs Inputs, inherited *plan.Pla
 	isNew := c.mirrors.Version() == 0
 	c.locked(func() { c.beginTerm(term, func() bool { return ctx.Err() != nil }) })
 	defer c.locked(c.endTerm)
+	go c.runMerges()
 
 	open := sync.OnceFunc(func() {
 		if isNew {
@@ -167,7 +171,7 @@ func (c *Controller) Run(ctx context.Context, inputs Inputs, inherited *plan.Pla
 		var busy, mayOpen bool
 		c.locked(func() {
 			busy, mayOpen = c.work()
-			mayOpen = mayOpen && (c.firstMerges == 0 || time.Now().After(c.mergesAwaited))
+			mayOpen = mayOpen && (c.merger.unmerged.Len() == 0 || time.Now().After(c.mergesAwaited))
 		})
 		c.heartbeat()
 		if mayOpen {
@@ -242,7 +246,7 @@ func (c *Controller) work() (busy, mayOpen bool) {
 			c.answered, c.transitions = nil, transitions{}
 			return false, true
 		}
-		c.reconcileQueued(key)
+		c.reconcile(key)
 		c.beforeOpening--
 	}
 	return true, c.beforeOpening <= 0

@@ -10,9 +10,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/model/mirror"
 	"example.io/inputmirror/pkg/internal/model/source"
-	"example.io/inputmirror/pkg/internal/store"
 )
 
 // HealthChanged implements fleet.Listener.
@@ -46,11 +44,7 @@ func (c *Controller) QueryChanged(
 
 // reconcileNow leaves a mirror to the queue if the plan that is being applied might give it to another group.
 func (c *Controller) reconcileNow(m *member) {
-	if m.group.isLeaving {
-		return
-	}
-	if m.merged != nil {
-		c.mergeSoon(m)
+	if m.group.isLeaving || m.merged != nil { // Claiming has marked a merged one dirty.
 		return
 	}
 	if c.replanning {
@@ -60,26 +54,7 @@ func (c *Controller) reconcileNow(m *member) {
 			return
 		}
 	}
-	if !c.applyEdit(m) {
-		c.reconcile(m.key)
-	}
-}
-
-// applyEdit does what reconcile would for the commonest change, without decoding and encoding the whole mirror.
-// It reports whether that is the change.
-func (c *Controller) applyEdit(m *member) bool {
-	if m.served == notServed || !m.isSoleClaim() || c.claims[m.key] != m {
-		return false
-	}
-	stored, before := c.mirrors.Get(m.key), m.served.Value()
-	edit, ok := mirror.OnlyDataChanges(c.inputOf(m), before.Verdict, m.copied, before.health)
-	if !ok || edit.Data == stored.Data() && edit.Fields == stored.Fields() ||
-		stored.Label(v1alpha1.LabelDepth) != "" {
-		return false
-	}
-	revised := store.Revise(stored, v1alpha1.LabelRevision, edit.Status.Revision, &edit.Status, edit.Data)
-	c.mirrors.Set(m.key, revised.WithFields(edit.Fields))
-	return true
+	c.reconcile(m.key)
 }
 
 func (c *Controller) enqueue(s *step, objects []types.NamespacedName, stateChanged bool) {
@@ -97,7 +72,7 @@ func (c *Controller) enqueue(s *step, objects []types.NamespacedName, stateChang
 		return
 	}
 	s.notices++
-	inSlices(c, maps.Keys(g.members), func(m *member) { c.queue.push(g.touch(m).key) })
+	inSlices(c, maps.Keys(g.members), func(m *member) { c.queue.push(m.markDirty().key) })
 	if g.removed {
 		return
 	}

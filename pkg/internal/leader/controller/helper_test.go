@@ -159,7 +159,7 @@ func (w *world) shown() map[string]string {
 // requireSettled checks that computing each mirror in full changes nothing, whichever path wrote it.
 func (w *world) requireSettled() {
 	for object := range w.mirrors.Current().Objects(store.Selection{}, "") {
-		w.controller.locked(func() { w.controller.reconcile(object.Key()) })
+		w.controller.locked(func() { w.controller.recompute(object.Key()) })
 		require.Same(w.t, object, w.mirrors.Get(object.Key()))
 		if data := object.Data(); !data.IsZero() {
 			require.Equal(w.t, data.Revision(), store.Decode[v1alpha1.InputMirror](object).Status.Revision)

@@ -5,9 +5,11 @@ import (
 	"time"
 	"unique"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/health"
 	"example.io/inputmirror/pkg/internal/model/mirror"
 	"example.io/inputmirror/pkg/internal/model/naming"
@@ -123,18 +125,7 @@ func (x *index) originOf(o *store.Object) *step {
 }
 
 func (g *group) keyOf(object types.NamespacedName) string {
-	return store.Key(g.Pattern.Render(naming.Values{SourceNamespace: object.Namespace, SourceName: object.Name}))
-}
-
-// rank orders the claims to one key: the platform's before a tenant's, and then one without variables first.
-func (g *group) rank() (rank int) {
-	if g.DeclaredBy() != "" {
-		rank = 2
-	}
-	if g.Pattern.Templated() {
-		rank++
-	}
-	return rank
+	return naming.Key(g.Pattern.Render(naming.Values{SourceNamespace: object.Namespace, SourceName: object.Name}))
 }
 
 // claim returns the group's claim to the key of the object's mirror.
@@ -143,9 +134,9 @@ func (x *index) claim(g *group, object types.NamespacedName) *member {
 	var before *member
 	for other := x.claims[key]; other != nil; other = other.rival {
 		if other.group == g {
-			return g.touch(other)
+			return other.markDirty()
 		}
-		if other.group.rank() <= g.rank() {
+		if !g.Precedes(other.group.Group) {
 			before = other
 		}
 	}
@@ -159,20 +150,12 @@ func (x *index) claim(g *group, object types.NamespacedName) *member {
 		m.rival, x.claims[key] = x.claims[key], m
 	}
 	g.members[m] = struct{}{}
-	return g.touch(m)
-}
-
-// touch keeps a round that began before a new source came from ending the member.
-func (g *group) touch(m *member) *member {
-	if g.merging != nil {
-		g.merging.outdated[m] = struct{}{}
-	}
-	return m
+	return m.markDirty()
 }
 
 func (x *index) unclaim(m *member) {
 	if m.merged != nil {
-		delete(m.group.merging.outdated, m)
+		m.group.merging.dirty.Delete(m)
 	}
 	delete(m.group.members, m)
 	switch before := x.claims[m.key]; {
@@ -182,7 +165,7 @@ func (x *index) unclaim(m *member) {
 		}
 		before.rival = m.rival
 	case m.rival != nil:
-		x.claims[m.key] = m.rival
+		x.claims[m.key] = m.rival.markDirty() // Its last result was computed from another's mirror.
 	default:
 		delete(x.claims, m.key)
 	}
@@ -207,8 +190,5 @@ func (x *index) adopt(key string, listed *v1alpha1.InputMirror) {
 
 // tenantOf returns "" for a mirror of the platform.
 func tenantOf(m *v1alpha1.InputMirror) string {
-	if m.Labels[v1alpha1.LabelDeclaredBy] == "" {
-		return ""
-	}
-	return m.Namespace
+	return config.DeclarerOf(m.Namespace, labels.Set(m.Labels)).Tenant
 }

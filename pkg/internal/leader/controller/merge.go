@@ -2,12 +2,13 @@ package controller
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/workqueue"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/model/mirror"
@@ -16,85 +17,104 @@ import (
 	"example.io/inputmirror/pkg/internal/store"
 )
 
-// A merged mirror can take long to compute. So each group computes its own on a goroutine, without the lock, and
-// reconcile takes the last result. Changes that come meanwhile are gathered into the next.
+// A merged mirror can take long to compute. So that is done without the lock, in rounds: a change marks a member dirty
+// and adds its group to a workqueue, which runs a group again if it is added during its round. reconcile takes the
+// last result.
 
 // mergePause is the least time between two rounds of one group. It also pauses for as long as a round took.
 const mergePause = 20 * time.Millisecond
 
+// merger schedules the rounds of all groups.
+type merger struct {
+	queue workqueue.TypedInterface[*group]
+	// unmerged has the groups that have dirty members and have never had a round.
+	unmerged sets.Set[*group]
+}
+
 // merging is the state of a group with merge.
 type merging struct {
-	outdated  map[*member]struct{}
-	isRunning bool
+	*merger
+	dirty     sets.Set[*member]
+	hasMerged bool
 	// historyFloor is that of the members that have gone. It is 0 until the first result.
 	historyFloor uint64
 }
 
 // merged is the state of one of its members.
 type merged struct {
-	// outcome is nil until the first round has ended. isFresh is set until reconcile has taken it.
+	// outcome is nil until the first round has ended.
 	outcome *mirror.Outcome
-	isFresh bool
 	// historyFloor is the first version that the history may show. It is 0 until then too.
 	historyFloor uint64
 }
 
-// mergedOutcome returns the last result, and has the member computed again unless that has just been done.
-func (c *Controller) mergedOutcome(m *member, previous *mirror.Object, recorded bool) mirror.Outcome {
-	_, isOutdated := m.group.merging.outdated[m]
-	if !m.merged.isFresh || isOutdated {
-		c.mergeSoon(m)
+// markDirty has a merged member computed again, even if a round is running. It does nothing for any other.
+func (m *member) markDirty() *member {
+	if merging := m.group.merging; merging != nil {
+		merging.dirty.Insert(m)
+		merging.queue.Add(m.group)
+		if !merging.hasMerged {
+			merging.unmerged.Insert(m.group)
+		}
 	}
-	m.merged.isFresh = false
-	pending := mirror.Verdict{Reason: v1alpha1.ReasonPending, Message: "it is being computed"}
-	switch outcome := m.merged.outcome; {
-	case outcome != nil && (outcome.Exists || !isOutdated):
+	return m
+}
+
+// mergedOutcome returns the last result. It runs no expression, since it has the lock.
+func (c *Controller) mergedOutcome(m *member, previous *mirror.Object, recorded bool) mirror.Outcome {
+	outcome := m.merged.outcome
+	if outcome != nil && outcome.EntryID != c.entryID(m.group) {
+		m.markDirty() // The entry's own targets can now be told from others.
+	}
+	switch {
+	case outcome != nil && (outcome.Exists || !m.group.merging.dirty.Has(m)): // A new source may have come since.
 		return *outcome
-	case recorded:
+	case recorded && len(m.group.Steps) > 0:
 		in := c.mergeInputOf(m, nil)
 		in.Recorded, in.Existed = true, true
-		return mirror.Merge(in) // With no answers there is nothing to compute.
+		return mirror.Merge(in) // While no cluster has answered, there is nothing to compute.
 	default:
+		pending := mirror.Verdict{Reason: v1alpha1.ReasonPending, Message: "it is being computed"}
 		return mirror.Outcome{Exists: true, Object: previous, Verdict: pending, IsDeferred: true}
 	}
 }
 
-func (c *Controller) mergeSoon(m *member) {
-	g := m.group
-	g.merging.outdated[m] = struct{}{}
-	if !g.merging.isRunning {
-		g.merging.isRunning = true
-		c.firstMerges++
-		go c.merge(g)
-	}
-}
-
-func (c *Controller) merge(g *group) {
-	for isFirst, more := true, true; more; isFirst = false {
-		began := time.Now()
-		c.mergeRound(g)
-		c.locked(func() {
-			if isFirst {
-				c.firstMerges--
-			}
-		})
-		c.wake.Send()
-		time.Sleep(max(mergePause, time.Since(began)))
-		c.locked(func() {
-			more = len(g.merging.outdated) > 0 && !g.removed && c.term != 0
-			g.merging.isRunning = more
-		})
+// runMerges gives each round a goroutine, so that a slow group delays no other.
+func (c *Controller) runMerges() {
+	for {
+		g, isShutDown := c.merger.queue.Get()
+		if isShutDown {
+			return
+		}
+		go func() {
+			defer c.merger.queue.Done(g)
+			began := time.Now()
+			c.mergeRound(g)
+			time.Sleep(max(mergePause, time.Since(began)))
+		}()
 	}
 }
 
 func (c *Controller) mergeRound(g *group) {
 	var members []*member
 	c.locked(func() {
-		members = slices.Collect(maps.Keys(g.merging.outdated))
-		clear(g.merging.outdated)
+		if c.term != 0 {
+			members = g.merging.dirty.UnsortedList()
+		}
+		clear(g.merging.dirty)
 	})
-	entryID := c.entryID(g)
-	read := c.sourceReader(g)
+	if len(members) > 0 {
+		c.mergeMembers(g, members)
+	}
+	c.locked(func() {
+		g.merging.hasMerged = true
+		c.merger.unmerged.Delete(g)
+	})
+	c.wake.Send()
+}
+
+func (c *Controller) mergeMembers(g *group, members []*member) {
+	entryID, read := c.entryID(g), c.sourceReader(g)
 	for _, m := range members {
 		in := c.mergeInputOf(m, read)
 		if previous := c.decode(m.key); previous != nil && tenantOf(previous.InputMirror) == g.Tenant() {
@@ -102,12 +122,12 @@ func (c *Controller) mergeRound(g *group) {
 		}
 		outcome := mirror.Merge(in)
 		outcome.EntryID = entryID
-		c.locked(func() { c.deliver(m, &outcome) })
+		c.locked(func() { c.takeResult(m, &outcome) })
 	}
 }
 
-func (c *Controller) deliver(m *member, outcome *mirror.Outcome) {
-	if _, isClaimed := m.group.members[m]; !isClaimed || c.term == 0 || c.termOver() {
+func (c *Controller) takeResult(m *member, outcome *mirror.Outcome) {
+	if _, isClaimed := m.group.members[m]; !isClaimed || m.group.isLeaving || c.term == 0 || c.termOver() {
 		return
 	}
 	if outcome.Withdraws || m.merged.historyFloor == 0 {
@@ -117,7 +137,7 @@ func (c *Controller) deliver(m *member, outcome *mirror.Outcome) {
 	if merging := m.group.merging; outcome.Withdraws || merging.historyFloor == 0 {
 		merging.historyFloor = c.mirrors.Version() + 1
 	}
-	m.merged.outcome, m.merged.isFresh = outcome, outcome.EntryID == c.entryID(m.group)
+	m.merged.outcome = outcome
 	if c.replanning {
 		c.queue.push(m.key)
 	} else {
@@ -130,7 +150,7 @@ func (c *Controller) showsDeletedMerge(o *store.Object) bool {
 	return slices.ContainsFunc(c.merges[o.Label(v1alpha1.LabelDefinition)], func(g *group) bool {
 		isDenied := func(s step) bool { return !s.state.DeniedSince.IsZero() }
 		return o.Version() >= cmp.Or(g.merging.historyFloor, math.MaxUint64) &&
-			g.Pattern.CouldRender(store.SplitKey(o.Key())) && !slices.ContainsFunc(g.steps, isDenied)
+			g.Pattern.CouldRender(naming.SplitKey(o.Key())) && !slices.ContainsFunc(g.steps, isDenied)
 	})
 }
 

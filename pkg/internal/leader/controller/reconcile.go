@@ -6,15 +6,31 @@ import (
 	"time"
 	"unique"
 
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/mirror"
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/store"
 )
 
-// reconcile makes the store's object with this key what it should be.
+// reconcile makes the store's object with this key what it should be. Every change of a mirror goes through it.
 func (c *Controller) reconcile(key string) {
+	stored := c.mirrors.Get(key)
+	next, from := c.shortcut(c.claims[key], stored)
+	if next != nil {
+		c.mirrors.Set(key, next)
+		return
+	}
+	c.recompute(key)
+	if from.group != nil {
+		c.learnTransition(from, stored)
+	}
+}
+
+// recompute decides the mirror in full, stores it, and reports what has changed.
+func (c *Controller) recompute(key string) {
 	previous := c.decode(key)
 	recorded := c.takeRecord(key, previous)
 	outcome := c.decide(key, previous, recorded)
@@ -85,8 +101,7 @@ func (c *Controller) takeRecord(key string, previous *mirror.Object) *mirror.Obj
 	if !found || previous != nil {
 		return nil
 	}
-	namespace, name := store.SplitKey(key)
-	return record.Object(types.NamespacedName{Namespace: namespace, Name: name}, time.Now())
+	return record.Object(naming.NameOf(key), time.Now())
 }
 
 // decide returns the outcome of the first claim to the key that has a mirror.
@@ -129,7 +144,7 @@ func (c *Controller) isOrphan(key string, listed *v1alpha1.InputMirror) bool {
 	if !c.plan.Keeps(listed) {
 		return false
 	}
-	owner := listed.Labels[v1alpha1.LabelDeclaredBy]
+	owner := config.DeclarerOf(listed.Namespace, labels.Set(listed.Labels)).Name
 	for m := c.claims[key]; m != nil && owner != ""; m = m.rival {
 		if claimant := m.group.DeclaredBy(); claimant == "" || claimant == owner {
 			return false
@@ -171,7 +186,7 @@ func (c *Controller) unobservedInputOf(m *member) *mirror.Input {
 		Entry: g.Definition, Source: m.source, TargetName: g.TargetName(m.source), Steps: make([]mirror.Step, len(g.Steps)),
 		Now: time.Now(), DenialGrace: c.options.DenialGrace,
 	}
-	in.Name.Namespace, in.Name.Name = store.SplitKey(m.key)
+	in.Name = naming.NameOf(m.key)
 	for i := range g.Steps {
 		in.Steps[i] = mirror.Step{Cluster: g.Steps[i].Cluster, ClusterLabels: g.Steps[i].ClusterLabels}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/model/source"
@@ -60,7 +61,7 @@ func (c *Controller) replan(next *plan.Plan) {
 func (c *Controller) addGroup(planned *plan.Group) {
 	g := &group{Group: planned, steps: make([]step, len(planned.Steps)), members: map[*member]struct{}{}}
 	if g.Merge != "" {
-		g.merging = &merging{outdated: map[*member]struct{}{}}
+		g.merging = &merging{merger: c.merger, dirty: sets.New[*member]()}
 		c.merges[g.Digest] = append(c.merges[g.Digest], g)
 	}
 	c.groups[planned] = g

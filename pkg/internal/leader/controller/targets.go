@@ -10,7 +10,6 @@ import (
 	"example.io/inputmirror/pkg/internal/model/mirror"
 	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/source"
-	"example.io/inputmirror/pkg/internal/store"
 )
 
 // Targets writes real objects for mirrors. See package target.
@@ -28,8 +27,7 @@ func (c *Controller) claimTarget(key string, previous *mirror.Object, outcome *m
 		c.options.Targets == nil {
 		return
 	}
-	var name types.NamespacedName
-	name.Namespace, name.Name = store.SplitKey(key)
+	name := naming.NameOf(key)
 	verdict := c.options.Targets.Claim(name, previous, outcome)
 	if hasTarget(outcome.Object) {
 		outcome.ShowTargetVerdict(verdict, previous, time.Now())
@@ -58,7 +56,7 @@ func (c *Controller) skipOwnTarget(g *group, seen *source.Observation) {
 
 // Refresh implements target.Mirrors.
 func (c *Controller) Refresh(name types.NamespacedName) {
-	c.locked(func() { c.queue.push(store.Key(name.Namespace, name.Name)) })
+	c.locked(func() { c.queue.push(naming.Key(name.Namespace, name.Name)) })
 	c.wake.Send()
 }
 
@@ -68,7 +66,7 @@ func (c *Controller) WhyMissing(
 ) (why mirror.Missing) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	key := store.Key(name.Namespace, name.Name)
+	key := naming.Key(name.Namespace, name.Name)
 	_, why.IsQueued = c.queue.queued[key]
 	why.IsQueued, why.IsOrphan = why.IsQueued || c.term == 0, c.orphans.Has(key)
 	isExpected := false

@@ -16,15 +16,18 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/base/notify"
+	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/mirror"
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/store"
@@ -166,10 +169,10 @@ func (c *Contents) add(decoded *content, end string, recorded map[string]declara
 		from := c.Definitions[group.Definition]
 		from.Unit, from.GrantedBy = group.Unit, group.GrantedBy
 		for _, keys := range inRange {
-			var source types.NamespacedName
-			source.Namespace, source.Name = store.SplitKey(keys[1])
+			source := naming.NameOf(keys[1])
 			c.Mirrors[keys[0]] = mirror.Record{Template: template, Source: source}
-			if group.Labels[v1alpha1.LabelDeclaredBy] != "" {
+			namespace, _ := naming.SplitKey(keys[0])
+			if from.Declarer = config.DeclarerOf(namespace, labels.Set(group.Labels)); from.Declarer.IsTenant() {
 				from.Count(&group.Spec)
 			}
 		}

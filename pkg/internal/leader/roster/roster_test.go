@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/store"
@@ -64,7 +65,7 @@ func (w *world) run() {
 
 func (w *world) add(key, cluster string) {
 	metadata := metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelDefinition: "d", "copied": "confidential"}}
-	metadata.Namespace, metadata.Name = store.SplitKey(key)
+	metadata.Namespace, metadata.Name = naming.SplitKey(key)
 	spec := v1alpha1.InputMirrorSpec{
 		SourceResource: v1alpha1.SourceResource{Kind: "ConfigMap", Namespace: "apps", Name: metadata.Name},
 		Clusters:       []v1alpha1.ClusterReference{{Name: cluster}},

@@ -17,6 +17,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/model/config"
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/store"
@@ -259,7 +260,7 @@ func (b *builder) add(r record, into *content) int {
 		b.groups[groupID], into.Groups = group, append(into.Groups, group)
 		size = len(toJSON(group)) + len(",")
 	}
-	keys := [2]string{r.key, store.Key(identity.SourceResource.Namespace, identity.SourceResource.Name)}
+	keys := [2]string{r.key, naming.Key(identity.SourceResource.Namespace, identity.SourceResource.Name)}
 	group.Mirrors = append(group.Mirrors, keys)
 	return size + len(`["",""],`) + len(keys[0]) + len(toJSON(keys[1]))
 }
@@ -274,8 +275,8 @@ func (b *builder) newGroup(digest string, first *store.Object) *groupRecord {
 	if !found {
 		declared = b.recorded[digest]
 	}
-	if name := sample.Labels[v1alpha1.LabelDeclaredBy]; name != "" {
-		declared = b.tenantDeclaration(sample.Namespace, name, digest, declared)
+	if by := config.DeclarerOf(sample.Namespace, first.Labels()); by.IsTenant() {
+		declared = b.tenantDeclaration(by, digest, declared)
 	}
 	group := &groupRecord{Definition: digest, declaration: declared, Spec: sample.Spec}
 	group.Spec.SourceResource.Namespace, group.Spec.SourceResource.Name = "", ""
@@ -286,16 +287,14 @@ func (b *builder) newGroup(digest string, first *store.Object) *groupRecord {
 }
 
 // tenantDeclaration keeps what is recorded of a definition whose mirrors are only kept, since a grant is missing.
-func (b *builder) tenantDeclaration(namespace, name, digest string, recorded declaration) declaration {
-	outcome := b.planned.OutcomeOf(namespace, name)
+func (b *builder) tenantDeclaration(by config.Declarer, digest string, recorded declaration) declaration {
+	outcome := b.planned.OutcomeOf(by.Tenant, by.Name)
 	switch {
 	case outcome != nil && outcome.InUse != nil && outcome.InUse.Digest == digest && !b.planned.Orphans.Has(digest):
 		return declaration{outcome.Unit, outcome.InUse.Labels, outcome.GrantedBy}
 	case recorded.Unit != "":
 		return recorded
 	default:
-		return declaration{
-			Unit: config.DefinitionUnit(namespace, name), Labels: map[string]string{v1alpha1.LabelDeclaredBy: name},
-		}
+		return declaration{Unit: by.Unit(), Labels: map[string]string{v1alpha1.LabelDeclaredBy: by.Name}}
 	}
 }

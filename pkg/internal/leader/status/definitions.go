@@ -14,7 +14,6 @@ import (
 	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/model/source"
-	"example.io/inputmirror/pkg/internal/store"
 )
 
 // DefinitionConditions are those that a MirrorDefinition should have. They have no times.
@@ -134,7 +133,7 @@ func (s *Status) firstUnfinished(outcome *plan.Outcome) plan.Verdict {
 			continue
 		}
 		namespace, name := g.Pattern.Render(naming.Values{})
-		o := s.mirrors.Get(store.Key(namespace, name))
+		o := s.mirrors.Get(naming.Key(namespace, name))
 		switch {
 		case o != nil && o.Label(v1alpha1.LabelDefinition) == g.Digest:
 			if c := mirror.Unfinished(conditionsOf(o)); c != nil {

@@ -53,7 +53,7 @@ func (s *Status) Tally(picks store.Selection, names []string, wanted fields.Sele
 	}
 	snapshot, named, found := s.mirrors.Current(), sets.New(names...), sets.New[string]()
 	for o := range snapshot.Objects(picks, "") {
-		if _, name := store.SplitKey(o.Key()); len(names) == 0 || named.Has(name) {
+		if _, name := naming.SplitKey(o.Key()); len(names) == 0 || named.Has(name) {
 			found.Insert(name)
 			c.countMirror(o)
 		}
@@ -86,7 +86,7 @@ func (c *counter) groupOf(o *store.Object) *plan.Group {
 		return g
 	}
 	for _, g := range c.byDigest[digest] {
-		if g.Pattern.CouldRender(store.SplitKey(o.Key())) {
+		if g.Pattern.CouldRender(naming.SplitKey(o.Key())) {
 			return g
 		}
 	}
@@ -111,7 +111,7 @@ func (c *counter) pick(g *plan.Group) gate.Holdout {
 }
 
 func (c *counter) nameOf(o *store.Object) string {
-	if _, name := store.SplitKey(o.Key()); c.picks.Namespace() != "" {
+	if _, name := naming.SplitKey(o.Key()); c.picks.Namespace() != "" {
 		return name
 	}
 	return o.Key()

@@ -34,13 +34,13 @@ type scope struct {
 func newScope() scope { return scope{keys: sets.New[string](), namespaces: map[string]int{}} }
 
 func (s *scope) add(key string) {
-	namespace, _ := store.SplitKey(key)
+	namespace, _ := naming.SplitKey(key)
 	s.keys.Insert(key)
 	s.namespaces[namespace]++
 }
 
 func (s *scope) remove(key string) {
-	namespace, _ := store.SplitKey(key)
+	namespace, _ := naming.SplitKey(key)
 	s.keys.Delete(key)
 	s.namespaces[namespace]--
 }
@@ -49,7 +49,7 @@ func (s *scope) remove(key string) {
 func (s *scope) overlaps(namespace, name string) bool {
 	switch {
 	case namespace == "" && s.keys.Len() > 0, name == "" && s.namespaces[namespace] > 0,
-		s.keys.Has(store.Key(namespace, name)):
+		s.keys.Has(naming.Key(namespace, name)):
 		return true
 	default:
 		return slices.ContainsFunc(s.patterns, func(p naming.Pattern) bool { return p.CouldRender(namespace, name) })
@@ -70,7 +70,7 @@ func newRejectedUnit(name string, definitions ...*definition.Definition) rejecte
 		if d.Names.Templated() {
 			mirrors.patterns = append(mirrors.patterns, d.Names)
 		} else {
-			mirrors.add(store.Key(d.Namespace, d.Name))
+			mirrors.add(naming.Key(d.Namespace, d.Name))
 		}
 	}
 	return rejectedUnit{name, mirrors, digests}
@@ -149,7 +149,7 @@ func describeRejection(units []string) string {
 func (s *Status) Unavailable(namespace, name string) string {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.withheld[store.Key(namespace, name)]
+	return s.withheld[naming.Key(namespace, name)]
 }
 
 // Unknown says why an object that is not in the store may yet exist, or returns "" if it does not.
@@ -166,7 +166,7 @@ func (s *Status) Unknown(resource, namespace, name string) string {
 		}
 		return ""
 	}
-	if cause, found := s.withheld[store.Key(namespace, name)]; found {
+	if cause, found := s.withheld[naming.Key(namespace, name)]; found {
 		return cause
 	}
 	return strings.Join(s.causesOfGaps(namespace, name), "; ")
@@ -246,7 +246,7 @@ func (s *Status) causesOfGaps(namespace, name string) (causes []string) {
 
 // isComplete holds for a named entry whose one mirror is in the store, whichever of its clusters have answered.
 func (s *Status) isComplete(g *plan.Group) bool {
-	return g.HasFixedName() && s.mirrors.Get(store.Key(g.Pattern.Render(naming.Values{}))) != nil
+	return g.HasFixedName() && s.mirrors.Get(naming.Key(g.Pattern.Render(naming.Values{}))) != nil
 }
 
 // gapCouldHide reports whether a definition that counts could have such a mirror from a cluster in the gap.

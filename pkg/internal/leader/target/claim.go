@@ -10,6 +10,8 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -44,7 +46,7 @@ func keyOf(m *v1alpha1.InputMirror) key {
 }
 
 func ownerOf(m *v1alpha1.InputMirror) Owner {
-	return Owner{m.Name, m.Labels[v1alpha1.LabelDeclaredBy]}
+	return Owner{m.Name, config.DeclarerOf(m.Namespace, labels.Set(m.Labels)).Name}
 }
 
 func newClaim(m *mirror.Object, entry *definition.Definition, evidence mirror.Evidence) *claim {

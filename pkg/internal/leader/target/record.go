@@ -14,6 +14,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/model/mirror"
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/model/source"
@@ -81,14 +82,14 @@ type picked struct {
 
 func (h *header) record() (r record) {
 	err := json.Unmarshal([]byte(h.Annotations[v1alpha1.AnnotationTargetRecord]), &r)
-	if r.Version <= recordVersion && (err != nil || r.Object != h.Namespace+"/"+h.Name) {
+	if r.Version <= recordVersion && (err != nil || r.Object != naming.Key(h.Namespace, h.Name)) {
 		return record{}
 	}
 	return r
 }
 
 func (h header) withRecord(r record) header {
-	r.Version, r.Object = recordVersion, h.Namespace+"/"+h.Name
+	r.Version, r.Object = recordVersion, naming.Key(h.Namespace, h.Name)
 	text, _ := json.Marshal(r) // Its types cannot fail.
 	h.Annotations = labels.Merge(h.Annotations, labels.Set{v1alpha1.AnnotationTargetRecord: string(text)})
 	return h

@@ -12,6 +12,7 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/leader/roster"
 	"example.io/inputmirror/pkg/internal/model/config"
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/store"
 )
@@ -68,10 +69,11 @@ func (l *Leader) inheritedPlan(recorded plan.Inheritance, isPartial bool) *plan.
 		if !found {
 			provenance = plan.Provenance{Unit: known.Unit, GrantedBy: known.GrantedBy}
 		}
+		namespace, _ := naming.SplitKey(object.Key())
+		provenance.Declarer = config.DeclarerOf(namespace, object.Labels())
 		// The mirrors of a partial copy are counted already, if the roster has their definition.
-		if name := object.Label(v1alpha1.LabelDeclaredBy); name != "" && (!isPartial || known.Mirrors == 0) {
-			namespace, _ := store.SplitKey(object.Key())
-			provenance.Unit = config.DefinitionUnit(namespace, name)
+		if provenance.Declarer.IsTenant() && (!isPartial || known.Mirrors == 0) {
+			provenance.Unit = provenance.Declarer.Unit()
 			provenance.Count(&store.Decode[v1alpha1.InputMirror](object).Spec)
 		}
 		from.Definitions[digest] = provenance

@@ -8,11 +8,14 @@ import (
 	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/naming"
 )
 
 const (
@@ -90,18 +93,32 @@ func (d *Definition) complete(namespace string, path *field.Path) (errs field.Er
 	return errs
 }
 
+// Declarer is the MirrorDefinition that an entry or a mirror comes from. It is zero for one of the platform.
+type Declarer struct {
+	// Tenant is its namespace, which is also that of its mirrors.
+	Tenant, Name string
+}
+
+// DeclarerOf takes the namespace and labels of an entry or a mirror. Only ParseDefinition can set the label that says
+// so: an entry can neither set nor copy one of the server's own.
+func DeclarerOf(namespace string, own interface{ Get(key string) string }) Declarer {
+	if name := own.Get(v1alpha1.LabelDeclaredBy); name != "" {
+		return Declarer{namespace, name}
+	}
+	return Declarer{}
+}
+
+// IsTenant reports whether there is such a MirrorDefinition.
+func (d Declarer) IsTenant() bool { return d.Name != "" }
+
+// Unit names the MirrorDefinition as a unit, in messages and in the roster.
+func (d Declarer) Unit() string { return DefinitionKind + " " + naming.Key(d.Tenant, d.Name) }
+
+// Declarer returns that of the entry.
+func (m *Mirror) Declarer() Declarer { return DeclarerOf(m.Namespace, labels.Set(m.Labels)) }
+
 // DeclaredBy returns the name of the entry's MirrorDefinition, or "" for an entry of the platform.
-func (m *Mirror) DeclaredBy() string { return m.Labels[v1alpha1.LabelDeclaredBy] }
+func (m *Mirror) DeclaredBy() string { return m.Declarer().Name }
 
 // Tenant returns the namespace of the entry's MirrorDefinition, or "" for an entry of the platform.
-func (m *Mirror) Tenant() string {
-	if m.DeclaredBy() == "" {
-		return ""
-	}
-	return m.Namespace
-}
-
-// DefinitionUnit names a MirrorDefinition as a unit, in messages and in the roster.
-func DefinitionUnit(namespace, name string) string {
-	return DefinitionKind + " " + namespace + "/" + name
-}
+func (m *Mirror) Tenant() string { return m.Declarer().Tenant }

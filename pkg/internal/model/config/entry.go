@@ -19,7 +19,7 @@ import (
 // The methods here are for entries that Parse has returned.
 
 // ID names the entry in messages.
-func (m *Mirror) ID() string { return m.Namespace + "/" + m.Name }
+func (m *Mirror) ID() string { return naming.Key(m.Namespace, m.Name) }
 
 // Pattern returns the templates of the entry's mirrors, with what the entry fixes of the source filled in.
 func (m *Mirror) Pattern() naming.Pattern { return m.patternWith(m.Name) }

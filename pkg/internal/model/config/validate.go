@@ -49,9 +49,7 @@ type validator struct {
 	// alone is true if other units may declare clusters.
 	alone bool
 
-	literalNames map[string]place
-	patterns     []naming.Pattern
-	patternOwner []place
+	names naming.Claims[place]
 	// patternBytesLeft limits the patterns, of which an entry has one for each cluster that it lists.
 	patternBytesLeft int64
 }
@@ -62,7 +60,6 @@ func newValidator(maxBytes int64, complete, alone bool) *validator {
 		grants:           map[string]place{},
 		complete:         complete,
 		alone:            alone,
-		literalNames:     map[string]place{},
 		patternBytesLeft: maxMemoryPerByte * min(max(maxBytes, DefaultMaxBytes), math.MaxInt64/maxMemoryPerByte),
 	}
 }
@@ -118,10 +115,8 @@ func (v *validator) checkEntry(m *Mirror, at place) {
 	case pattern.Templated():
 		v.addPattern(pattern, at)
 	default:
-		if first, taken := v.literalNames[m.ID()]; taken {
+		if first, taken := v.names.ClaimName(m.ID(), at); taken {
 			at.duplicateOf(first, m.ID())
-		} else {
-			v.literalNames[m.ID()] = at
 		}
 	}
 }
@@ -155,8 +150,7 @@ func (v *validator) addPattern(pattern naming.Pattern, at place) {
 			"use a clusterSelector, or raise --max-config-bytes")
 		return
 	}
-	v.patterns = append(v.patterns, pattern)
-	v.patternOwner = append(v.patternOwner, at)
+	v.names.ClaimTemplates(at, pattern)
 }
 
 func (v *validator) valuesOf(name string, needsNamespace bool) (values naming.Values, problem string) {
@@ -200,11 +194,7 @@ func (v *validator) checkTemplatesAreDisjoint() {
 	const cure = "give each a literal prefix or suffix of its own"
 	reported := map[place]bool{}
 	found := 0
-	comparedAll := naming.Conflicts(v.patterns, func(i, j int) bool {
-		first, second := v.patternOwner[i], v.patternOwner[j]
-		if first == second {
-			return true
-		}
+	last, gaveUp := v.names.Clashes(naming.MaxSteps, func(first, second place) bool {
 		if !reported[second] {
 			reported[second] = true
 			second.forbidName("could render the same name as " + first.String() + "; " + cure)
@@ -212,8 +202,7 @@ func (v *validator) checkTemplatesAreDisjoint() {
 		found++
 		return found < maxConflicts
 	})
-	if !comparedAll {
-		last := v.patternOwner[len(v.patternOwner)-1]
+	if gaveUp {
 		last.forbidName("too many templates start and end alike to check that their names differ; " + cure)
 	}
 }

@@ -108,17 +108,12 @@ func shareAByte(a, b byte) bool {
 	}
 }
 
-// maxSteps is a second or two of comparing.
-const maxSteps = 1 << 28
+// MaxSteps is a second or two of comparing templates.
+const MaxSteps = 1 << 28
 
-// Conflicts calls found with the indexes of each two patterns that could render the same namespace and name, until
-// it returns false. The result is false if there were too many similar patterns to compare them all.
-func Conflicts(patterns []Pattern, found func(first, second int) bool) bool {
-	return ConflictsWithin(maxSteps, patterns, found)
-}
-
-// ConflictsWithin is Conflicts, with a limit on the work of the caller's choice.
-func ConflictsWithin(steps int64, patterns []Pattern, found func(first, second int) bool) bool {
+// conflicts calls found with the indexes of each two patterns that could render the same namespace and name, until
+// it returns false. The result is false if comparing them all would take more than steps.
+func conflicts(steps int64, patterns []Pattern, found func(first, second int) bool) bool {
 	namespaces, names := make([]string, len(patterns)), make([]string, len(patterns))
 	for i, p := range patterns {
 		namespaces[i], names[i] = p.Namespace.glob(), p.Name.glob()

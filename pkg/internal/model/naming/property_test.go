@@ -68,12 +68,12 @@ func TestNoTwoSourcesShareANameUnlessTheirTemplatesConflict(t *testing.T) {
 			patterns = append(patterns, pattern)
 			texts = append(texts, text)
 		}
-		conflicts := map[[2]int]bool{}
-		require.True(t, Conflicts(patterns, func(i, j int) bool {
-			conflicts[[2]int{i, j}] = true
+		clashes := map[[2]int]bool{}
+		require.True(t, conflicts(MaxSteps, patterns, func(i, j int) bool {
+			clashes[[2]int{i, j}] = true
 			return true
 		}))
-		disjoint += 6 - len(conflicts)
+		disjoint += 6 - len(clashes)
 
 		type owner struct {
 			pattern int
@@ -92,7 +92,7 @@ func TestNoTwoSourcesShareANameUnlessTheirTemplatesConflict(t *testing.T) {
 			require.True(t, bound.CouldRender(namespace, name), where)
 
 			if first, taken := owners[namespace+"/"+name]; taken && first != claim {
-				require.True(t, conflicts[[2]int{min(i, first.pattern), max(i, first.pattern)}],
+				require.True(t, clashes[[2]int{min(i, first.pattern), max(i, first.pattern)}],
 					"%s collides with %s with %q", where, texts[first.pattern], first.values)
 				caught++
 			}
@@ -160,7 +160,7 @@ func TestOverlapAgreesWithItsDefinition(t *testing.T) {
 	pieces := []string{"a", "b", ".", "a.", "\x01\x02", "\x03\x04"}
 	for range 50000 {
 		a, b := randomText(random, pieces...), randomText(random, pieces...)
-		budget := stepBudget(maxSteps)
+		budget := stepBudget(MaxSteps)
 		want := overlapByDefinition(a, b)
 		require.Equal(t, want, overlap(a, b), "%q and %q", a, b)
 		require.Equal(t, want, budget.overlap(a, b), "%q and %q", a, b)

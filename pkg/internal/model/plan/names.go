@@ -6,9 +6,22 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
 	"example.io/inputmirror/pkg/internal/model/definition"
 	"example.io/inputmirror/pkg/internal/model/naming"
 )
+
+// This file decides who holds a name: the platform before a tenant, a name without variables before a template, and
+// otherwise whoever had it first.
+
+// Precedes reports whether the group gets a name that another renders too. That is for the clashes which a plan cannot
+// settle, since they depend on the sources. If neither precedes, the one that had the name keeps it.
+func (g *Group) Precedes(other *Group) bool {
+	if isTenant := g.Tenant() != ""; isTenant != (other.Tenant() != "") {
+		return !isTenant
+	}
+	return !g.Pattern.Templated() && other.Pattern.Templated()
+}
 
 // seniority decides between two units that declare one name. The lower wins, and then the unit that changed first.
 type seniority int
@@ -31,17 +44,13 @@ type claim struct {
 // resolveNames returns the claims that win, most senior first. A unit has already been checked against itself.
 func (p *Plan) resolveNames(previous *Plan) []*claim {
 	claims := p.claims(previous)
-	literal := p.literalNames
 	var templated []*claim
 	for _, c := range claims {
-		switch owner := literal[c.ID()]; {
-		case c.Names.Templated():
+		if c.Names.Templated() {
 			templated = append(templated, c)
-		case owner != nil:
+		} else if holder, isTaken := p.names.ClaimName(c.ID(), c); isTaken {
 			c.lost = true
-			p.addProblem(c.unit.Name, "entry %s is left out, because %s declared it first", c.ID(), owner.unit.Name)
-		default:
-			literal[c.ID()] = c
+			p.addProblem(c.unit.Name, "entry %s is left out, because %s declared it first", c.ID(), holder.unit.Name)
 		}
 	}
 	p.resolveTemplates(templated)
@@ -87,20 +96,43 @@ func (p *Plan) resolveTemplates(claims []*claim) {
 	if !slices.ContainsFunc(claims, func(c *claim) bool { return c.unit != claims[0].unit }) {
 		return
 	}
-	var patterns []naming.Pattern
-	var owners []*claim
 	for _, c := range claims {
-		for _, pattern := range p.patternsOf(c.Definition) {
-			patterns, owners = append(patterns, pattern), append(owners, c)
-		}
+		p.names.ClaimTemplates(c, p.patternsOf(c.Definition)...)
 	}
-	// Templates that are too many to compare are resolved name by name, by the controller.
-	naming.Conflicts(patterns, func(i, j int) bool {
-		first, second := owners[i], owners[j]
+	// Templates that are too many to compare are left to Precedes.
+	p.names.Clashes(naming.MaxSteps, func(first, second *claim) bool {
 		if first.unit != second.unit && !second.lost {
 			second.lost = true
 			p.addProblem(second.unit.Name, "entry %s is left out, because it could render a name of entry %s in %s",
 				second.ID(), first.ID(), first.unit.Name)
+		}
+		return true
+	})
+}
+
+// tenantComparisons is some milliseconds of work.
+const tenantComparisons = 1 << 21
+
+// resolveNames settles the clashes within the namespace, and those with the platform's entries that have no variables.
+func (t *tenantPlanner) resolveNames(claims []*tenantClaim) {
+	const clash = configv1alpha1.ReasonNameClash
+	var own naming.Claims[*tenantClaim]
+	for _, c := range claims {
+		if len(c.wanted) == 0 {
+			continue
+		}
+		d := c.InUse
+		if d.Names.Templated() {
+			own.ClaimTemplates(c, t.patternsOf(d)...)
+		} else if _, isTaken := t.names.Holder(d.ID()); isTaken {
+			c.refuse(clash, "an entry of the platform has the name %s", d.Name)
+		} else if holder, isTaken := own.ClaimName(d.ID(), c); isTaken {
+			c.refuse(clash, "the definition %s had the name %s first", holder.Name, d.Name)
+		}
+	}
+	own.Clashes(tenantComparisons, func(first, second *tenantClaim) bool {
+		if first.wanted != nil && second.wanted != nil {
+			second.refuse(clash, "it could render a name of the definition %s; give it a prefix of its own", first.Name)
 		}
 		return true
 	})

@@ -3,7 +3,8 @@ package plan
 import (
 	"cmp"
 	"slices"
-	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -17,7 +18,8 @@ import (
 
 // Provenance is where an earlier leader had a definition from. What is not known is empty.
 type Provenance struct {
-	Unit string
+	Unit     string
+	Declarer config.Declarer
 	// GrantedBy has the units whose grants a tenant's definition used.
 	GrantedBy []string
 	// Mirrors counts a tenant's mirrors, and Clusters has those that they read.
@@ -35,21 +37,15 @@ func (p *Provenance) Count(spec *v1alpha1.InputMirrorSpec) {
 	}
 }
 
-// tenantOf returns the namespace and name of a MirrorDefinition's unit.
-func tenantOf(unit string) (namespace, name string, isTenant bool) {
-	key, isTenant := strings.CutPrefix(unit, config.DefinitionKind+" ")
-	namespace, name, _ = strings.Cut(key, "/")
-	return namespace, name, isTenant
-}
-
 // keepOrphans carries over the definitions that may still be wanted, of the tenants or else of the platform.
 func (p *Plan) keepOrphans(previous *Plan, ofTenants bool) {
 	for digest := range previous.Orphans {
 		from := previous.provenance[digest]
-		namespace, name, isTenant := tenantOf(from.Unit)
+		isTenant := from.Declarer.IsTenant()
 		switch {
 		case isTenant != ofTenants:
-		case isTenant && p.mayStillWant(p.OutcomeOf(namespace, name), digest, from), !isTenant && p.mayBeUnknown(from.Unit):
+		case isTenant && p.mayStillWant(p.OutcomeOf(from.Declarer.Tenant, from.Declarer.Name), digest, from),
+			!isTenant && p.mayBeUnknown(from.Unit):
 			p.Orphans.Insert(digest)
 			p.provenance = previous.provenance
 		}
@@ -85,7 +81,7 @@ func (p *Plan) Keeps(m *v1alpha1.InputMirror) bool {
 	switch {
 	case !p.Orphans.Has(digest):
 		return false
-	case m.Labels[v1alpha1.LabelDeclaredBy] == "" || p.mayLackGrants(p.provenance[digest]):
+	case !config.DeclarerOf(m.Namespace, labels.Set(m.Labels)).IsTenant() || p.mayLackGrants(p.provenance[digest]):
 		return true
 	}
 	all, wanted := p.grantsOf(m.Namespace).writing(m.Spec.Target), &m.Spec.SourceResource

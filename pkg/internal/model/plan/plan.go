@@ -63,8 +63,7 @@ type Platform struct {
 	Problems map[string][]string
 
 	grants grants
-	// literalNames has the entries without variables, by ID.
-	literalNames map[string]*claim
+	names  naming.Claims[*claim]
 	// declared has the clusters by precedence, without stand-ins, and listed has those that the entries need.
 	declared []*Cluster
 	listed   map[string]*Cluster
@@ -168,7 +167,7 @@ func Build(in *Input, previous *Plan, limits Limits) *Plan {
 func (p *Plan) planPlatform(previous *Plan, maxBytes int64) {
 	p.Clusters, p.Platform = map[string]*Cluster{}, &Platform{
 		Groups: map[string]*Group{}, Definitions: map[string][]*definition.Definition{}, grants: p.allGrants(),
-		Skipped: map[string][]v1alpha1.Problem{}, Problems: map[string][]string{}, literalNames: map[string]*claim{},
+		Skipped: map[string][]v1alpha1.Problem{}, Problems: map[string][]string{},
 	}
 	p.keepOrphans(previous, false)
 	p.declared = p.resolveClusters(previous)

@@ -10,7 +10,6 @@ import (
 
 	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
 	"example.io/inputmirror/pkg/internal/model/definition"
-	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
 
@@ -238,36 +237,3 @@ func (t *tenantPlanner) expandGranted(c *tenantClaim, clusters []*Cluster) {
 	c.wanted, c.GrantedBy = t.expand(c.InUse, refs, func(_, _, _ string) {}), units
 	c.IsUnmatched = len(refs) == 0
 }
-
-// resolveNames settles the clashes within the namespace, and those with the platform's entries that have no variables.
-// The controller settles the others, name by name.
-func (t *tenantPlanner) resolveNames(claims []*tenantClaim) {
-	const clash = configv1alpha1.ReasonNameClash
-	literal := map[string]*tenantClaim{}
-	var patterns []naming.Pattern
-	var owners []*tenantClaim
-	for _, c := range claims {
-		switch d := c.InUse; {
-		case len(c.wanted) == 0:
-		case d.Names.Templated():
-			for _, pattern := range t.patternsOf(d) {
-				patterns, owners = append(patterns, pattern), append(owners, c)
-			}
-		case t.literalNames[d.ID()] != nil:
-			c.refuse(clash, "an entry of the platform has the name %s", d.Name)
-		case literal[d.Name] != nil:
-			c.refuse(clash, "the definition %s had the name %s first", literal[d.Name].Name, d.Name)
-		default:
-			literal[d.Name] = c
-		}
-	}
-	naming.ConflictsWithin(tenantComparisons, patterns, func(i, j int) bool {
-		if first, second := owners[i], owners[j]; first != second && first.wanted != nil && second.wanted != nil {
-			second.refuse(clash, "it could render a name of the definition %s; give it a prefix of its own", first.Name)
-		}
-		return true
-	})
-}
-
-// tenantComparisons is some milliseconds of work.
-const tenantComparisons = 1 << 21

@@ -15,6 +15,9 @@ import (
 // MaxDepth is how many mirrors may lie between a mirror and its original. It ends a loop, on one host or several.
 const MaxDepth = 3
 
+// maxIdentityBytes bounds a UID and a resourceVersion, which stay even when the data is dropped.
+const maxIdentityBytes = 1 << 10
+
 // Limit is why an object has no View.
 type Limit uint8
 
@@ -24,6 +27,7 @@ const (
 	TooLarge
 	TooDeep
 	OverBudget
+	LongIdentity
 )
 
 // Object identifies one version of a remote object.
@@ -41,6 +45,9 @@ type Object struct {
 
 // NewObject describes an object that has just been read.
 func NewObject(kind Kind, read *payload.Object) Object {
+	if len(read.UID) > maxIdentityBytes || len(read.ResourceVersion) > maxIdentityBytes {
+		return Object{Limit: LongIdentity}
+	}
 	both := string(read.UID) + read.ResourceVersion // This is one allocation, and usually no larger than the UID's.
 	object := Object{
 		UID: types.UID(both[:len(read.UID)]), ResourceVersion: both[len(read.UID):], Generation: read.Generation,

@@ -201,7 +201,7 @@ func (s *tenantSource) compile(namespace string, t *tenant, inSlices bool) {
 
 func declare(stored *storedDefinition, view source.View, before *declaration) *declaration {
 	d := &plan.Declaration{
-		Unit: config.DefinitionUnit(stored.Namespace, stored.Name), Name: stored.Name, UID: stored.UID,
+		Unit: config.Declarer{Tenant: stored.Namespace, Name: stored.Name}.Unit(), Name: stored.Name, UID: stored.UID,
 		Generation: stored.Generation, Status: &atomic.Pointer[configv1alpha1.MirrorDefinitionStatus]{},
 	}
 	d.Status.Store(&stored.Status)

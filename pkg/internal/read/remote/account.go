@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
 
@@ -129,7 +130,7 @@ func (c *Cluster) shed(sub *subscription) notice {
 		if usageOf(held).data > 0 {
 			sub.objects[key] = held.overBudget()
 			sub.held = sub.held.replace(held, sub.objects[key])
-			n.objects = append(n.objects, key.name())
+			n.objects = append(n.objects, naming.NameOf(key))
 		}
 	}
 	c.recharge(sub)
@@ -172,6 +173,8 @@ func (c *Cluster) faultOf(limit source.Limit) source.Fault {
 	case source.TooDeep:
 		return source.LimitExceeded("a source is a mirror that is already %d deep; do entries mirror each other's mirrors?",
 			source.MaxDepth)
+	case source.LongIdentity:
+		return source.LimitExceeded("a source has a uid or resourceVersion of over 1 KiB")
 	case source.OverBudget:
 		return source.LimitExceeded("what is read from it does not fit in the server's memory (--memory-budget)")
 	default:

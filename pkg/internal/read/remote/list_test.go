@@ -84,6 +84,12 @@ func TestEachLimitIsRefusedByName(t *testing.T) {
 	c := read(sized("large", 1000), sized("small", 1))
 	assertRefused(c.Observe(everyConfigMap, whole.ID, inApps("large")).Fault, "--max-object-bytes")
 	assert.True(t, c.Observe(everyConfigMap, whole.ID, inApps("small")).Live())
+	options.MaxObjectBytes = 1 << 20
+	c = read(strings.Replace(sized("odd", 1), `"name"`, `"uid":"`+strings.Repeat("u", 2000)+`","name"`, 1))
+	odd := c.Observe(everyConfigMap, whole.ID, inApps("odd"))
+	assertRefused(odd.Fault, "uid")
+	assert.Empty(t, odd.Source.UID)
+	options.MaxObjectBytes = 1000
 	assertRefused(stateOf(read(sized("huge", 17<<20)), everyConfigMap).Fault, "--max-object-bytes")
 	assertRefused(stateOf(read(sized("a", 800), sized("b", 800), sized("c", 800)), everyConfigMap).Fault,
 		"--max-cluster-cache-bytes")

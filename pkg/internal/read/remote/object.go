@@ -2,10 +2,10 @@ package remote
 
 import (
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
@@ -13,6 +13,8 @@ import (
 const (
 	// objectOverhead is the memory of an object without views, with its name, its UID and its place in a map.
 	objectOverhead = 320
+	// usualIdentityBytes is how much of that is for the UID and the resourceVersion.
+	usualIdentityBytes = 64
 	// viewOverhead is the memory of a view without its text, with its place in the table of interned text.
 	viewOverhead = 140
 )
@@ -25,22 +27,15 @@ type object struct {
 	dataBytes int64
 }
 
-// objectKey is a types.NamespacedName in half the space.
-type objectKey string
+// keyOf returns a name in half the space.
+func keyOf(name types.NamespacedName) string { return naming.Key(name.Namespace, name.Name) }
 
-func keyOf(name types.NamespacedName) objectKey { return objectKey(name.Namespace + "/" + name.Name) }
-
-func (k objectKey) name() types.NamespacedName {
-	namespace, name, _ := strings.Cut(string(k), "/") // Query.Covers allows no slash in a namespace.
-	return types.NamespacedName{Namespace: namespace, Name: name}
-}
-
-type objectMap map[objectKey]*object
+type objectMap map[string]*object
 
 func (m objectMap) names() []types.NamespacedName {
 	names := make([]types.NamespacedName, 0, len(m))
 	for key := range m {
-		names = append(names, key.name())
+		names = append(names, naming.NameOf(key))
 	}
 	return names
 }
@@ -69,6 +64,7 @@ func newObject(described source.Object, read *payload.Object, viewers []source.V
 		view := viewer.View(read)
 		// What is copied is also encoded into the mirror, and into its last version in the history.
 		text := int64(len(view.Data.Text()) + len(view.Fields.Text()) + 3*len(view.Copied.Text()))
+		text += 3 * int64(max(len(o.UID)+len(o.ResourceVersion)-usualIdentityBytes, 0))
 		if view.Remarks().IsItem {
 			text *= 2
 		}

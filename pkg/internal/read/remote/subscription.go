@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
 
@@ -23,7 +24,7 @@ type subscription struct {
 	// staged is the list in progress.
 	staged objectMap
 	// deleted has the objects that the watch has shown to go, while the State says MayLackObjects.
-	deleted sets.Set[objectKey]
+	deleted sets.Set[string]
 	// unservedSince is when discovery began to lack the kind in every attempt, and unservedFor how much later it last did.
 	unservedSince time.Time
 	unservedFor   time.Duration
@@ -178,17 +179,17 @@ func (c *Cluster) commit(sub *subscription, live source.State) notice {
 	n := notice{query: sub.query, stateChanged: sub.state != live || len(sub.listed) != len(sub.viewers)}
 	for key, staged := range sub.staged {
 		if n.stateChanged || sub.objects[key] != staged {
-			n.objects = append(n.objects, key.name())
+			n.objects = append(n.objects, naming.NameOf(key))
 		}
 	}
 	for key := range sub.objects {
 		if sub.staged[key] == nil {
-			n.objects = append(n.objects, key.name())
+			n.objects = append(n.objects, naming.NameOf(key))
 		}
 	}
 	sub.state, sub.objects, sub.held = live, sub.staged, sub.listing
 	sub.noteAttempt(source.Fault{})
-	maps.DeleteFunc(sub.deleted, func(key objectKey, _ sets.Empty) bool {
+	maps.DeleteFunc(sub.deleted, func(key string, _ sets.Empty) bool {
 		return !live.MayLackObjects || sub.objects[key] != nil
 	})
 	sub.listed = sub.listed[:0]
@@ -235,13 +236,13 @@ func (c *Cluster) put(sub *subscription, name types.NamespacedName, next *object
 	return nil
 }
 
-func (sub *subscription) noteDeletion(key objectKey) {
+func (sub *subscription) noteDeletion(key string) {
 	const maxRemembered = 10000
 	if !sub.state.MayLackObjects {
 		return
 	}
 	if sub.deleted == nil || sub.deleted.Len() >= maxRemembered {
-		sub.deleted = sets.New[objectKey]()
+		sub.deleted = sets.New[string]()
 	}
 	sub.deleted.Insert(key)
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/store"
 )
 
@@ -37,7 +38,7 @@ func (v *copyView) Misconfigured(_, _, _ string) string         { return v.posit
 func (v *copyView) Unknown(_, _, _ string) string { return "" }
 
 func (v *copyView) Unavailable(namespace, name string) string {
-	object := v.mirrors.Get(store.Key(namespace, name))
+	object := v.mirrors.Get(naming.Key(namespace, name))
 	if object != nil && store.Decode[v1alpha1.InputMirror](object).Spec.DataOnly {
 		return "its data has just been dropped"
 	}
@@ -91,7 +92,7 @@ func positionOfGet(info *request.RequestInfo, objects *store.Store, l *leader) (
 
 // hasWhole reports whether the object is there with its data. Only the leader knows why one is not.
 func hasWhole(objects *store.Store, info *request.RequestInfo) bool {
-	object := objects.Get(store.Key(info.Namespace, info.Name))
+	object := objects.Get(naming.Key(info.Namespace, info.Name))
 	return object != nil && (!object.Data().IsZero() || info.Resource != v1alpha1.ResourceInputMirrors)
 }
 

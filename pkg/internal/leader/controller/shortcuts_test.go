@@ -16,7 +16,7 @@ import (
 	"example.io/inputmirror/pkg/internal/store"
 )
 
-func TestACopiedTransitionLeavesNothingForReconcileToDo(t *testing.T) {
+func TestACopiedTransitionLeavesNothingForRecomputeToDo(t *testing.T) {
 	for seed := range uint64(30) {
 		synctest.Test(t, func(t *testing.T) {
 			selector := entry("$(name)", "", "east")
@@ -45,7 +45,7 @@ func TestACopiedTransitionLeavesNothingForReconcileToDo(t *testing.T) {
 				before := w.mirrors.Current()
 				w.controller.locked(func() {
 					for object := range before.Objects(store.Selection{}, "") {
-						w.controller.reconcile(object.Key())
+						w.controller.recompute(object.Key())
 					}
 				})
 				require.Equal(t, before.Version(), w.mirrors.Version(), "seed %d", seed)
