@@ -46,6 +46,9 @@ var plantedBugs = map[string]struct {
 	"a gate counts only mirrors": {
 		planted.Replace("pkg/internal/leader/status/tally.go", "		c.countClusters()\n", ""), green,
 	},
+	"a newcomer keeps a watch of its own": {
+		planted.Replace("pkg/internal/read/remote/share.go", "other != f && other.phase == watching", "false"), contained,
+	},
 	"targets need no grant": {
 		planted.Replace("pkg/internal/model/definition/grant.go", "return target == nil ||", "return true ||"), hidden,
 	},

@@ -203,6 +203,7 @@ func (s *simulation) check() {
 		s.checkMirrors(now)
 		s.checkTargets(now, targets)
 	})
+	s.checkSharing()
 	s.checkAnswers(leader)
 	s.checkReaders(leader)
 }
