@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -121,36 +121,78 @@ func TestALongHistoryIsSweptInParts(t *testing.T) {
 }
 
 // A watcher either keeps a cache that equals a list, or is told to list again.
-func TestAWatcherByContentNeverMissesAWithdrawal(t *testing.T) {
-	selection := Select("a", nil, fields.ParseSelectorOrDie("status.fields.image=web"))
-	var expired, agreed int
-	for seed := range uint64(300) {
-		random, s := rand.New(rand.NewPCG(seed, 0)), New(1<<20)
-		cursor, cache := s.Follow(selection, 0), sets.New[string]()
-		for i := range 8 {
-			key, image := fmt.Sprint("a/", random.IntN(2)), []string{"web", "db"}[random.IntN(2)]
-			next := definedBy([]string{"retired", "kept"}[random.IntN(2)], key, fmt.Sprint(i))
-			s.Set(key, []*Object{nil, next.WithFields(payload.New([]byte(`{"image":"` + image + `"}`)))}[random.IntN(2)])
-			if i == 5 {
-				hideRetired(s)
-			}
-			events, _, err := cursor.Read(nil)
-			if err != nil {
-				expired++
-				break
-			}
-			for _, event := range events {
-				if cache.Insert(event.Object.Key()); event.Type == watch.Deleted {
-					cache.Delete(event.Object.Key())
+func TestAWatcherWithASelectorNeverMissesAWithdrawal(t *testing.T) {
+	byLabel := labels.SelectorFromSet(labels.Set{"app": "web"})
+	byContent := fields.ParseSelectorOrDie("status.fields.image=web")
+	for name, selection := range map[string]Selection{
+		"label": Select("a", byLabel, nil), "content": Select("a", nil, byContent), "both": Select("", byLabel, byContent),
+	} {
+		t.Run(name, func(t *testing.T) {
+			var relists, comparisons int
+			for seed := range uint64(300) {
+				random, s := rand.New(rand.NewPCG(seed, 0)), New(1<<20)
+				cursor, cache := s.Follow(selection, 0), map[string]*Object{}
+				for i := range 20 {
+					changeAtRandom(s, random, i)
+					if random.IntN(2) == 0 { // A watcher that lags reads changes after they were hidden.
+						continue
+					}
+					listed := map[string]*Object{}
+					for object := range s.Current().Objects(selection, "") {
+						listed[object.Key()] = object
+					}
+					events, _, err := cursor.Read(nil)
+					if err != nil {
+						require.ErrorIs(t, err, ErrExpired)
+						cursor, cache = s.Follow(selection, s.Version()), listed
+						relists++
+						continue
+					}
+					applyEvents(t, cache, events)
+					require.Equal(t, textsOf(listed), textsOf(cache), "seed %d", seed)
+					comparisons += min(len(listed), 1)
 				}
 			}
-			listed := sets.New[string]()
-			for object := range s.Current().Objects(selection, "") {
-				listed.Insert(object.Key())
-			}
-			require.Equal(t, listed, cache, "seed %d", seed)
-			agreed++
+			assert.Greater(t, min(relists, comparisons), 20)
+		})
+	}
+}
+
+func applyEvents(t *testing.T, cache map[string]*Object, events []Event) {
+	for _, event := range events {
+		key := event.Object.Key()
+		require.Equal(t, cache[key] == nil, event.Type == watch.Added, key)
+		cache[key] = event.Object
+		if event.Type == watch.Deleted {
+			delete(cache, key)
 		}
 	}
-	assert.Greater(t, min(expired, agreed), 20)
+}
+
+// changeAtRandom retires a definition at the tenth step, and replaces its objects after that.
+func changeAtRandom(s *Store, random *rand.Rand, step int) {
+	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+	if step == 10 {
+		hideRetired(s)
+	}
+	key, definition := pick("a/1", "a/2", "b/1"), pick("retired", "kept")
+	if step >= 10 {
+		definition = "kept"
+	}
+	if random.IntN(4) == 0 {
+		s.Set(key, nil)
+		return
+	}
+	metadata := &metav1.ObjectMeta{Labels: labels.Set{v1alpha1.LabelDefinition: definition, "app": pick("web", "db")}}
+	metadata.Namespace, metadata.Name = naming.SplitKey(key)
+	next := NewObject(key, metadata, &laterSpec{}, &v1alpha1.InputMirrorStatus{}, payload.New(fmt.Append(nil, step)))
+	s.Set(key, next.WithFields(payload.New([]byte(`{"image":"`+pick("web", "db")+`"}`))))
+}
+
+func textsOf(objects map[string]*Object) map[string]string {
+	texts := map[string]string{}
+	for key, object := range objects {
+		texts[key] = string(object.AppendMembers(nil, 1))
+	}
+	return texts
 }
