@@ -56,7 +56,8 @@ func TestResults(t *testing.T) {
 
 func TestAFailureHasItsPositionAndNoValueOfTheSource(t *testing.T) {
 	for text, want := range map[string]string{
-		"object.data.z": "no such key: z", "1 +\n  object.data": "2:|1:3: no such overload",
+		"object.data.z": "no such key: z", "1 +\n  object.data": "^1:3: no such overload$",
+		"1 +\n  (2 * object.data)":       "^2:6: no such overload$",
 		"object.data[object.data['b<']]": "no such key$", "object.list[object.large]": "index out of bounds$",
 		"int(object.data['b<'])":                  "type conversion error$",
 		"quantity(object.data['b<']).isInteger()": "1:9: a function refused",
