@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"net/http"
 	"strings"
 	"testing"
@@ -40,29 +42,49 @@ func everyConfigMapOf(cluster, more string) string {
 }
 
 func TestTheBudgetCountsWhatIsReallyUsed(t *testing.T) {
-	e := newEnv(t)
 	const small, large = 5000, 100
-	e.withManyObjects("small", small, 10)
-	e.withManyObjects("large", large, 300_000)
-	e.writeEntries("mirrors: []")
-	e.run("--config="+e.configPath(), "--profiling")
-	baseline := e.footprintOf(e.server).heapBytes
-	requireCharged := func(entries string, mirrors int) (charged int) {
-		e.writeEntries("mirrors:\n" + entries)
-		e.awaitMetric(`mirror_mirrors{reason="Synced"}`, mirrors)
-		eventually(t, func(c *assert.CollectT) {
-			used := e.footprintOf(e.server).heapBytes - baseline
-			charged = int(e.metricsOf(e.server)["mirror_memory_used_bytes"])
-			assert.Less(c, used, charged+1<<20)
-			assert.Greater(c, 2*used+1<<20, charged)
-			t.Logf("%d mirrors: %d bytes used, and %d charged", mirrors, used, charged)
-		})
-		return charged
+	// Each field has its object's name, since equal data is held once.
+	const fields, merge = `fields: {copy: "object.metadata.name + object.data.value"}, `, "merge: AllClusters, "
+	const mergedFields = merge + `fields: {names: "items.map(i, i.object.metadata.name)"}, `
+	type step struct {
+		entries string
+		mirrors int
+		// maxCharged is 0 for no limit.
+		maxCharged int
 	}
-
-	assert.Less(t, requireCharged(everyConfigMapOf("large", "projection: {exclude: [/data]}, "), large), 1<<20)
-	requireCharged(everyConfigMapOf("small", ""), small)
-	requireCharged(everyConfigMapOf("small", "")+everyConfigMapOf("large", ""), small+large)
+	for name, steps := range map[string][]step{
+		"data": {
+			{everyConfigMapOf("large", "projection: {exclude: [/data]}, "), large, 1 << 20},
+			{everyConfigMapOf("small", ""), small, 0},
+			{everyConfigMapOf("small", "") + everyConfigMapOf("large", ""), small + large, 0},
+		},
+		"fields": {
+			{everyConfigMapOf("small", fields), small, 0},
+			{everyConfigMapOf("small", fields) + everyConfigMapOf("large", fields), small + large, 0},
+		},
+		"merge": {{everyConfigMapOf("large", mergedFields), large, 0}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := newEnv(t)
+			e.withManyObjects("small", small, 10)
+			e.withManyObjects("large", large, 300_000)
+			e.writeEntries("mirrors: []")
+			e.run("--config="+e.configPath(), "--profiling")
+			baseline := e.footprintOf(e.server).heapBytes
+			for _, step := range steps {
+				e.writeEntries("mirrors:\n" + step.entries)
+				e.awaitMetric(`mirror_mirrors{reason="Synced"}`, step.mirrors)
+				eventually(t, func(c *assert.CollectT) {
+					used := e.footprintOf(e.server).heapBytes - baseline
+					charged := int(e.metricsOf(e.server)["mirror_memory_used_bytes"])
+					assert.Less(c, used, charged+1<<20)
+					assert.Greater(c, 2*used+1<<20, charged)
+					assert.Less(c, charged, cmp.Or(step.maxCharged, math.MaxInt))
+					t.Logf("%d mirrors: %d bytes used, and %d charged", step.mirrors, used, charged)
+				})
+			}
+		})
+	}
 }
 
 func TestWhatPassesTheBudgetStaysListedAndSmallMirrorsKeepSyncing(t *testing.T) {
