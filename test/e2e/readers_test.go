@@ -154,7 +154,10 @@ func TestAForwardedReadCountsAgainstItsCaller(t *testing.T) {
 
 func TestAHotMirrorCostsNeitherMemoryNorTheHistoryOfOthers(t *testing.T) {
 	e := newEnv(t)
-	e.serverArgs = []string{"--profiling", "--watch-history-bytes=8000000", "--client-stall-timeout=10m"}
+	const historyBytes = 8_000_000
+	e.serverArgs = []string{
+		"--profiling", fmt.Sprint("--watch-history-bytes=", historyBytes), "--client-stall-timeout=10m",
+	}
 	east := e.startSynced("a", "b", "hot")
 	firstPage, before := e.list(metav1.ListOptions{Limit: 1}), e.footprintOf(e.server).heapBytes
 	const edits, size = 40, 500_000
@@ -165,7 +168,8 @@ func TestAHotMirrorCostsNeitherMemoryNorTheHistoryOfOthers(t *testing.T) {
 		east.setValue("hot", fmt.Sprint(i, strings.Repeat("x", size)))
 	}
 	e.awaitValue("hot", fmt.Sprint(edits-1, strings.Repeat("x", size)))
-	assert.Less(t, e.footprintOf(e.server).heapBytes-before, edits*size*3/4)
+	// Hot mirrors get half of the history. The store and the stalled watchers hold about 12 versions beside it.
+	assert.Less(t, e.footprintOf(e.server).heapBytes-before, historyBytes/2+14*size)
 
 	assert.Equal(t, []string{"b", "hot"}, namesOf(e.list(metav1.ListOptions{Continue: firstPage.Continue})))
 	w := e.watch(metav1.ListOptions{FieldSelector: "metadata.name=a", ResourceVersion: firstPage.ResourceVersion})
