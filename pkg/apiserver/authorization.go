@@ -3,6 +3,8 @@ package apiserver
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,10 +12,12 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
 	"k8s.io/apiserver/pkg/authorization/path"
 	"k8s.io/apiserver/pkg/authorization/union"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	genericserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/klog/v2"
 
-	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/serve/anyname"
+	"example.io/inputmirror/pkg/internal/serve/revocation"
 )
 
 // applyAuthorization builds the stock chain, but on a client without its fixed 200 requests a second.
@@ -73,8 +77,8 @@ func broadFirst(host authorizer.Authorizer, replicaUsername string) authorizer.A
 	authorize := func(ctx context.Context, exact authorizer.Attributes) (authorizer.Decision, string, error) {
 		_, proxied := exact.GetUser().(proxiedUser)
 		forwarded := replicaUsername != "" && exact.GetUser().GetName() == replicaUsername
-		if (proxied || forwarded) && readsOurResource(exact) {
-			decision, reason, err := host.Authorize(ctx, forAnyName(exact))
+		if (proxied || forwarded) && anyname.Applies(exact) {
+			decision, reason, err := host.Authorize(ctx, anyname.Widen(exact))
 			if decision == authorizer.DecisionAllow {
 				return decision, reason, err
 			}
@@ -84,13 +88,31 @@ func broadFirst(host authorizer.Authorizer, replicaUsername string) authorizer.A
 	return authorizer.AuthorizerFunc(authorize)
 }
 
-func readsOurResource(a authorizer.Attributes) bool {
-	return a.IsResourceRequest() && a.IsReadOnly() && a.GetAPIGroup() == v1alpha1.GroupName && a.GetSubresource() == ""
+func (o *Options) newWatchReviewer() (*revocation.Reviewer, error) {
+	access, err := newClient(o.authorization.RemoteKubeConfigFile, o.authorization.ClientTimeout)
+	if err != nil {
+		return nil, fmt.Errorf("--authorization-kubeconfig: %w", err)
+	}
+	identity, err := newClient(o.authentication.RemoteKubeConfigFile, o.authentication.TokenRequestTimeout)
+	if err != nil {
+		return nil, fmt.Errorf("--authentication-kubeconfig: %w", err)
+	}
+	// This does not use the cache of new requests, where a wrong "no" from a starting host would refuse the reconnect.
+	host, err := authorizerfactory.DelegatingAuthorizerConfig{
+		SubjectAccessReviewClient: access.AuthorizationV1(),
+		WebhookRetryBackoff:       o.authorization.WebhookRetryBackoff,
+	}.New()
+	if err != nil {
+		return nil, err
+	}
+	return revocation.NewReviewer(revocation.Options{
+		Host: host, Tokens: identity.AuthenticationV1().TokenReviews(), PrivilegedGroups: o.authorization.AlwaysAllowGroups,
+		Interval:  min(max(3*o.authorization.AllowCacheTTL, time.Second), 30*time.Second),
+		ExactOnly: o.exactAuthorization, StaysOpen: staysOpen,
+	}), nil
 }
 
-func forAnyName(exact authorizer.Attributes) authorizer.Attributes {
-	return authorizer.AttributesRecord{
-		ResourceRequest: true, User: exact.GetUser(), Verb: exact.GetVerb(), Namespace: exact.GetNamespace(),
-		APIGroup: exact.GetAPIGroup(), APIVersion: exact.GetAPIVersion(), Resource: exact.GetResource(),
-	}
+func staysOpen(in *http.Request) bool {
+	info, _ := request.RequestInfoFrom(in.Context())
+	return isWatch(in) || isAttach(info)
 }

@@ -145,7 +145,7 @@ func (o *Options) serverConfig(
 		config.MaxRequestsInFlight = 0
 		handler = agents.before(handler, formats)
 		handler = withWatchTimeoutLimit(handler, config.MinRequestTimeout)
-		handler = reviewer.buildHandlerChain(handler, config)
+		handler = reviewer.BuildHandlerChain(handler, config)
 		handler = withStreamControl(handler, o.stallTimeout)
 		if !o.compressResponses {
 			handler = withoutCompression(handler)

@@ -1,4 +1,5 @@
-package apiserver
+// Package revocation ends the watches and tunnels of callers who have lost their access.
+package revocation
 
 import (
 	"context"
@@ -24,15 +25,18 @@ import (
 	genericserver "k8s.io/apiserver/pkg/server"
 	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	"k8s.io/klog/v2"
+
+	"example.io/inputmirror/pkg/internal/serve/anyname"
 )
 
-// watchReviewer ends the watches and tunnels of callers who have lost their access.
+// Reviewer ends the watches and tunnels of callers who have lost their access.
 // The generic server checks only at the start.
 // A review that fails ends nothing, so watches outlast an outage of the host.
-type watchReviewer struct {
+type Reviewer struct {
 	// Each watch is checked once in an interval, against answers that are at most half an interval old.
 	interval  time.Duration
 	exactOnly bool
+	staysOpen func(*http.Request) bool
 	// privileged allows the groups that need no review by the host.
 	privileged authorizer.Authorizer
 	host       authorizer.Authorizer
@@ -43,31 +47,26 @@ type watchReviewer struct {
 	answers *cache.Expiring
 }
 
-func (o *Options) newWatchReviewer() (*watchReviewer, error) {
-	access, err := newClient(o.authorization.RemoteKubeConfigFile, o.authorization.ClientTimeout)
-	if err != nil {
-		return nil, fmt.Errorf("--authorization-kubeconfig: %w", err)
+// Options say whom to ask, and about which requests.
+type Options struct {
+	Host   authorizer.Authorizer
+	Tokens authenticationclient.TokenReviewInterface
+	// PrivilegedGroups need no review by the host.
+	PrivilegedGroups []string
+	Interval         time.Duration
+	// ExactOnly forbids asking about any name in place of one.
+	ExactOnly bool
+	// StaysOpen chooses the requests to review.
+	StaysOpen func(*http.Request) bool
+}
+
+// NewReviewer returns a Reviewer with no answers yet.
+func NewReviewer(o Options) *Reviewer {
+	return &Reviewer{
+		interval: o.Interval, exactOnly: o.ExactOnly, staysOpen: o.StaysOpen,
+		privileged: authorizerfactory.NewPrivilegedGroups(o.PrivilegedGroups...),
+		host:       o.Host, tokens: o.Tokens, answers: cache.NewExpiring(),
 	}
-	identity, err := newClient(o.authentication.RemoteKubeConfigFile, o.authentication.TokenRequestTimeout)
-	if err != nil {
-		return nil, fmt.Errorf("--authentication-kubeconfig: %w", err)
-	}
-	// This does not use the cache of new requests, where a wrong "no" from a starting host would refuse the reconnect.
-	host, err := authorizerfactory.DelegatingAuthorizerConfig{
-		SubjectAccessReviewClient: access.AuthorizationV1(),
-		WebhookRetryBackoff:       o.authorization.WebhookRetryBackoff,
-	}.New()
-	if err != nil {
-		return nil, err
-	}
-	return &watchReviewer{
-		interval:   min(max(3*o.authorization.AllowCacheTTL, time.Second), 30*time.Second),
-		exactOnly:  o.exactAuthorization,
-		privileged: authorizerfactory.NewPrivilegedGroups(o.authorization.AlwaysAllowGroups...),
-		host:       host,
-		tokens:     identity.AuthenticationV1().TokenReviews(),
-		answers:    cache.NewExpiring(),
-	}, nil
 }
 
 // caller is what the stock filters remove from a request before it reaches the API.
@@ -81,23 +80,18 @@ type caller struct {
 
 type callerKey struct{}
 
-// buildHandlerChain returns the stock chain around api, with the reviews added.
-func (r *watchReviewer) buildHandlerChain(api http.Handler, config *genericserver.Config) http.Handler {
-	config.Authentication.Authenticator = recordCaller(config.Authentication.Authenticator)
+// BuildHandlerChain returns the stock chain around api, with the reviews added.
+func (r *Reviewer) BuildHandlerChain(api http.Handler, config *genericserver.Config) http.Handler {
+	config.Authentication.Authenticator = r.recordCaller(config.Authentication.Authenticator)
 	chain := genericserver.DefaultBuildHandlerChain(r.withReviews(api, config), config)
 	return http.HandlerFunc(func(w http.ResponseWriter, in *http.Request) {
 		chain.ServeHTTP(w, in.WithContext(context.WithValue(in.Context(), callerKey{}, &caller{})))
 	})
 }
 
-func staysOpen(in *http.Request) bool {
-	info, _ := request.RequestInfoFrom(in.Context())
-	return isWatch(in) || isAttach(info)
-}
-
-func recordCaller(stock authenticator.Request) authenticator.Request {
+func (r *Reviewer) recordCaller(stock authenticator.Request) authenticator.Request {
 	return authenticator.RequestFunc(func(in *http.Request) (*authenticator.Response, bool, error) {
-		if !staysOpen(in) {
+		if !r.staysOpen(in) {
 			return stock.AuthenticateRequest(in)
 		}
 		offered := bearerTokens(in)
@@ -129,10 +123,10 @@ func bearerTokens(in *http.Request) (tokens []string) {
 }
 
 // withReviews must run after authorization and before forwarding: only a follower knows its caller.
-func (r *watchReviewer) withReviews(next http.Handler, config *genericserver.Config) http.Handler {
+func (r *Reviewer) withReviews(next http.Handler, config *genericserver.Config) http.Handler {
 	mayImpersonate := r.impersonationCheck(config)
 	return http.HandlerFunc(func(w http.ResponseWriter, in *http.Request) {
-		if !staysOpen(in) {
+		if !r.staysOpen(in) {
 			next.ServeHTTP(w, in)
 			return
 		}
@@ -159,7 +153,7 @@ func (r *watchReviewer) withReviews(next http.Handler, config *genericserver.Con
 	})
 }
 
-func (r *watchReviewer) authenticated(c *caller) bool {
+func (r *Reviewer) authenticated(c *caller) bool {
 	for _, token := range c.tokens {
 		valid, err := r.cachedReview("token "+token, func(ctx context.Context) (bool, error) {
 			review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
@@ -174,7 +168,7 @@ func (r *watchReviewer) authenticated(c *caller) bool {
 }
 
 // impersonationCheck replays a request through the stock filter, which alone knows all that impersonation needs.
-func (r *watchReviewer) impersonationCheck(config *genericserver.Config) func(*caller, *http.Request) bool {
+func (r *Reviewer) impersonationCheck(config *genericserver.Config) func(*caller, *http.Request) bool {
 	newFilter := impersonation.WithImpersonation
 	if config.FeatureGate.Enabled(features.ConstrainedImpersonation) {
 		newFilter = impersonation.WithConstrainedImpersonation
@@ -207,19 +201,19 @@ func (*statusRecorder) Header() http.Header         { return http.Header{} }
 func (*statusRecorder) Write(p []byte) (int, error) { return len(p), nil }
 func (s *statusRecorder) WriteHeader(code int)      { s.code = code }
 
-// authorized is false only if the host says no. Like broadFirst, it asks about any name before it asks about one.
-func (r *watchReviewer) authorized(exact authorizer.Attributes) bool {
+// authorized is false only if the host says no. It asks about any name before it asks about one.
+func (r *Reviewer) authorized(exact authorizer.Attributes) bool {
 	decision, _, _ := r.privileged.Authorize(context.Background(), exact)
 	if decision == authorizer.DecisionAllow {
 		return true
 	}
-	if !r.exactOnly && readsOurResource(exact) && r.hostAllows(forAnyName(exact)) {
+	if !r.exactOnly && anyname.Applies(exact) && r.hostAllows(anyname.Widen(exact)) {
 		return true
 	}
 	return r.hostAllows(exact)
 }
 
-func (r *watchReviewer) hostAllows(a authorizer.Attributes) bool {
+func (r *Reviewer) hostAllows(a authorizer.Attributes) bool {
 	u := a.GetUser()
 	fields, _ := a.GetFieldSelector() // A review leaves out a selector that does not parse.
 	labels, _ := a.GetLabelSelector()
@@ -243,7 +237,7 @@ type answer struct {
 }
 
 // cachedReview runs one review for all callers with the same key. It caches errors too, to protect a failing host.
-func (r *watchReviewer) cachedReview(key string, review func(context.Context) (bool, error)) (bool, error) {
+func (r *Reviewer) cachedReview(key string, review func(context.Context) (bool, error)) (bool, error) {
 	r.mu.Lock()
 	entry, found := r.answers.Get(key)
 	if !found {

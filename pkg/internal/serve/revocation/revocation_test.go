@@ -1,4 +1,4 @@
-package apiserver
+package revocation
 
 import (
 	"context"
@@ -14,11 +14,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
-	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	genericserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/util/feature"
@@ -57,12 +56,12 @@ func (h *fakeHost) Create(
 	return &authenticationv1.TokenReview{Status: authenticationv1.TokenReviewStatus{Authenticated: err == nil}}, err
 }
 
-func watchRequest(ctx context.Context, name, query string) *http.Request {
+func watchRequest(ctx context.Context, name string) *http.Request {
 	ctx = request.WithRequestInfo(ctx, &request.RequestInfo{
 		IsResourceRequest: true, Verb: "watch", APIGroup: v1alpha1.GroupName, Resource: "inputmirrors",
 		Namespace: "team", Name: name,
 	})
-	return httptest.NewRequestWithContext(ctx, http.MethodGet, "/?"+query, nil)
+	return httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil)
 }
 
 func TestWatchersShareReviews(t *testing.T) {
@@ -79,21 +78,21 @@ func TestWatchersShareReviews(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				host := &fakeHost{}
-				reviewer := &watchReviewer{
-					interval: interval, exactOnly: test.exactOnly, privileged: authorizerfactory.NewPrivilegedGroups(),
-					host: authorizer.AuthorizerFunc(host.authorize), tokens: host, answers: cache.NewExpiring(),
-				}
+				reviewer := NewReviewer(Options{
+					Host: authorizer.AuthorizerFunc(host.authorize), Tokens: host, Interval: interval, ExactOnly: test.exactOnly,
+					StaysOpen: func(*http.Request) bool { return true },
+				})
 				var ended atomic.Int64
 				handler := reviewer.withReviews(http.HandlerFunc(func(_ http.ResponseWriter, in *http.Request) {
 					<-in.Context().Done()
 					ended.Add(1)
 				}), &genericserver.Config{
-					FeatureGate: feature.DefaultFeatureGate, Serializer: serializer.NewCodecFactory(newScheme()),
+					FeatureGate: feature.DefaultFeatureGate, Serializer: serializer.NewCodecFactory(runtime.NewScheme()),
 				})
 				for i := range watchers {
 					reader := &user.DefaultInfo{Name: "reader"}
 					ctx := context.WithValue(t.Context(), callerKey{}, &caller{user: reader, tokens: []string{"token"}})
-					go handler.ServeHTTP(nil, watchRequest(request.WithUser(ctx, reader), fmt.Sprint(i%test.names), ""))
+					go handler.ServeHTTP(nil, watchRequest(request.WithUser(ctx, reader), fmt.Sprint(i%test.names)))
 				}
 
 				for _, down := range []bool{false, true, false} {
@@ -111,18 +110,5 @@ func TestWatchersShareReviews(t *testing.T) {
 				assert.EqualValues(t, watchers, ended.Load())
 			})
 		})
-	}
-}
-
-func TestWatchTimeoutIsCapped(t *testing.T) {
-	for asked, want := range map[string]string{
-		"": "", "0": "0", "600": "600", "31536000": "3600", "-9223372037": "-1", "soon": "soon",
-	} {
-		got := "not served"
-		handler := withWatchTimeoutLimit(http.HandlerFunc(func(_ http.ResponseWriter, in *http.Request) {
-			got = in.URL.Query().Get("timeoutSeconds")
-		}), 1800)
-		handler.ServeHTTP(nil, watchRequest(t.Context(), "", "timeoutSeconds="+asked))
-		assert.Equal(t, want, got)
 	}
 }
