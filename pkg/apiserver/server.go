@@ -73,7 +73,7 @@ func Run(ctx context.Context, o *Options) error {
 	go stores.Mirrors.ExpireHistory(background)
 	go stores.Clusters.ExpireHistory(background)
 	go loader.Run(background)
-	go renewTokens(background, client, loader)
+	go token.KeepRenewed(background, client, loader.Latest)
 	go reportClashes(background, client)
 	limiter := o.newLimiter(stores.Mirrors, budget)
 	go limiter.Run(background)
