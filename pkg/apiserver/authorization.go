@@ -64,7 +64,7 @@ func (o *Options) ownUsername(ctx context.Context) string {
 		SelfSubjectReviews().
 		Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {
-		klog.ErrorS(err, "Cannot learn this replica's identity, so the other replicas count as one ordinary user")
+		klog.ErrorS(err, "Cannot learn this replica's identity, so the other replicas' requests need more access reviews")
 		return ""
 	}
 	return review.Status.UserInfo.Username

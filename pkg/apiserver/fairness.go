@@ -34,15 +34,13 @@ var errOverShare = apierrors.NewTooManyRequests("you have more requests open tha
 
 // withFairShares takes the place of the stock limit on requests in flight, which one user can fill, and which
 // then refuses probes and discovery too. A read that a follower forwards counts against its caller.
-func withFairShares(
-	next http.Handler, limiter *readers.Limiter, replicaUsername string, serializer runtime.NegotiatedSerializer,
-) http.Handler {
+func withFairShares(next http.Handler, limiter *readers.Limiter, serializer runtime.NegotiatedSerializer) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, in *http.Request) {
 		ctx := in.Context()
 		info, _ := request.RequestInfoFrom(ctx)
 		user, _ := request.UserFrom(ctx)
 		caller := user.GetName()
-		if caller == replicaUsername && in.Header.Get(cluster.PeerHeader) != "" {
+		if in.Header.Get(cluster.PeerHeader) != "" {
 			caller = replica.CallerOf(in)
 		}
 		if !info.IsResourceRequest || caller == "" {

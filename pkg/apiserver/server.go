@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apiserver/pkg/registry/rest"
 	genericserver "k8s.io/apiserver/pkg/server"
@@ -141,9 +142,13 @@ func (o *Options) serverConfig(
 	replicaUsername, formats := o.ownUsername(ctx), registry.Serializer(codecs)
 	config.BuildHandlerChainFunc = func(api http.Handler, config *genericserver.Config) http.Handler {
 		handler := self.WithRouting(registry.WithFormat(withoutWrites(api, formats), formats), formats)
-		handler = withFairShares(handler, limiter, replicaUsername, formats)
+		handler = withFairShares(handler, limiter, formats)
 		config.MaxRequestsInFlight = 0
 		handler = agents.before(handler, formats)
+		handler = replica.Peers{
+			Username: replicaUsername, Authorizer: config.Authorization.Authorizer,
+			Lease: types.NamespacedName{Namespace: o.election.ResourceNamespace, Name: o.election.ResourceName},
+		}.Guard(handler, formats)
 		handler = withWatchTimeoutLimit(handler, config.MinRequestTimeout)
 		handler = reviewer.BuildHandlerChain(handler, config)
 		handler = withStreamControl(handler, o.stallTimeout)

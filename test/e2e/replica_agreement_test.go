@@ -43,6 +43,7 @@ func TestReplicasAnswerAsOneServer(t *testing.T) {
 	})
 	s.step("the same bytes", giveTheSameBytes)
 	s.step("the caller's RBAC", enforceTheCallersRBAC)
+	s.step("the replicas' headers", believeOnlyReplicas)
 	s.step("stalled and dropped watchers", func(s *replicas) { cleanUpWatchers(s, east.reportingTo(s.t)) })
 	s.step("paging and resuming", func(s *replicas) { pageAndResume(s, east.reportingTo(s.t), names) })
 }
@@ -80,6 +81,19 @@ func enforceTheCallersRBAC(s *replicas) {
 		send(s.t, r.Direct(s.host.AnonymousConfig()),
 			request{path: s.mirrorsPath() + "/a"}).require(s.t, http.StatusForbidden)
 	}
+}
+
+func believeOnlyReplicas(s *replicas) {
+	user, config := s.newUser()
+	require.NoError(s.t,
+		s.host.Grant(s.t.Context(), user, s.namespace, testbed.ReadRule(v1alpha1.GroupName, "inputmirrors")))
+	position := request{path: s.mirrorsPath(), header: http.Header{"Mirror-Peer": {"true"}, "X-Mirror-Position": {"true"}}}
+	for _, r := range s.set.Replicas {
+		send(s.t, r.Direct(config), position).require(s.t, http.StatusForbidden)
+	}
+	leader, _ := s.roles()
+	assert.Contains(s.t, string(send(s.t, leader.Direct(s.host.Admin), position).body), `"oldest"`,
+		"whoever may hold the Lease is a replica, under any name")
 }
 
 func pageAndResume(s *replicas, east *remote, names []string) {

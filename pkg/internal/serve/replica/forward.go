@@ -25,7 +25,7 @@ import (
 const callerHeader = "X-Mirror-Caller"
 
 // CallerOf returns the user whose share a request of another replica counts against, or "" if it is that
-// replica's own. Only the replicas' identity may be believed.
+// replica's own. Peers.Guard must have passed the request.
 func CallerOf(in *http.Request) string {
 	caller, _ := url.QueryUnescape(in.Header.Get(callerHeader))
 	return caller

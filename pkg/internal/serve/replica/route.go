@@ -17,8 +17,8 @@ import (
 // leaderRetryInterval is the pause before a read tries the same leader again.
 const leaderRetryInterval = 200 * time.Millisecond
 
-// WithRouting has each read answered by this replica or the leader. It must run after authorization:
-// the leader sees this replica's identity, not the caller's.
+// WithRouting has each read answered by this replica or the leader. It must run after Peers.Guard, and after
+// authorization: the leader sees this replica's identity, not the caller's.
 func (r *Replica) WithRouting(local http.Handler, serializer runtime.NegotiatedSerializer) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, in *http.Request) {
 		info, _ := request.RequestInfoFrom(in.Context())
