@@ -36,7 +36,9 @@ var (
 type standby struct {
 	resource string
 	objects  *store.Store
+	// caughtUp is called once the store has reached goal, the leader's version when the watch began. Then it is nil.
 	caughtUp func()
+	goal     uint64
 	// While listing, objects are gathered in listed, and the old copy stays whole.
 	listing bool
 	listed  []*store.Object
@@ -48,7 +50,7 @@ type standby struct {
 // copy follows the leader until the watch ends, and calls caughtUp once the stores are equal.
 // It resumes where it can, which keeps the history from which clients resume after a failover.
 func (s *standby) copy(ctx context.Context, leader *cluster.Connection, duration time.Duration, caughtUp func()) error {
-	s.caughtUp, s.evicted = caughtUp, sets.New[string]()
+	s.caughtUp, s.goal, s.evicted = caughtUp, 0, sets.New[string]()
 	defer func() { s.listed, s.pending = nil, nil }()
 	query := url.Values{
 		"watch":               {"true"},
@@ -62,10 +64,11 @@ func (s *standby) copy(ctx context.Context, leader *cluster.Connection, duration
 			return err
 		}
 		if resumable {
+			if s.goal, err = currentVersion(ctx, leader, path); err != nil {
+				return err
+			}
 			query.Set("resourceVersion", strconv.FormatUint(version, 10))
-			err := s.read(ctx, leader, path, query)
-			s.listing = errors.Is(err, errGone) // Resuming would only come to the same gap.
-			return err
+			return s.read(ctx, leader, path, query)
 		}
 	}
 	query.Set("sendInitialEvents", "true")
@@ -87,6 +90,19 @@ func hasHistory(ctx context.Context, leader *cluster.Connection, path string, ve
 		return false, err
 	}
 	return true, body.Close()
+}
+
+func currentVersion(ctx context.Context, leader *cluster.Connection, path string) (uint64, error) {
+	body, err := open(ctx, leader, path, url.Values{"limit": {"1"}})
+	if err != nil {
+		return 0, err
+	}
+	defer body.Close()
+	var list struct{ Metadata metav1.ListMeta }
+	if err := json.NewDecoder(body).Decode(&list); err != nil {
+		return 0, fmt.Errorf("reading the leader's version: %w", err)
+	}
+	return strconv.ParseUint(list.Metadata.ResourceVersion, 10, 63)
 }
 
 func open(ctx context.Context, leader *cluster.Connection, path string, query url.Values) (io.ReadCloser, error) {
@@ -116,25 +132,33 @@ func open(ctx context.Context, leader *cluster.Connection, path string, query ur
 func (s *standby) read(ctx context.Context, leader *cluster.Connection, path string, query url.Values) error {
 	body, err := open(ctx, leader, path, query)
 	if err != nil {
+		s.listing = s.listing || errors.Is(err, errGone)
 		return err
 	}
 	defer body.Close()
-	if !s.listing {
-		s.caughtUp()
-	}
+	s.reportIfCaughtUp()
 	lines := bufio.NewScanner(body)
 	lines.Buffer(make([]byte, 64<<10), math.MaxInt)
 	lines.Split(wholeLines)
 	for lines.Scan() {
 		if err := s.apply(lines.Bytes()); err != nil {
+			s.listing = true // Resuming would only come to the same gap, or the same event.
 			return err
 		}
+		s.reportIfCaughtUp()
 	}
 	// net/http has no value for this error, which is that of a ping without an answer.
 	if err := lines.Err(); err != nil && strings.Contains(err.Error(), "client connection lost") {
 		return errLeaderSilent
 	}
 	return errWatchEnded
+}
+
+func (s *standby) reportIfCaughtUp() {
+	if s.caughtUp != nil && !s.listing && s.objects.Version() >= s.goal {
+		s.caughtUp()
+		s.caughtUp = nil
+	}
 }
 
 // wholeLines is a bufio.SplitFunc that drops a last line which was cut short.
@@ -157,7 +181,6 @@ func (s *standby) apply(line []byte) error {
 	default:
 		s.objects.Replace(s.listed, event.Version)
 		s.listing, s.listed = false, nil
-		s.caughtUp()
 	}
 	return nil
 }
