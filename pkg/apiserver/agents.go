@@ -1,11 +1,10 @@
 package apiserver
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
-	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -15,10 +14,13 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/connect/agent"
+	"example.io/inputmirror/pkg/internal/leader/term"
 	"example.io/inputmirror/pkg/internal/model/plan"
-	"example.io/inputmirror/pkg/internal/read/inputs"
 	"example.io/inputmirror/pkg/internal/serve/replica"
 )
+
+// firstPlanWait is less than an agent waits for an answer.
+const firstPlanWait = 2 * time.Second
 
 func isAttach(info *request.RequestInfo) bool {
 	return info != nil && info.APIGroup == v1alpha1.GroupName && info.Resource == v1alpha1.ResourceMirrorClusters &&
@@ -49,7 +51,7 @@ func (r attachResolver) NewRequestInfo(in *http.Request) (*request.RequestInfo, 
 // agentEndpoint serves mirrorclusters/NAME/attach.
 type agentEndpoint struct {
 	hub     *agent.Hub
-	loader  *inputs.Loader
+	leader  *term.Leader
 	replica *replica.Replica
 }
 
@@ -71,8 +73,16 @@ func (e agentEndpoint) before(next http.Handler, serializer runtime.NegotiatedSe
 
 // attach keeps the tunnel for as long as the configuration expects it.
 func (e agentEndpoint) attach(w http.ResponseWriter, in *http.Request, name string) *apierrors.StatusError {
-	declared, superseded := e.loader.Latest()
-	isPinned, refusal := expects(declared, name, agent.ClusterUID(in))
+	planned, superseded := e.leader.Plan()
+	if planned == nil { // The term has only just begun.
+		select {
+		case <-superseded:
+		case <-in.Context().Done():
+		case <-time.After(firstPlanWait):
+		}
+		planned, superseded = e.leader.Plan()
+	}
+	isPinned, refusal := expects(planned, name, agent.ClusterUID(in))
 	if refusal != nil {
 		return refusal
 	}
@@ -80,30 +90,33 @@ func (e agentEndpoint) attach(w http.ResponseWriter, in *http.Request, name stri
 	defer cancel()
 	go func() {
 		defer cancel()
-		for refusal := refusal; refusal == nil; _, refusal = expects(declared, name, agent.ClusterUID(in)) {
+		for refusal := refusal; refusal == nil; _, refusal = expects(planned, name, agent.ClusterUID(in)) {
 			select {
 			case <-ctx.Done():
 				return
 			case <-superseded:
 			}
-			declared, superseded = e.loader.Latest()
+			planned, superseded = e.leader.Plan()
 		}
 	}()
 	return e.hub.Attach(w, in.WithContext(ctx), name, isPinned)
 }
 
-func expects(declared *plan.Input, name, uid string) (isPinned bool, refusal *apierrors.StatusError) {
-	clusters, resource := cmp.Or(declared, &plan.Input{}).Clusters, v1alpha1.Resource(v1alpha1.ResourceMirrorClusters)
-	at := slices.IndexFunc(clusters, func(c plan.Cluster) bool { return c.Name == name && c.Access.HasAgent() })
+// expects goes by the plan, which alone knows which of two declarations owns a name.
+func expects(planned *plan.Plan, name, uid string) (isPinned bool, refusal *apierrors.StatusError) {
+	if planned == nil {
+		return false, apierrors.NewTooManyRequests("the leader is starting; try again", 1)
+	}
+	owner, resource := planned.Clusters[name], v1alpha1.Resource(v1alpha1.ResourceMirrorClusters)
 	switch {
-	case at < 0:
+	case owner == nil || owner.Access == nil || !owner.Access.HasAgent():
 		refusal = apierrors.NewNotFound(resource, name)
 		refusal.ErrStatus.Message = "the configuration has no cluster of this name with agent: true"
 		return false, refusal
-	case clusters[at].UID != "" && clusters[at].UID != uid:
+	case owner.UID != "" && owner.UID != uid:
 		return true, apierrors.NewConflict(resource, name, errors.New(
 			"its uid is that of another cluster, or this agent may not list the namespace kube-system"))
 	default:
-		return clusters[at].UID != "", nil
+		return owner.UID != "", nil
 	}
 }

@@ -1,6 +1,8 @@
 package apiserver
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
@@ -108,7 +110,8 @@ func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
 	}
 	if declared, _ := c.loader.Latest(); declared != nil {
 		collectUnits(set, declared.Units, stats.UnitsWithProblems)
-		collectCredentials(set, declared.Clusters)
+		planned, _ := c.leader.Plan()
+		collectCredentials(set, nameOwners(declared.Clusters, planned))
 	}
 	if leading {
 		collectStats(set, stats)
@@ -125,15 +128,29 @@ func collectUnits(set setFunc, units []plan.Unit, withProblems sets.Set[string])
 	set(acceptedGauge, oneIf(allInUse))
 }
 
+// nameOwners has one cluster for each name. Only a plan knows which of two declarations owns one, so a follower,
+// whose plan is nil, leaves both out.
+func nameOwners(declared []plan.Cluster, planned *plan.Plan) (owners []plan.Cluster) {
+	if planned != nil {
+		for _, c := range planned.Clusters {
+			owners = append(owners, *c)
+		}
+		return owners
+	}
+	declarations := map[string]int{}
+	for _, c := range declared {
+		declarations[c.Name]++
+	}
+	return slices.DeleteFunc(slices.Clone(declared), func(c plan.Cluster) bool { return declarations[c.Name] > 1 })
+}
+
 func collectCredentials(set setFunc, clusters []plan.Cluster) {
-	seen := sets.New[string]() // Two units may declare one name.
 	for _, c := range clusters {
 		access := cluster.Of(&c)
 		validity := access.Validity()
-		if validity.Expires.IsZero() || seen.Has(c.Name) {
+		if validity.Expires.IsZero() {
 			continue
 		}
-		seen.Insert(c.Name)
 		set(expiryGauge, validity.Expires.Unix(), c.Name)
 		if !validity.Issued.IsZero() {
 			set(lifetimeGauge, validity.Expires.Unix()-validity.Issued.Unix(), c.Name)

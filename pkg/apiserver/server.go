@@ -84,7 +84,7 @@ func Run(ctx context.Context, o *Options) error {
 
 	scheme := newScheme()
 	codecs := serializer.NewCodecFactory(scheme)
-	config, err := o.serverConfig(background, scheme, codecs, self, limiter, agentEndpoint{hub, loader, self})
+	config, err := o.serverConfig(background, scheme, codecs, self, limiter, agentEndpoint{hub, leader, self})
 	if err != nil {
 		return err
 	}

@@ -122,6 +122,32 @@ func TestAnAgentServesAClusterThatTheHostCannotDial(t *testing.T) {
 	assert.NotEmpty(t, valueOf(t, e.awaitReason("settings", v1alpha1.ReasonClusterUnreachable)))
 }
 
+func TestAnAgentMustHaveTheUIDOfTheDeclarationThatOwnsTheName(t *testing.T) {
+	e := newEnv(t)
+	declare := func(configMap, clusters string) {
+		e.applyConfigMap(configMap, configHeader+"clusters: ["+clusters+"]")
+	}
+	const ownersUID, losersUID = "11111111-1111-1111-1111-111111111111", "22222222-2222-2222-2222-222222222222"
+	const owner = "{name: plant, agent: true, uid: " + ownersUID + "}"
+	e.grantConfigMaps()
+	declare("owner", owner)
+	e.run("--config-namespace=" + e.namespace)
+	declare("loser", "{name: plant, agent: true, uid: "+losersUID+"}")
+	awaitOutput(t, e.server.Process, "plant is left out")
+	// The edit puts the owner's unit after the loser's.
+	declare("owner", owner+", {name: later, agent: true}")
+	eventually(t, func(c *assert.CollectT) {
+		assert.Equal(c, http.StatusOK, send(t, e.host.Admin, request{path: apiPath + "/mirrorclusters/later"}).code)
+	})
+
+	attach := func(uid string) response {
+		return send(t, e.host.Admin,
+			request{path: apiPath + "/mirrorclusters/plant/attach", header: http.Header{"Mirror-Cluster-Uid": {uid}}})
+	}
+	attach(losersUID).require(t, http.StatusConflict)
+	assert.Contains(t, string(attach(ownersUID).body), "which speaks", "it is refused only for being no WebSocket")
+}
+
 func TestAnAgentFollowsTheLeaderAndOutlastsTheHost(t *testing.T) {
 	t.Parallel()
 	clusters.borrowHost(t) // Unused, but the pool is what limits how many tests run at once.

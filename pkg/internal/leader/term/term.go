@@ -6,10 +6,12 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	typedconfig "example.io/inputmirror/pkg/client/clientset/versioned/typed/config/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/leader/controller"
 	"example.io/inputmirror/pkg/internal/leader/roster"
 	"example.io/inputmirror/pkg/internal/leader/status"
@@ -74,6 +76,11 @@ type Leader struct {
 	// controller is set while a term runs, and status while that serves.
 	controller atomic.Pointer[controller.Controller]
 	status     atomic.Pointer[status.Status]
+
+	// mu guards plan and replanned.
+	mu        sync.Mutex
+	plan      *plan.Plan
+	replanned notify.Broadcast
 }
 
 // NewLeader returns a Leader that does not lead yet.
@@ -94,6 +101,20 @@ func (l *Leader) Stats() (status.Stats, bool) {
 		return current.Stats(), true
 	}
 	return status.Stats{}, false
+}
+
+// Plan returns the term's latest plan, or nil if there is none, and a channel that is closed when that changes.
+func (l *Leader) Plan() (*plan.Plan, <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.plan, l.replanned.Next()
+}
+
+func (l *Leader) setPlan(next *plan.Plan) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.plan = next
+	l.replanned.Send()
 }
 
 // CheckLive fails if the controller is stuck. Its mirrors would say Synced for ever, and only a restart helps.
@@ -118,7 +139,7 @@ func (l *Leader) Lead(ctx context.Context, term Term) {
 	began := time.Now()
 	recorded := l.loadRoster(ctx, report.roster, start.Partial)
 	start.Total -= time.Since(began)
-	mirrors := controller.New(o.Mirrors, clusters, report, controller.Options{
+	mirrors := controller.New(o.Mirrors, announcingFleet{clusters, l}, report, controller.Options{
 		DenialGrace: o.Remote.DenialGrace, MaxMergedBytes: o.Remote.MaxObjectBytes, Start: start, Targets: report.targets,
 		Limits: plan.Limits{
 			MaxBytes: o.MemoryBudget / 2, Selected: clusters.Selected,
@@ -134,6 +155,7 @@ func (l *Leader) Lead(ctx context.Context, term Term) {
 	clusters.Listen(mirrors)
 	l.controller.Store(mirrors)
 	defer l.controller.Store(nil)
+	defer l.setPlan(nil)
 	go mirrors.Run(ctx, o.Inputs, l.inheritedPlan(recorded.Inheritance, start.Partial), term.FirstVersion)
 
 	select {
@@ -153,6 +175,17 @@ func (l *Leader) Lead(ctx context.Context, term Term) {
 	l.status.Store(nil)
 	term.Serve(nil)
 	<-mirrors.Stopped()
+}
+
+// announcingFleet makes a plan known before the fleet waits for its clusters, since their agents need it to attach.
+type announcingFleet struct {
+	*fleet.Fleet
+	leader *Leader
+}
+
+func (f announcingFleet) Prepare(ctx context.Context, next *plan.Plan) {
+	f.leader.setPlan(next)
+	f.Fleet.Prepare(ctx, next)
 }
 
 // reporter tells the status, the roster and the targets what the controller has done.
