@@ -7,11 +7,13 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 )
@@ -69,29 +71,56 @@ func (w *Writer) saveIndex(ctx context.Context, scopes []scope) (err error) {
 	return err
 }
 
+const (
+	// indexRetryInterval is the pause after a failure to find or to record the scopes.
+	indexRetryInterval = 5 * time.Second
+	// roleCheckInterval is how soon it is noticed that the server has got the role in all namespaces.
+	roleCheckInterval = 5 * time.Minute
+)
+
 // findLeftovers opens the scopes that have targets and may be missing from the index. That needs the role in all
 // namespaces.
 func (w *Writer) findLeftovers(ctx context.Context) {
 	for _, kind := range v1alpha1.TargetKinds {
-		_ = wait.PollUntilContextCancel(ctx, indexRetryInterval, true, func(ctx context.Context) (bool, error) {
-			return w.openScopesOf(ctx, kind) == nil, nil
-		})
+		go w.findLeftoversOf(ctx, kind)
 	}
 }
 
-// indexRetryInterval is the pause after a failure to find or to record the scopes.
-const indexRetryInterval = 5 * time.Second
-
-func (w *Writer) openScopesOf(ctx context.Context, kind v1alpha1.TargetKind) error {
+// findLeftoversOf lists once each time that the server gets the role, since a forbidden scope leaves the index.
+func (w *Writer) findLeftoversOf(ctx context.Context, kind v1alpha1.TargetKind) {
 	resource := corev1.SchemeGroupVersion.WithResource(strings.ToLower(string(kind)) + "s")
-	// It asks first, since a refused list of all Secrets alarms those who read the audit log.
+	logging := rate.Sometimes{Interval: time.Minute}
+	for isListed := false; ; {
+		// It asks first, since a refused list of all Secrets alarms those who read the audit log.
+		isAllowed, err := w.mayDeleteEverywhere(ctx, resource)
+		if isAllowed && !isListed {
+			err = w.openScopesOf(ctx, kind, resource)
+		}
+		pause := indexRetryInterval
+		if err == nil {
+			isListed, pause = isAllowed, roleCheckInterval
+		} else if ctx.Err() == nil {
+			logging.Do(func() { klog.ErrorS(err, "Cannot look for targets that an earlier leader left", "kind", kind) })
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (w *Writer) mayDeleteEverywhere(ctx context.Context, resource schema.GroupVersionResource) (bool, error) {
 	review, err := w.options.Client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
 		&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
 			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "delete", Resource: resource.Resource},
 		}}, metav1.CreateOptions{})
-	if err != nil || !review.Status.Allowed {
-		return err
-	}
+	return err == nil && review.Status.Allowed, err
+}
+
+func (w *Writer) openScopesOf(
+	ctx context.Context, kind v1alpha1.TargetKind, resource schema.GroupVersionResource,
+) error {
 	list, err := w.options.Metadata.Resource(resource).
 		List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelTarget, ResourceVersion: "0"})
 	if err != nil {

@@ -160,7 +160,7 @@ func (w *Writer) Stop() {
 func (w *Writer) Run(ctx context.Context, mirrors Mirrors) {
 	w.mirrors, w.host = mirrors, w.options.Host.NewCache(ctx, w.noteChanges)
 	w.client, w.startedAt = client{w.options.Client.CoreV1()}, time.Now()
-	go w.findLeftovers(ctx)
+	w.findLeftovers(ctx)
 	go drain(w.changed, w.schedule)
 	for _, l := range w.lanes.all() {
 		for range l.workers {
