@@ -87,10 +87,15 @@ func (a *Agent) serve(ctx context.Context, own *upstream) error {
 	defer klog.InfoS("The tunnel has ended", "cluster", a.Name)
 	a.attached.Store(true)
 	defer a.attached.Store(false)
+	serveTunnel(ctx, conn, newProxy(own, cancel))
+	return nil
+}
+
+// serveTunnel answers the server's requests until the tunnel or ctx ends.
+func serveTunnel(ctx context.Context, conn *websocket.Conn, handler http.Handler) {
 	socket, open := newSocket(ctx, conn)
 	server := &http2.Server{MaxConcurrentStreams: maxStreams, ReadIdleTimeout: pingInterval, PingTimeout: pingInterval}
-	server.ServeConn(socket, &http2.ServeConnOpts{Context: open, Handler: newProxy(own, cancel)})
-	return nil
+	server.ServeConn(newPacer(open, socket), &http2.ServeConnOpts{Context: open, Handler: handler})
 }
 
 func (a *Agent) dial(ctx context.Context, header http.Header) (*websocket.Conn, error) {
