@@ -30,16 +30,13 @@ type decoder struct {
 	// tooLarge is the reason for stopping, if that was one of the limits.
 	tooLarge *field.Error
 
-	// mistyped holds the nodes that are not of their field's type.
-	mistyped map[position]bool
-	fields   map[reflect.Type]map[string]int
+	fields map[reflect.Type]map[string]int
 }
 
 func newDecoder(file *File, bytesLeft int64) *decoder {
 	return &decoder{
 		sizeLimit: maxExpansion*int64(len(file.Content)) + expansionAllowance,
 		bytesLeft: bytesLeft,
-		mistyped:  map[position]bool{},
 		fields:    map[reflect.Type]map[string]int{},
 	}
 }
@@ -273,6 +270,5 @@ func (d *decoder) expect(node *yaml.Node, kind yaml.Kind, path *field.Path) bool
 
 // wrongType leaves the value out of the message, since it may be a credential.
 func (d *decoder) wrongType(node *yaml.Node, path *field.Path, problem string) {
-	d.mistyped[positionOf(node)] = true
 	d.fail(field.TypeInvalid(path, field.OmitValueType{}, problem))
 }

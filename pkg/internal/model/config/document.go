@@ -3,6 +3,7 @@ package config
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -19,8 +20,7 @@ type parsedFile struct {
 	// size is the larger of the text and what it expands to.
 	size int64
 	// fatal is the error that ended the reading, if any.
-	fatal    error
-	mistyped map[position]bool
+	fatal error
 
 	// errorCount goes one past its limit if there are more errors. totalErrors is shared by all files.
 	errorCount  int
@@ -47,7 +47,6 @@ func (f *parsedFile) read(maxBytes, bytesLeft int64) error {
 		return err
 	}
 	d := newDecoder(f.File, bytesLeft)
-	f.mistyped = d.mistyped
 	for root, err := range f.configurationDocuments() {
 		if err != nil {
 			return syntaxError(f.File, err)
@@ -75,11 +74,7 @@ func (f *parsedFile) read(maxBytes, bytesLeft int64) error {
 
 func (f *parsedFile) notAMap(root *yaml.Node) error {
 	const problem = "a document must be a map with apiVersion and kind"
-	if !hasSpecialSpace(root) {
-		return f.errorAt(root.Line, problem)
-	}
-	stray := strayIn(f.text(), root)
-	return f.errorAt(stray.line, problem+": "+stray.String())
+	return errors.Join(f.errorAt(root.Line, problem), f.spaceHints(specialSpace))
 }
 
 // full reports whether further errors in the file would be left out.
@@ -96,14 +91,9 @@ func (f *parsedFile) errors() []error {
 	if f.errorCount == 0 || len(f.documents) == 0 {
 		return errs
 	}
-	strays := strayFinder{text: f.text(), mistyped: f.mistyped}
 	remaining := f.documents
 	for root := range f.configurationDocuments() {
 		doc := remaining[0]
-		// These come first, since they are the cause of errors that follow.
-		for _, stray := range strays.behind(root, doc.errs) {
-			errs = append(errs, f.errorAt(stray.line, stray.String()))
-		}
 		errs = append(errs, doc.placedErrors(root)...)
 		remaining = remaining[1:]
 		if len(remaining) == 0 {
@@ -112,6 +102,9 @@ func (f *parsedFile) errors() []error {
 	}
 	if f.errorCount > maxErrorsPerFile {
 		errs = append(errs, f.errorAt(0, fmt.Sprintf("there are more errors; only %d are shown", maxErrorsPerFile)))
+	}
+	if hints := f.spaceHints(specialSpace); hints != nil && f.fatal == nil {
+		errs = append(errs, hints)
 	}
 	return errs
 }

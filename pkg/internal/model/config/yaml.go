@@ -120,10 +120,6 @@ func asYAML(content []byte) []byte {
 var errorLine = regexp.MustCompile(`^line (\d+): `)
 
 func syntaxError(file *File, err error) error {
-	stray, found := strayBehindSyntaxError(file.text())
-	if found {
-		return file.errorAt(stray.line, "not valid YAML: "+stray.String())
-	}
 	text := strings.TrimPrefix(err.Error(), "yaml: ")
 	line := 0
 	if match := errorLine.FindStringSubmatch(text); match != nil {
@@ -133,13 +129,8 @@ func syntaxError(file *File, err error) error {
 	if strings.Contains(text, "expected alphabetic or numeric character") {
 		text += ` (a lone * must be quoted: "*")`
 	}
-	return file.errorAt(line, "not valid YAML: "+text)
+	return errors.Join(file.errorAt(line, "not valid YAML: "+text), file.spaceHints(tabOrSpecialSpace))
 }
-
-// position identifies a node from one reading of a file to the next.
-type position struct{ line, column int }
-
-func positionOf(node *yaml.Node) position { return position{node.Line, node.Column} }
 
 // dotted turns a[0].b into a.0.b.
 var dotted = strings.NewReplacer("[", ".", "]", "").Replace
