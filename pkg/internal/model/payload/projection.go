@@ -107,7 +107,7 @@ func (p *Projection) CanNarrow(earlier *v1alpha1.Projection) bool {
 func (p *Projection) Shows(outer, inner string) bool {
 	sample, _ := json.Marshal(map[string]map[string]string{outer: {inner: ""}}) // Strings cannot fail.
 	shown, _ := appendFiltered(nil, sample, p.include, p.exclude)
-	return value(shown).At(outer, inner) != nil
+	return Value(shown).At(outer, inner) != nil
 }
 
 // Unmatched returns the numbers of the pointers of include that name nothing in the object.
@@ -133,7 +133,7 @@ func (p *Projection) Redact(shown Payload) Payload {
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-func (p *Projection) cut(object value) (shown Payload, missing string) {
+func (p *Projection) cut(object Value) (shown Payload, missing string) {
 	for _, pointer := range p.require {
 		if !object.has(pointer) {
 			return Payload{}, pointer

@@ -7,20 +7,11 @@ import (
 
 // This file is how other packages read a document without decoding all of it.
 
-// Value is one JSON value in normal form. An empty one is missing.
-type Value = value
-
 // Value returns the whole document.
 func (p Payload) Value() Value { return Bytes(p.Text()) }
 
 // Value returns all that is held of the object. It is valid until Release.
 func (o *Object) Value() Value { return o.text }
-
-// Kind returns the first byte, or 0 for a missing value.
-func (v Value) Kind() byte { return v.kind() }
-
-// Text returns the content of a string, and "" for anything else.
-func (v Value) Text() string { return v.text() }
 
 // At follows the names of members.
 func (v Value) At(names ...string) Value {
@@ -49,18 +40,18 @@ func (v Value) Children() iter.Seq2[[]byte, Value] {
 // Equals reports whether a dotted path leads to a string, number or boolean with this text. A list on the way, or at
 // the end, stands for each of its elements. A name may hold dots.
 func (v Value) Equals(path, want string) (equal, found bool) {
-	switch kind := v.kind(); {
+	switch kind := v.Kind(); {
 	case kind != '[' && kind != '{' && kind != '"':
 		found = path == "" && kind != 0 && kind != 'n'
 		return found && string(v) == want, found
 	case kind == '"':
-		return path == "" && v.text() == want, path == ""
+		return path == "" && v.Text() == want, path == ""
 	case kind == '{' && path == "":
 		return false, true
 	}
 	for name, child := range v.Children() {
 		rest := path
-		if v.kind() == '{' {
+		if v.Kind() == '{' {
 			if len(name) > len(path) || path[:len(name)] != string(name) {
 				continue
 			}

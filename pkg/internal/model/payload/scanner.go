@@ -63,7 +63,7 @@ type Object struct {
 
 	buffers *normalizer
 	// text is the object without what is never held.
-	text, labels, annotations value
+	text, labels, annotations Value
 }
 
 var objects = sync.Pool{New: func() any { return &Object{buffers: new(normalizer)} }}
@@ -106,7 +106,7 @@ func (o *Object) readMetadata() {
 		return
 	}
 	const prefix = `"metadata":`
-	metadata := value(n.out[int(last.text.start)+len(prefix) : last.text.end-1])
+	metadata := Value(n.out[int(last.text.start)+len(prefix) : last.text.end-1])
 	for c := range metadata.children() {
 		o.readField(c)
 	}
@@ -127,13 +127,13 @@ func (o *Object) readMetadata() {
 func (o *Object) readField(c child) {
 	switch string(c.prefix) {
 	case `"name":`:
-		o.Name = c.value.text()
+		o.Name = c.value.Text()
 	case `"namespace":`:
-		o.Namespace = c.value.text()
+		o.Namespace = c.value.Text()
 	case `"uid":`:
-		o.UID = types.UID(c.value.text())
+		o.UID = types.UID(c.value.Text())
 	case `"resourceVersion":`:
-		o.ResourceVersion = c.value.text()
+		o.ResourceVersion = c.value.Text()
 	case `"generation":`:
 		o.Generation, _ = strconv.ParseInt(string(c.value), 10, 64) // Anything else counts as none.
 	case `"labels":`:
@@ -143,7 +143,7 @@ func (o *Object) readField(c child) {
 	}
 }
 
-func hasOnlyCopies(annotations value) (found bool) {
+func hasOnlyCopies(annotations Value) (found bool) {
 	for c := range annotations.children() {
 		if len(c.prefix) == 0 || !slices.Contains(objectCopies, string(c.token(nil))) {
 			return false
@@ -173,7 +173,7 @@ func (o *Object) Clone() *Object {
 func (o *Object) Labels() Labels { return Labels{o.labels} }
 
 // Annotation returns the value of one, or "".
-func (o *Object) Annotation(key string) string { return o.annotations.member(key).text() }
+func (o *Object) Annotation(key string) string { return o.annotations.member(key).Text() }
 
 // AppendLabels appends a JSON object of the labels with these keys, which need no escaping, or {} if there are none.
 func (o *Object) AppendLabels(dst []byte, keys []string) []byte {
@@ -185,10 +185,10 @@ func (o *Object) AppendAnnotations(dst []byte, keys []string) []byte {
 	return appendStrings(dst, o.annotations, keys, objectCopies)
 }
 
-func appendStrings(dst []byte, from value, keys, except []string) []byte {
+func appendStrings(dst []byte, from Value, keys, except []string) []byte {
 	dst = append(dst, '{')
 	for _, key := range keys {
-		if found := from.member(key); found.kind() == '"' && !slices.Contains(except, key) {
+		if found := from.member(key); found.Kind() == '"' && !slices.Contains(except, key) {
 			dst = append(append(append(dst, '"'), key...), `":`...)
 			dst = append(append(dst, found...), ',')
 		}
@@ -197,16 +197,16 @@ func appendStrings(dst []byte, from value, keys, except []string) []byte {
 }
 
 // Labels implements labels.Labels over an Object's text.
-type Labels struct{ object value }
+type Labels struct{ object Value }
 
 // Lookup implements labels.Labels.
 func (l Labels) Lookup(key string) (string, bool) {
 	found := l.object.member(key)
-	return found.text(), found.kind() == '"'
+	return found.Text(), found.Kind() == '"'
 }
 
 // Has implements labels.Labels.
-func (l Labels) Has(key string) bool { return l.object.member(key).kind() == '"' }
+func (l Labels) Has(key string) bool { return l.object.member(key).Kind() == '"' }
 
 // Get implements labels.Labels.
-func (l Labels) Get(key string) string { return l.object.member(key).text() }
+func (l Labels) Get(key string) string { return l.object.member(key).Text() }

@@ -8,11 +8,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// value is one JSON value in normal form, so it is walked without being checked. An empty value is a missing one.
-type value []byte
+// Value is one JSON value in normal form, so it is walked without being checked. An empty value is a missing one.
+type Value []byte
 
-// kind returns the first byte, or 0 for a missing value.
-func (v value) kind() byte {
+// Kind returns the first byte, or 0 for a missing value.
+func (v Value) Kind() byte {
 	if len(v) == 0 {
 		return 0
 	}
@@ -24,7 +24,7 @@ type child struct {
 	// prefix is a member's quoted name and colon. It is empty for an element.
 	prefix []byte
 	index  int
-	value  value
+	value  Value
 }
 
 // token returns the child's step in a JSON Pointer. It may use buffer for that.
@@ -40,9 +40,9 @@ func (c child) token(buffer []byte) []byte {
 }
 
 // children yields nothing for a value that is not an object or an array.
-func (v value) children() iter.Seq[child] {
+func (v Value) children() iter.Seq[child] {
 	return func(yield func(child) bool) {
-		kind := v.kind()
+		kind := v.Kind()
 		if kind != '{' && kind != '[' {
 			return
 		}
@@ -97,7 +97,7 @@ func valueLength(text []byte) int {
 }
 
 // at returns the child with this token.
-func (v value) at(token string) value {
+func (v Value) at(token string) Value {
 	var buffer [20]byte
 	for c := range v.children() {
 		if string(c.token(buffer[:0])) == token {
@@ -108,14 +108,14 @@ func (v value) at(token string) value {
 }
 
 // member is at, for an object only.
-func (v value) member(name string) value {
-	if v.kind() != '{' {
+func (v Value) member(name string) Value {
+	if v.Kind() != '{' {
 		return nil
 	}
 	return v.at(name)
 }
 
-func (v value) has(pointer string) bool {
+func (v Value) has(pointer string) bool {
 	for token := range jsontext.Pointer(pointer).Tokens() {
 		v = v.at(token)
 	}
@@ -123,7 +123,7 @@ func (v value) has(pointer string) bool {
 }
 
 // hasAny is has, for tokens that may be wildcards.
-func (v value) hasAny(tokens []string) bool {
+func (v Value) hasAny(tokens []string) bool {
 	if len(tokens) == 0 || len(v) == 0 {
 		return len(v) > 0
 	}
@@ -138,9 +138,9 @@ func (v value) hasAny(tokens []string) bool {
 	return false
 }
 
-// text returns the content of a string, and "" for anything else.
-func (v value) text() string {
-	if v.kind() != '"' {
+// Text returns the content of a string, and "" for anything else.
+func (v Value) Text() string {
+	if v.Kind() != '"' {
 		return ""
 	}
 	var buffer [64]byte
@@ -149,11 +149,11 @@ func (v value) text() string {
 
 // appendFiltered appends the parts of v that include selects and exclude does not, and reports whether there were any.
 // A nil include selects everything, and a nil exclude nothing.
-func appendFiltered(dst []byte, v value, include, exclude *pathSet) ([]byte, bool) {
+func appendFiltered(dst []byte, v Value, include, exclude *pathSet) ([]byte, bool) {
 	if include.coversAll() {
 		include = nil
 	}
-	kind := v.kind()
+	kind := v.Kind()
 	isScalar := kind != '{' && kind != '['
 	switch {
 	case exclude.coversAll(), isScalar && include != nil:
