@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/labelset"
 	"example.io/inputmirror/pkg/internal/model/definition"
 	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/plan"
@@ -92,7 +93,7 @@ func skippedBy(p *plan.Plan, groups []*plan.Group, selection store.Selection) ma
 			d := groups[at].Definition
 			// It would have its mirrors in its Secret's namespace, and has none.
 			hasNoPlace := cluster.Values.ClusterNamespace == "" && strings.Contains(d.Namespace, "$(clusterNamespace)")
-			copied := definition.Pick(d.CopyClusterLabels, labels.Set(cluster.Labels).Lookup)
+			copied := labelset.Pick(d.CopyClusterLabels, labels.Set(cluster.Labels).Lookup)
 			if !hasNoPlace && d.Names.Bind(cluster.Values).CouldRender(selection.Namespace(), selection.Name()) &&
 				fitOf(d, name, copied, selection.LabelTerms()) != never {
 				skipped[name] = problem

@@ -42,14 +42,6 @@ func (g *Grant) CoversCluster(name string, clusterLabels map[string]string) bool
 	return isChosen(name, clusterLabels, g.Clusters, g.clusterSelector)
 }
 
-// Known returns the labels of something that exists, which are never nil.
-func Known(own map[string]string) map[string]string {
-	if own == nil {
-		return map[string]string{}
-	}
-	return own
-}
-
 func isChosen(name string, own map[string]string, listed []string, selector labels.Selector) bool {
 	return slices.Contains(listed, name) || selector != nil && own != nil && selector.Matches(labels.Set(own))
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/labelset"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/expression"
 	"example.io/inputmirror/pkg/internal/model/payload"
@@ -89,7 +90,7 @@ func (v *Viewer) On(cluster string, labels map[string]string) *Viewer {
 	bound.cluster, _ = json.Marshal(struct {
 		Labels map[string]string `json:"labels"`
 		Name   string            `json:"name"`
-	}{Known(labels), cluster})
+	}{labelset.Known(labels), cluster})
 	bound.id = source.ViewID(payload.New(append([]byte(payload.Payload(v.id).Text()), bound.cluster...)))
 	return &bound
 }
@@ -139,19 +140,4 @@ func CopiedOf(view source.View) (copied Copied) {
 		_ = json.Unmarshal(payload.Bytes(view.Copied.Text()), &copied) // View wrote it.
 	}
 	return copied
-}
-
-// Pick returns the keys that lookup finds, with their values.
-func Pick(keys []string, lookup func(key string) (string, bool)) (picked map[string]string) {
-	for _, key := range keys {
-		value, found := lookup(key)
-		if !found {
-			continue
-		}
-		if picked == nil {
-			picked = map[string]string{}
-		}
-		picked[key] = value
-	}
-	return picked
 }

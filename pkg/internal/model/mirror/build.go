@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
-	"example.io/inputmirror/pkg/internal/model/definition"
+	"example.io/inputmirror/pkg/internal/base/labelset"
 	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 )
@@ -142,7 +142,7 @@ func (in *Input) clusterOf(shown content) *Step {
 
 func (in *Input) showsClusterLabels(previous *Object, shown content) bool {
 	step := cmp.Or(in.clusterOf(shown), &Step{})
-	return maps.Equal(step.ClusterLabels, definition.Pick(in.Entry.CopyClusterLabels, labels.Set(previous.Labels).Lookup))
+	return maps.Equal(step.ClusterLabels, labelset.Pick(in.Entry.CopyClusterLabels, labels.Set(previous.Labels).Lookup))
 }
 
 // depth is set on a mirror without data too, since that can be a source as well.

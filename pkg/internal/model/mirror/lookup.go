@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/labelset"
 	"example.io/inputmirror/pkg/internal/model/definition"
 	"example.io/inputmirror/pkg/internal/model/health"
 	"example.io/inputmirror/pkg/internal/model/payload"
@@ -243,8 +244,8 @@ func (in *Input) lastKnown(spec *v1alpha1.InputMirrorSpec) content {
 		return content{}
 	}
 	return content{data: data, fields: in.lastKnownFields(), origin: *previous.Status.Origin, copied: definition.Copied{
-		Labels:      definition.Pick(in.Entry.CopyLabels, labels.Set(previous.Labels).Lookup),
-		Annotations: definition.Pick(in.Entry.CopyAnnotations, labels.Set(previous.Annotations).Lookup),
+		Labels:      labelset.Pick(in.Entry.CopyLabels, labels.Set(previous.Labels).Lookup),
+		Annotations: labelset.Pick(in.Entry.CopyAnnotations, labels.Set(previous.Annotations).Lookup),
 	}}
 }
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/labelset"
 	"example.io/inputmirror/pkg/internal/model/config"
-	"example.io/inputmirror/pkg/internal/model/definition"
 	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
@@ -71,7 +71,7 @@ func (p *Plan) noteDepartures(previous *Plan) {
 // declaredLabels returns nil for a cluster that nothing declares.
 func (p *Plan) declaredLabels(name string) map[string]string {
 	if c := p.Clusters[name]; c != nil && c.DeclaredBy != "" {
-		return definition.Known(c.Labels)
+		return labelset.Known(c.Labels)
 	}
 	return nil
 }

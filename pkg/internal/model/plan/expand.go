@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/labelset"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/definition"
 	"example.io/inputmirror/pkg/internal/model/naming"
@@ -113,7 +114,7 @@ func (p *Plan) expand(
 		}
 		g.Steps = append(g.Steps, Step{
 			Group: g, Cluster: ref, Query: d.QueryOn(ref), Viewer: d.Viewer.On(ref.Name, c.Labels),
-			ClusterLabels: definition.Pick(d.CopyClusterLabels, labels.Set(c.Labels).Lookup),
+			ClusterLabels: labelset.Pick(d.CopyClusterLabels, labels.Set(c.Labels).Lookup),
 		})
 	}
 	spansClusters := d.Merge != "" && !d.Names.Uses(naming.Cluster)

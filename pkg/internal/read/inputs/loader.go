@@ -17,6 +17,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"example.io/inputmirror/pkg/internal/base/labelset"
 	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/config"
@@ -184,7 +185,7 @@ func (l *Loader) namespaceLabels(units []plan.Unit) map[string]map[string]string
 	for _, object := range objects {
 		text := object.View.Data
 		metadata := l.namespaces.get(text, func() *metav1.ObjectMeta { return &decode[string](text).ObjectMeta })
-		byName[metadata.Name] = definition.Known(metadata.Labels)
+		byName[metadata.Name] = labelset.Known(metadata.Labels)
 	}
 	return byName
 }

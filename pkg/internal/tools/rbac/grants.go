@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"example.io/inputmirror/pkg/internal/base/labelset"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/definition"
@@ -19,7 +20,7 @@ import (
 
 // addGrant spells a wildcard out, since one in a Role would also cover Secrets.
 func (l Lookup) addGrant(ctx context.Context, needs Needs, grant *definition.Grant, declared *config.Cluster) {
-	if !grant.CoversCluster(declared.Name, definition.Known(declared.Labels)) {
+	if !grant.CoversCluster(declared.Name, labelset.Known(declared.Labels)) {
 		return
 	}
 	for i := range grant.Resources {
