@@ -157,6 +157,12 @@ func (c *Cluster) Address() string {
 // Pid is the kube-apiserver's process ID.
 func (c *Cluster) Pid() int { return c.apiServer.Pid() }
 
+// EtcdPid is etcd's process ID.
+func (c *Cluster) EtcdPid() int { return c.etcd.process.Pid() }
+
+// EtcdURL is where etcd serves clients, without TLS.
+func (c *Cluster) EtcdURL() string { return c.etcd.url() }
+
 // Stop kills the cluster's processes, and leaves its directory to the caller.
 func (c *Cluster) Stop() {
 	c.apiServer.Kill()

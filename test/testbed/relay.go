@@ -3,12 +3,15 @@ package testbed
 import (
 	"net"
 	"sync"
+	"sync/atomic"
 )
 
 // Relay forwards TCP connections on loopback, and can fail in the ways that a network does.
 type Relay struct {
 	target string
 	port   *port
+	// answered counts the bytes that came from the target.
+	answered atomic.Int64
 
 	mu       sync.Mutex
 	changed  *sync.Cond
@@ -36,6 +39,9 @@ func StartRelay(target string) (*Relay, error) {
 func (r *Relay) Address() string {
 	return r.port.address()
 }
+
+// Answered is how many bytes the target has sent through the relay.
+func (r *Relay) Answered() int64 { return r.answered.Load() }
 
 // Pass forwards traffic, including any that Hang held back.
 func (r *Relay) Pass() error {
@@ -102,16 +108,17 @@ func (r *Relay) serve(client net.Conn) {
 	}
 	r.track(client)
 	r.track(server)
-	go r.forward(client, server)
-	r.forward(server, client)
+	go r.forward(client, server, &r.answered)
+	r.forward(server, client, new(atomic.Int64))
 }
 
 // forward copies one direction until it ends, then closes the receiving side, which ends the other direction.
-func (r *Relay) forward(to, from net.Conn) {
+func (r *Relay) forward(to, from net.Conn, bytes *atomic.Int64) {
 	defer r.drop(to)
 	buffer := make([]byte, 32<<10)
 	for {
 		n, readErr := from.Read(buffer)
+		bytes.Add(int64(n))
 		r.waitWhileHanging()
 		if _, writeErr := to.Write(buffer[:n]); readErr != nil || writeErr != nil {
 			return

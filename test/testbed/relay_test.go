@@ -35,6 +35,13 @@ func TestRelayHangsOldAndNewConnectionsSilently(t *testing.T) {
 	require.NoError(t, echo(conn, time.Minute))
 }
 
+func TestRelayCountsOnlyWhatTheTargetSends(t *testing.T) {
+	relay, _ := relayToEcho(t)
+
+	require.NoError(t, echo(dial(t, relay), time.Minute))
+	require.EqualValues(t, 2, relay.Answered(), "one byte on each of two connections")
+}
+
 // relayToEcho returns a relay to an echo server, and a working connection through it.
 func relayToEcho(t *testing.T) (*Relay, net.Conn) {
 	listener, err := net.Listen("tcp", loopback+":0")
