@@ -40,6 +40,13 @@ func newClient(config *rest.Config) client {
 	return client{config, must(rest.HTTPClientFor(config))}
 }
 
+// relayed turns a config for the remote into one that goes through the relay.
+func (b *bench) relayed(config *rest.Config) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.Host = "https://" + b.relay.Address()
+	return config
+}
+
 func (c client) open(ctx context.Context, path, accept string) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.config.Host+path, nil)
 	if err != nil {

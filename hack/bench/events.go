@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"k8s.io/client-go/rest"
-
 	"example.io/inputmirror/test/testbed"
 )
 
@@ -35,9 +33,7 @@ func (s *subject) measureReloads(ctx context.Context, results *table) {
 
 // measureOutages restarts the server behind the relay, and has that refuse connections once in each round.
 func (s *subject) measureOutages(ctx context.Context, results *table, entries string, mirrors int) {
-	relayed := rest.CopyConfig(s.remote.Admin)
-	relayed.Host = "https://" + s.relay.Address()
-	check(testbed.WriteKubeconfig(s.path("remote.kubeconfig"), relayed))
+	check(testbed.WriteKubeconfig(s.path("remote.kubeconfig"), s.relayed(s.remote.Admin)))
 	s.start(ctx, entries, mirrors)
 	server := s.direct()
 	for range s.rounds {

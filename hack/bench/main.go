@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -27,18 +28,28 @@ type bench struct {
 	baseline string
 	// fleets are the numbers of mock clusters.
 	fleets string
+	// deployments is how many the remote part reads, and rest is how long it leaves them alone.
+	deployments int
+	rest        time.Duration
 
 	binaries testbed.Binaries
 	remote   *testbed.Cluster
-	// relay is in front of the remote only where a part needs an outage.
+	// relay is in front of the remote only where a part needs an outage, or counts bytes.
 	relay   *testbed.Relay
 	created map[string]bool
 	edits   int
 }
 
+var known = map[string]func(*bench, context.Context){
+	"peers": (*bench).peers, "large": (*bench).large, "commands": (*bench).commands, "width": (*bench).width,
+	"scale": (*bench).scale, "steady": (*bench).steady, "agent": (*bench).agent, "tenants": (*bench).tenants,
+	"computed": (*bench).computed, "targets": (*bench).targets, "million": (*bench).million,
+	"remote": (*bench).remoteCost,
+}
+
 func main() {
 	b := &bench{}
-	parts := flag.String("parts", "peers,large,agent,tenants,computed,targets,width,commands,scale,million",
+	parts := flag.String("parts", "peers,large,agent,tenants,computed,targets,width,commands,remote,scale,million",
 		"what to measure, joined by commas; there is also steady")
 	flag.StringVar(&b.programs, "programs", "bin", "the directory that holds mirror-apiserver, limit and stored")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often to repeat a part's measurements, of which the medians are shown")
@@ -47,8 +58,10 @@ func main() {
 	flag.StringVar(&b.profiles, "profiles", "",
 		"a directory for profiles of the server, its host and the client, which distort the figures")
 	flag.StringVar(&b.baseline, "baseline", "",
-		"another build of mirror-apiserver, to measure beside this one in the peers part")
+		"another build of mirror-apiserver, to measure beside this one in the peers and remote parts")
 	flag.StringVar(&b.fleets, "fleets", "100,1000", "the numbers of mock clusters in the million part")
+	flag.IntVar(&b.deployments, "deployments", 3000, "the number of Deployments in the remote part")
+	flag.DurationVar(&b.rest, "rest", 3*time.Minute, "how long the remote part measures at rest")
 	flag.Parse()
 	if err := b.run(strings.Split(*parts, ",")); err != nil {
 		log.Fatal(err)
@@ -81,9 +94,8 @@ func (b *bench) run(parts []string) (err error) {
 	}()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	known := map[string]func(context.Context){
-		"peers": b.peers, "large": b.large, "commands": b.commands, "width": b.width, "scale": b.scale, "steady": b.steady,
-		"agent": b.agent, "tenants": b.tenants, "computed": b.computed, "targets": b.targets, "million": b.million,
+	if b.deployments < 2 || b.rest <= 0 {
+		return errors.New("-deployments must be at least 2, and -rest must be above 0")
 	}
 	for _, part := range parts {
 		if known[part] == nil {
@@ -100,12 +112,21 @@ func (b *bench) run(parts []string) (err error) {
 }
 
 // withRemote gives a part a remote of its own, so that its figures do not depend on which parts ran before.
-func (b *bench) withRemote(ctx context.Context, part func(context.Context)) {
-	b.remote, b.created = must(
-		testbed.StartCluster(ctx, b.binaries, must(os.MkdirTemp(b.dir, "remote-"))),
-	), map[string]bool{}
-	defer b.remote.Stop()
-	b.relay = must(testbed.StartRelay(b.remote.Address()))
-	defer b.relay.Stop()
-	part(ctx)
+func (b *bench) withRemote(ctx context.Context, part func(*bench, context.Context)) {
+	own := b.newRemote(ctx)
+	defer own.stopRemote()
+	part(own, ctx)
+}
+
+// newRemote returns a copy of b with an empty remote.
+func (b *bench) newRemote(ctx context.Context) *bench {
+	own := *b
+	own.remote = must(testbed.StartCluster(ctx, b.binaries, must(os.MkdirTemp(b.dir, "remote-"))))
+	own.relay, own.created = must(testbed.StartRelay(own.remote.Address())), map[string]bool{}
+	return &own
+}
+
+func (b *bench) stopRemote() {
+	b.relay.Stop()
+	b.remote.Stop()
 }

@@ -78,8 +78,7 @@ func (s *subject) measureColdStarts(ctx context.Context, results *table, fleet *
 	mirrors := len(fleet.clusters) * mockObjects
 	restart := func() {
 		s.process.Kill()
-		check(s.server.Launch())
-		s.process = s.server.Process
+		s.launch()
 	}
 	s.process.Kill()
 	s.configure(fleetEntry(""))

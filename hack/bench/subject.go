@@ -100,15 +100,24 @@ func (s *subject) start(ctx context.Context, entries string, mirrors int) time.D
 	s.process.Kill()
 	s.configure(entries)
 	took := timed(func() {
-		check(s.server.Launch())
-		s.process = s.server.Process
+		s.launch()
 		s.awaitCount(ctx, mirrors, 10*time.Millisecond)
 	})
+	check(s.allSynced(ctx))
+	return took
+}
+
+func (s *subject) launch() {
+	check(s.server.Launch())
+	s.process = s.server.Process
+}
+
+func (s *subject) allSynced(ctx context.Context) error {
 	unsynced := s.user.text(ctx, allMirrors+"?limit=1&labelSelector="+v1alpha1.LabelSynced+"!=true")
 	if !bytes.Contains(unsynced, []byte(`"items":[]`)) {
-		check(fmt.Errorf("a mirror is not synced: %s", unsynced))
+		return fmt.Errorf("a mirror is not synced: %s", unsynced)
 	}
-	return took
+	return nil
 }
 
 const storedCRD = `{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition",

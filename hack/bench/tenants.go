@@ -53,13 +53,18 @@ func (s *subject) serveTenants(ctx context.Context) {
 }
 
 func (s *subject) define(ctx context.Context, set sources, object int) error {
-	_, err := versioned.NewForConfigOrDie(s.host.Admin).ConfigV1alpha1().MirrorDefinitions(set.namespace(object)).
+	return s.defineIn(ctx, set.namespace(object), set, object)
+}
+
+func (s *subject) defineIn(ctx context.Context, namespace string, set sources, object int) error {
+	_, err := versioned.NewForConfigOrDie(s.host.Admin).ConfigV1alpha1().MirrorDefinitions(namespace).
 		Create(ctx, &configv1alpha1.MirrorDefinition{
 			ObjectMeta: metav1.ObjectMeta{Name: objectName(object)},
 			Spec: configv1alpha1.Entry{
 				Clusters: []configv1alpha1.ClusterRef{{Name: "remote"}},
 				SourceResource: configv1alpha1.SourceResource{
-					APIVersion: "v1", Kind: "ConfigMap", Namespace: set.namespace(object), Name: objectName(object),
+					APIVersion: set.kind.apiVersion, Kind: set.kind.name,
+					Namespace: set.namespace(object), Name: objectName(object),
 				},
 			},
 		}, metav1.CreateOptions{})
