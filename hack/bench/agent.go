@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"path/filepath"
 
 	"example.io/inputmirror/test/testbed"
 )
@@ -18,7 +17,7 @@ func (b *bench) agent(ctx context.Context) {
 			attached.clusters = "{name: remote, agent: true}"
 			direct.registerMirrorServer(ctx)
 			attached.registerMirrorServer(ctx)
-			agent := must(testbed.StartProcess(attached.path("agent.log"), filepath.Join(b.programs, "mirror-apiserver"),
+			agent := must(testbed.StartProcess(attached.path("agent.log"), b.program,
 				"agent", "--name=remote", "--host-kubeconfig="+attached.host.Kubeconfig,
 				"--kubeconfig="+attached.path("remote.kubeconfig")))
 			defer agent.Kill()
@@ -30,5 +29,5 @@ func (b *bench) agent(ctx context.Context) {
 			c.measureDelays(ctx)
 		})
 	})
-	results.print([]string{dialled, tunnelled}, ratio{"Times as long", dialled, tunnelled})
+	b.print(&results, []string{dialled, tunnelled}, ratio{"Times as long", dialled, tunnelled})
 }

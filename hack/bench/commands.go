@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,14 +28,14 @@ func (b *bench) commands(ctx context.Context) {
 			})
 		}
 	}
-	results.print([]string{"Small", "Large"})
+	b.print(&results, []string{"Small", "Large"})
 }
 
 // runCommand returns milliseconds.
 func (s *subject) runCommand(ctx context.Context, args ...string) float64 {
+	s.passTurn()
 	return milliseconds(timed(func() {
-		if out, err := exec.CommandContext(ctx, filepath.Join(s.programs, "mirror-apiserver"), args...).
-			CombinedOutput(); err != nil {
+		if out, err := exec.CommandContext(ctx, s.program, args...).CombinedOutput(); err != nil {
 			check(fmt.Errorf("%s: %w: %s", args[0], err, out))
 		}
 	}))
@@ -74,7 +73,7 @@ func (s *subject) measureJoin(ctx context.Context, results *table, namespaces in
 		Data:       map[string]string{"mirrors.yaml": config},
 	}, metav1.CreateOptions{}))
 	check(s.host.Grant(ctx, testbed.ServerUser, own, testbed.ReadRule("", "*")))
-	s.serve(ctx, "mirror-apiserver", "--config-namespace="+own)
+	s.serve(ctx, s.program, "--config-namespace="+own)
 
 	check(testbed.WriteContexts(s.path("contexts"), "host",
 		map[string]*rest.Config{"host": s.host.Admin, "remote": s.remote.Admin}))

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,10 +62,10 @@ func (b *bench) computed(ctx context.Context) {
 			s.measureClients(ctx, readColumns[len(readColumns)-1], &reads)
 		}
 	})
-	costs.print([]string{plain, computed}, ratio{"Times as long", plain, computed})
-	reads.print(readColumns)
-	searches.print([]string{ours})
-	merges.print([]string{"Unmerged", "Merged"})
+	b.print(&costs, []string{plain, computed}, ratio{"Times as long", plain, computed})
+	b.print(&reads, readColumns)
+	b.print(&searches, []string{ours})
+	b.print(&merges, []string{"Unmerged", "Merged"})
 }
 
 // measureSearches mirrors the Deployments into ten namespaces.
@@ -103,7 +102,7 @@ func (s *subject) measureGate(ctx context.Context, results *table) {
 		var delays []float64
 		for range tries {
 			last := s.reserveEdits(othersBefore+1) + othersBefore
-			gate := exec.CommandContext(ctx, filepath.Join(s.programs, "mirror-apiserver"), "wait", "-l", "app=gated", "--min=1",
+			gate := exec.CommandContext(ctx, s.program, "wait", "-l", "app=gated", "--min=1",
 				"--field-selector=status.fields.edit="+strconv.Itoa(last), "-n", mergedPods.name, "--kubeconfig", s.host.Kubeconfig)
 			out := bufio.NewReader(must(gate.StdoutPipe()))
 			check(gate.Start())

@@ -22,6 +22,7 @@ func (c contest) samples(
 	samples := map[*subject][]float64{}
 	for turn := range turns {
 		for _, s := range c.order(turn) {
+			s.passTurn()
 			samples[s] = append(samples[s], measure(s)...)
 		}
 	}

@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -25,13 +27,15 @@ type bench struct {
 	chart    string
 	duration time.Duration
 	profiles string
-	baseline string
+	// program is the build of mirror-apiserver to measure, and baseline is another to compare it with.
+	program, baseline string
 	// fleets are the numbers of mock clusters.
 	fleets string
 	// deployments is how many the remote part reads, and rest is how long it leaves them alone.
 	deployments int
 	rest        time.Duration
 
+	side     *side // nil unless compare runs the part
 	binaries testbed.Binaries
 	remote   *testbed.Cluster
 	// relay is in front of the remote only where a part needs an outage, or counts bytes.
@@ -58,11 +62,12 @@ func main() {
 	flag.StringVar(&b.profiles, "profiles", "",
 		"a directory for profiles of the server, its host and the client, which distort the figures")
 	flag.StringVar(&b.baseline, "baseline", "",
-		"another build of mirror-apiserver, to measure beside this one in the peers and remote parts")
+		"another build of mirror-apiserver, to measure beside this one in every part but steady")
 	flag.StringVar(&b.fleets, "fleets", "100,1000", "the numbers of mock clusters in the million part")
 	flag.IntVar(&b.deployments, "deployments", 3000, "the number of Deployments in the remote part")
 	flag.DurationVar(&b.rest, "rest", 3*time.Minute, "how long the remote part measures at rest")
 	flag.Parse()
+	b.program = filepath.Join(b.programs, "mirror-apiserver")
 	if err := b.run(strings.Split(*parts, ",")); err != nil {
 		log.Fatal(err)
 	}
@@ -102,11 +107,19 @@ func (b *bench) run(parts []string) (err error) {
 			return fmt.Errorf("there is no part %q", part)
 		}
 	}
+	if b.baseline != "" {
+		must(exec.LookPath(b.baseline))
+	}
 
 	b.binaries, b.dir = must(testbed.LocateBinaries(ctx)), must(os.MkdirTemp("", "inputmirror-bench-"))
 	defer os.RemoveAll(b.dir)
 	for _, part := range parts {
-		b.withRemote(ctx, known[part])
+		// Peers and remote have columns for the baseline, and steady has no turns to take.
+		if b.baseline == "" || part == "peers" || part == "remote" || part == "steady" {
+			b.withRemote(ctx, known[part])
+		} else {
+			b.compare(ctx, known[part])
+		}
 	}
 	return nil
 }

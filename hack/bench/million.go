@@ -35,7 +35,7 @@ func (b *bench) million(ctx context.Context) {
 		})
 		fleet.stop()
 	}
-	results.print(columns, ratio{"Growth", columns[0], columns[len(columns)-1]})
+	b.print(&results, columns, ratio{"Growth", columns[0], columns[len(columns)-1]})
 }
 
 func fleetEntry(labels string) string {

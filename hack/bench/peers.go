@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"time"
 )
 
@@ -69,8 +70,8 @@ func (b *bench) peersOnce(ctx context.Context, results *table) {
 
 func (s *subject) serveLimit(ctx context.Context, list []byte) {
 	check(os.WriteFile(s.path("list.json"), list, 0o600))
-	s.serve(ctx, "limit", "--list="+s.path("list.json"), "--remote-kubeconfig="+s.path("remote.kubeconfig"),
-		"--sources=/api/v1/namespaces/"+s.set.name+"/configmaps")
+	s.serve(ctx, filepath.Join(s.programs, "limit"), "--list="+s.path("list.json"),
+		"--remote-kubeconfig="+s.path("remote.kubeconfig"), "--sources=/api/v1/namespaces/"+s.set.name+"/configmaps")
 }
 
 // large times the edits of objects of 1 MiB.
@@ -88,7 +89,7 @@ func (b *bench) large(ctx context.Context) {
 				func(s *subject) []float64 { return s.addedDelays(ctx, s.set, 20) }), 50)
 		})
 	})
-	results.print([]string{ours, limit}, ratio{"Share of the limit", ours, limit})
+	b.print(&results, []string{ours, limit}, ratio{"Share of the limit", ours, limit})
 }
 
 func recordWritesSince(ctx context.Context, results *table, writes map[*subject]float64) {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"time"
 
 	"example.io/inputmirror/test/testbed"
@@ -68,7 +67,7 @@ func (s *subject) startPair(ctx context.Context, entries string) (leader, follow
 	s.configure(entries)
 	s.pair = must(testbed.NewReplicaSet(ctx, testbed.ReplicaSetOptions{
 		MirrorServerOptions: testbed.MirrorServerOptions{
-			Binary: filepath.Join(s.programs, "mirror-apiserver"),
+			Binary: s.program,
 			Dir:    s.path("replicas"),
 			Host:   s.host,
 			Args:   []string{"--config=" + s.path("config.yaml")},

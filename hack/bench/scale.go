@@ -37,7 +37,7 @@ func (b *bench) scale(ctx context.Context) {
 	}
 	measure(small, spread)
 	measure(large, spread, standard, bulk)
-	results.print([]string{small, large}, ratio{"Growth", small, large})
+	b.print(&results, []string{small, large}, ratio{"Growth", small, large})
 }
 
 func total(sets []sources) (objects int) {

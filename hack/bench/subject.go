@@ -44,6 +44,7 @@ func (b *bench) newSubject(ctx context.Context, design string, set sources) *sub
 }
 
 func (b *bench) with(ctx context.Context, design string, set sources, measure func(*subject)) {
+	b.passTurn()
 	s := b.newSubject(ctx, design, set)
 	defer s.stop()
 	measure(s)
@@ -68,8 +69,7 @@ func (s *subject) stop() {
 	check(os.RemoveAll(s.dir))
 }
 
-func (s *subject) serve(ctx context.Context, program string, args ...string) {
-	binary := filepath.Join(s.programs, program)
+func (s *subject) serve(ctx context.Context, binary string, args ...string) {
 	if s.design == baseline {
 		binary = s.baseline
 	}
@@ -84,7 +84,7 @@ func (s *subject) serve(ctx context.Context, program string, args ...string) {
 // registerMirrorServer leaves an APIService in place for start, as it is before any restart.
 func (s *subject) registerMirrorServer(ctx context.Context) {
 	s.configure("")
-	s.serve(ctx, "mirror-apiserver", "--config="+s.path("config.yaml"),
+	s.serve(ctx, s.program, "--config="+s.path("config.yaml"),
 		"--profiling="+strconv.FormatBool(s.profiles != ""))
 }
 
@@ -97,6 +97,7 @@ func (s *subject) configure(entries string) {
 
 // start times a cold start of mirror-apiserver, until so many mirrors are served. It then checks that all are synced.
 func (s *subject) start(ctx context.Context, entries string, mirrors int) time.Duration {
+	s.passTurn() // Before the kill, or the host would mark the APIService unavailable meanwhile.
 	s.process.Kill()
 	s.configure(entries)
 	took := timed(func() {

@@ -17,6 +17,21 @@ type table struct {
 
 func (t *table) add(row, column string, figure float64) {
 	log.Printf("%s, %s: %s", column, row, rounded(figure))
+	t.put(row, column, figure)
+}
+
+// merge takes the medians of another table into one column, with a row for each.
+func (t *table) merge(other *table, columns []string, into string) {
+	for _, row := range other.rows {
+		for _, column := range columns {
+			if figure := other.median(row, column); !math.IsNaN(figure) {
+				t.put(strings.TrimPrefix(column+": "+row, ours+": "), into, figure)
+			}
+		}
+	}
+}
+
+func (t *table) put(row, column string, figure float64) {
 	if !slices.Contains(t.rows, row) {
 		t.rows = append(t.rows, row)
 	}

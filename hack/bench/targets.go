@@ -25,7 +25,7 @@ func (b *bench) targets(ctx context.Context) {
 			check(s.host.AllowTargets(ctx, s.set.name))
 			s.registerMirrorServer(ctx)
 			entry := selectorEntry("target: {kind: ConfigMap},", s.set)
-			results.add("start to all written (s)", asTargets, timed(func() { s.startWriting(ctx, entry) }).Seconds())
+			results.add("start to all written (s)", asTargets, s.startWriting(ctx, entry).Seconds())
 			before := s.configMapWrites(ctx)
 			s.startWriting(ctx, entry)
 			results.add("writes after a restart", asTargets, s.configMapWrites(ctx)-before)
@@ -42,7 +42,7 @@ func (b *bench) targets(ctx context.Context) {
 			s.measureHotTargets(ctx, &results)
 		})
 	})
-	results.print([]string{stored, asTargets}, ratio{"Times as long", stored, asTargets})
+	b.print(&results, []string{stored, asTargets}, ratio{"Times as long", stored, asTargets})
 }
 
 // targetPause keeps the edits below the rate at which quiet targets are written.
@@ -52,15 +52,16 @@ func (s *subject) targetDelays(ctx context.Context) []float64 {
 	return s.delaysTo(ctx, newClient(s.host.Admin), configMaps.path(s.set.name), s.set, 50, targetPause)
 }
 
-// startWriting returns once each mirror says that its target is written.
-func (s *subject) startWriting(ctx context.Context, entry string) {
-	s.start(ctx, entry, s.set.objects)
-	await(ctx, 2*time.Second, func() error {
-		written := bytes.Count(s.user.text(ctx, allMirrors), []byte(`"reason":"`+v1alpha1.ReasonWritten+`"`))
-		if written != s.set.objects {
-			return fmt.Errorf("%d targets are written", written)
-		}
-		return nil
+// startWriting times a start until each mirror says that its target is written.
+func (s *subject) startWriting(ctx context.Context, entry string) time.Duration {
+	return s.start(ctx, entry, s.set.objects) + timed(func() {
+		await(ctx, 2*time.Second, func() error {
+			written := bytes.Count(s.user.text(ctx, allMirrors), []byte(`"reason":"`+v1alpha1.ReasonWritten+`"`))
+			if written != s.set.objects {
+				return fmt.Errorf("%d targets are written", written)
+			}
+			return nil
+		})
 	})
 }
 

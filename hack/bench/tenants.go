@@ -41,7 +41,7 @@ func (b *bench) tenants(ctx context.Context) {
 			many.recordMemory(&results)
 		})
 	})
-	results.print([]string{fewOthers, manyOthers}, ratio{"Times as much", fewOthers, manyOthers})
+	b.print(&results, []string{fewOthers, manyOthers}, ratio{"Times as much", fewOthers, manyOthers})
 }
 
 func (s *subject) serveTenants(ctx context.Context) {

@@ -27,9 +27,9 @@ func (b *bench) width(ctx context.Context) {
 		mirror.measureReloads(ctx, &reloads)
 	})
 
-	reads.print([]string{ours, stored}, ratio{"Times better", ours, stored})
-	configurations.print([]string{syncColumn, memoryColumn, listColumn, delayColumn})
-	reloads.print([]string{ours})
+	b.print(&reads, []string{ours, stored}, ratio{"Times better", ours, stored})
+	b.print(&configurations, []string{syncColumn, memoryColumn, listColumn, delayColumn})
+	b.print(&reloads, []string{ours})
 }
 
 func (c contest) measureReads(ctx context.Context, turns int) {
