@@ -24,7 +24,7 @@ var plantedBugs = map[string]struct {
 		[]Property{OneContent, Rising},
 	},
 	"a cold start ignores the roster": {
-		planted.Replace("pkg/internal/serve/replica/writer.go", "mirrors.Remember(contents.Mirrors)", "_ = contents"),
+		planted.Replace("pkg/internal/leader/term/term.go", "mirrors.Remember(contents.Mirrors)", "_ = contents"),
 		[]fault{lossInOutage},
 		[]Property{NoFalseDelete},
 	},
