@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -41,6 +42,8 @@ type world struct {
 	stop       func()
 	startAs    Start
 	records    map[string]mirror.Record
+	// stallsNextList holds up the next round of a merge after that has read its sources, until the channel is closed.
+	stallsNextList atomic.Pointer[chan struct{}]
 
 	// mu guards the fields below.
 	mu            sync.Mutex
@@ -215,6 +218,11 @@ func (w *world) Names(step *plan.Step) (names []types.NamespacedName) {
 }
 
 func (w *world) List(step *plan.Step, only ...types.NamespacedName) (found []source.Observation, _ source.State) {
+	defer func() {
+		if resume := w.stallsNextList.Swap(nil); resume != nil {
+			<-*resume
+		}
+	}()
 	for _, name := range w.Names(step) {
 		if only == nil || slices.Contains(only, name) {
 			found = append(found, w.Observe(step, name))
