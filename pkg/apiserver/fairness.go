@@ -3,7 +3,6 @@ package apiserver
 import (
 	"cmp"
 	"context"
-	"hash/maphash"
 	"math"
 	"net/http"
 
@@ -14,20 +13,39 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
+	"example.io/inputmirror/pkg/internal/leader/term"
 	"example.io/inputmirror/pkg/internal/serve/readers"
 	"example.io/inputmirror/pkg/internal/serve/replica"
 	"example.io/inputmirror/pkg/internal/store"
 )
 
 // newLimiter gives readers what the mirrors leave of the budget, and an eighth of it even when they leave less.
-func (o *Options) newLimiter(mirrors *store.Store, budget int64) *readers.Limiter {
+func (o *Options) newLimiter(
+	mirrors *store.Store, leader *term.Leader, processor *share.Processor, budget int64,
+) *readers.Limiter {
 	return readers.NewLimiter(readers.Options{
 		MaxRequests: cmp.Or(int64(o.run.MaxRequestsInFlight), math.MaxInt64),
-		// A leader's indexes and source objects add about half to the store.
-		MaxBytes: func() int64 { return max(budget-mirrors.Bytes()*3/2, budget/8) },
-		Replaced: mirrors.ReplacedBytes,
+		MaxBytes: func() int64 {
+			held := mirrors.Bytes() // A follower has only its copy.
+			if ledger := leader.Ledger(); ledger != nil {
+				held = ledger.Usage().Memory
+			}
+			return max(budget-held, budget/8)
+		},
+		Replaced: mirrors.ReplacedBytes, Processor: processor,
 	})
+}
+
+func headBytesOf(in *http.Request) int {
+	bytes := len(in.URL.RawQuery)
+	for name, values := range in.Header {
+		for _, value := range values {
+			bytes += len(name) + len(value)
+		}
+	}
+	return bytes
 }
 
 var errOverShare = apierrors.NewTooManyRequests("you have more requests open than your share of the server allows", 1)
@@ -47,7 +65,7 @@ func withFairShares(next http.Handler, limiter *readers.Limiter, serializer runt
 			next.ServeHTTP(w, in)
 			return
 		}
-		admitted := limiter.Admit(caller, isWatch(in), streamFrom(ctx).abort)
+		admitted := limiter.Admit(caller, isWatch(in), headBytesOf(in), streamFrom(ctx).abort)
 		if admitted == nil {
 			responsewriters.ErrorNegotiated(errOverShare, serializer, v1alpha1.SchemeGroupVersion, w, in)
 			return
@@ -57,24 +75,17 @@ func withFairShares(next http.Handler, limiter *readers.Limiter, serializer runt
 	})
 }
 
-// limitReviews bounds the questions to the host that are open at once, in lanes by user, so that a flood of
-// requests neither reaches the host nor holds up many others.
+// limitReviews bounds the questions to the host that are open at once, so that a flood of requests neither reaches the
+// host nor holds up others.
 func limitReviews(host authorizer.Authorizer) authorizer.Authorizer {
-	const reviewsPerLane = 16
-	var lanes [64]chan struct{}
-	for i := range lanes {
-		lanes[i] = make(chan struct{}, reviewsPerLane)
-	}
-	seed := maphash.MakeSeed()
+	reviews := share.NewScheduler(share.Limits{Slots: 1024, PerParty: 16})
 	authorize := func(ctx context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
-		lane := lanes[maphash.String(seed, a.GetUser().GetName())%uint64(len(lanes))]
-		select {
-		case lane <- struct{}{}:
-			defer func() { <-lane }()
-			return host.Authorize(ctx, a)
-		case <-ctx.Done():
-			return authorizer.DecisionNoOpinion, "", ctx.Err()
+		turn := reviews.Turn(share.Reader(a.GetUser().GetName()))
+		defer turn.End()
+		if err := turn.Wait(ctx); err != nil {
+			return authorizer.DecisionNoOpinion, "", err
 		}
+		return host.Authorize(ctx, a)
 	}
 	return authorizer.AuthorizerFunc(authorize)
 }

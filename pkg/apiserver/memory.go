@@ -9,6 +9,8 @@ const (
 	noMemoryBudget = math.MaxInt64
 	// The rest of GOMEMLIMIT is for the program itself, the collector, requests, and parsing a configuration.
 	budgetPercent = 60
+	// Compiled MirrorDefinitions may take this fraction of the budget.
+	definitionsFraction = 6
 )
 
 // splitMemoryBudget returns the bytes for mirrors and for the history.

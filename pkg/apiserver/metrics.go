@@ -1,6 +1,8 @@
 package apiserver
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -8,6 +10,7 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/leader/status"
 	"example.io/inputmirror/pkg/internal/leader/term"
@@ -54,6 +57,12 @@ var (
 	watchesGauge     = gauge("mirror_cluster_watches", "Open watches of the cluster.", "cluster")
 	cachedBytesGauge = gauge("mirror_cluster_cached_bytes",
 		"What is held from the cluster, as counted against --max-cluster-cache-bytes.", "cluster")
+	tenantMemoryGauge = gauge("mirror_tenant_memory_bytes",
+		"What is held for a tenant. Only the 50 largest have it.", "tenant")
+	tenantTimeCounter = &metric{
+		"mirror_tenant_processor_seconds_total", "The time of a tenant's turns. Only the 50 largest have it.",
+		metrics.CounterValue, []string{"tenant"},
+	}
 	relistsCounter = &metric{
 		"mirror_cluster_relists_total", "Full lists that replaced a watch.", metrics.CounterValue, []string{"cluster"},
 	}
@@ -70,10 +79,11 @@ var allReasons = []string{
 // collector reads the counts at each scrape, so a cluster or unit that is removed leaves no series behind.
 type collector struct {
 	metrics.BaseStableCollector
-	loader   *inputs.Loader
-	leader   *term.Leader
-	election *replica.Election // nil without --leader-elect
-	budget   int64
+	loader    *inputs.Loader
+	leader    *term.Leader
+	election  *replica.Election // nil without --leader-elect
+	processor *share.Processor
+	budget    int64
 
 	descriptions map[*metric]*metrics.Desc
 }
@@ -82,7 +92,7 @@ func (c *collector) register() {
 	c.descriptions = map[*metric]*metrics.Desc{}
 	for _, m := range []*metric{
 		leaderGauge, standbyGauge, acceptedGauge, rejectedGauge, expiryGauge, lifetimeGauge, budgetGauge, mirrorsGauge,
-		definitionsGauge,
+		definitionsGauge, tenantMemoryGauge, tenantTimeCounter,
 		unmatchedGauge, usedGauge, connectedGauge, lastContactGauge, watchesGauge, cachedBytesGauge, relistsCounter,
 	} {
 		c.descriptions[m] = metrics.NewDesc(m.name, m.help, m.labels, nil, metrics.ALPHA, "")
@@ -116,6 +126,33 @@ func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
 	if leading {
 		collectStats(set, stats)
 	}
+	if ledger := c.leader.Ledger(); leading && ledger != nil {
+		set(usedGauge, ledger.Usage().Memory)
+		c.collectTenants(out, ledger)
+	}
+}
+
+func (c *collector) collectTenants(out chan<- metrics.Metric, ledger *share.Ledger) {
+	const maxSeries = 50
+	setLargest := func(m *metric, values map[string]float64) {
+		tenants := slices.SortedFunc(maps.Keys(values), func(a, b string) int {
+			return cmp.Or(cmp.Compare(values[b], values[a]), cmp.Compare(a, b))
+		})
+		for _, tenant := range tenants[:min(len(tenants), maxSeries)] {
+			out <- metrics.NewLazyConstMetric(c.descriptions[m], m.valueType, values[tenant], tenant)
+		}
+	}
+	memory, seconds := map[string]float64{}, map[string]float64{}
+	for party, account := range ledger.Accounts() {
+		if usage := account.Usage(); party != share.Platform {
+			memory[party.Tenant()] = float64(usage.Memory + usage.Queued)
+		}
+	}
+	for tenant, used := range c.processor.Used(func(tenant string) bool { return memory[tenant] > 0 }) {
+		seconds[tenant] = used.Seconds()
+	}
+	setLargest(tenantMemoryGauge, memory)
+	setLargest(tenantTimeCounter, seconds)
 }
 
 func collectUnits(set setFunc, units []plan.Unit, withProblems sets.Set[string]) {
@@ -166,7 +203,6 @@ func collectStats(set setFunc, stats status.Stats) {
 		set(definitionsGauge, int64(count), reason)
 	}
 	set(unmatchedGauge, int64(stats.UnmatchedEntries))
-	set(usedGauge, stats.UsedBytes)
 	for name, cluster := range stats.Clusters {
 		set(connectedGauge, oneIf(cluster.Connected), name)
 		set(lastContactGauge, max(cluster.LastContact.Unix(), 0), name)

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apiserver/pkg/server/routes"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/connect/agent"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/connect/token"
@@ -52,9 +53,11 @@ func Run(ctx context.Context, o *Options) error {
 		return fmt.Errorf("--kubeconfig: %w", err)
 	}
 	reloads, hub := newReloadReporter(), agent.NewHub()
+	budget, historyBytes := o.splitMemoryBudget()
+	processor := share.NewProcessor()
 	loader, err := inputs.NewLoader(inputs.Options{
 		Path: o.configPath, Namespace: o.configNamespace, MaxBytes: o.maxConfigBytes,
-		Host: watched, Reloaded: reloads.report,
+		Host: watched, Reloaded: reloads.report, DefinitionBytes: budget / definitionsFraction, Processor: processor,
 		Issuer: &token.Issuer{Host: client}, TunnelTo: hub.TunnelTo,
 	})
 	if err != nil {
@@ -63,11 +66,10 @@ func Run(ctx context.Context, o *Options) error {
 	if o.configNamespace != "" {
 		reloads.sendEventsTo(background, client)
 	}
-	budget, historyBytes := o.splitMemoryBudget()
 	stores := replica.Stores{Mirrors: store.New(historyBytes), Clusters: store.New(historyBytes / 8)}
 	leader := term.NewLeader(term.Options{
 		Mirrors: stores.Mirrors, Clusters: stores.Clusters, Inputs: loader,
-		Remote: o.remote, MemoryBudget: budget, OnProblem: reloads.reportProblems,
+		Remote: o.remote, MemoryBudget: budget, Processor: processor, OnProblem: reloads.reportProblems,
 		Roster: o.rosterOptions(client), Definitions: definitions, Targets: targets,
 	})
 	self := replica.New(stores, leader)
@@ -76,7 +78,7 @@ func Run(ctx context.Context, o *Options) error {
 	go loader.Run(background)
 	go token.KeepRenewed(background, client, loader.Latest)
 	go reportClashes(background, client)
-	limiter := o.newLimiter(stores.Mirrors, budget)
+	limiter := o.newLimiter(stores.Mirrors, leader, processor, budget)
 	go limiter.Run(background)
 	if !o.election.LeaderElect {
 		go self.RunAlone(background)
@@ -95,7 +97,7 @@ func Run(ctx context.Context, o *Options) error {
 		}
 		defer campaign(ctx, background, election)()
 	}
-	(&collector{loader: loader, leader: leader, election: election, budget: budget}).register()
+	(&collector{loader: loader, leader: leader, election: election, processor: processor, budget: budget}).register()
 	config.AddLivezChecks(healthz.NamedCheck("writer", leader.CheckLive))
 
 	server, err := config.Complete(nil).New(serverName, genericserver.NewEmptyDelegate())

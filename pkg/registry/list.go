@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 
 	"example.io/inputmirror/pkg/internal/model/naming"
+	"example.io/inputmirror/pkg/internal/serve/readers"
 	"example.io/inputmirror/pkg/internal/store"
 )
 
@@ -43,15 +44,15 @@ func (r *REST) List(ctx context.Context, options *internalversion.ListOptions) (
 		return nil, err
 	}
 
-	var snapshot *store.Snapshot
-	if exact == 0 {
-		snapshot = r.store.Current()
-	} else if snapshot, err = r.store.At(uint64(exact), selection.Namespace()); err != nil {
+	snapshot, err := r.snapshotAt(uint64(exact), selection.Namespace(), continueKey != "")
+	if err != nil {
 		return nil, expiredList(continueKey, prefix)
 	}
-
 	from := strings.TrimPrefix(continueKey, "/")
-	page, more := readPage(snapshot, selection, from, options.Limit)
+	page, more, err := readPage(snapshot, selection.Within(readers.From(ctx).NewJob(ctx)), from, options.Limit)
+	if err != nil {
+		return nil, err
+	}
 	if slices.ContainsFunc(page, (*store.Object).LacksContent) {
 		return nil, expiredList(continueKey, prefix)
 	}
@@ -68,27 +69,43 @@ func (r *REST) List(ctx context.Context, options *internalversion.ListOptions) (
 		return result, nil
 	}
 	r.store.Keep(snapshot)
-	if selection.Unfiltered() {
+	if selection.Unfiltered() && snapshot.IsExact() {
 		result.RemainingItemCount = new(snapshot.Remaining(namespace, from, page))
 	}
 	result.Continue, err = storage.EncodeContinue("/"+page[len(page)-1].Key()+"\x00", prefix, int64(snapshot.Version()))
 	return result, err
 }
 
+func (r *REST) snapshotAt(version uint64, namespace string, isNextPage bool) (*store.Snapshot, error) {
+	switch {
+	case version == 0:
+		return r.store.Current(), nil
+	case isNextPage:
+		return r.store.ForNextPage(version, namespace)
+	default:
+		return r.store.At(version, namespace)
+	}
+}
+
+// readPage fails only if the selection's job does, as when the client has left.
 func readPage(
 	snapshot *store.Snapshot, selection store.Selection, from string, limit int64,
-) (page []*store.Object, more bool) {
+) (page []*store.Object, more bool, err error) {
+	defer selection.Job().End()
 	for object := range snapshot.Objects(selection, from) {
 		page = append(page, object)
 		if int64(len(page)) == limit {
 			// Whether any of the rest is selected is left for the next page to find out.
 			for range snapshot.Objects(selection.Scope(), object.Key()+"\x00") {
-				return page, true
+				return page, true, nil
 			}
 			break
 		}
 	}
-	return page, false
+	if selection.Job().Err() != nil {
+		return nil, false, apierrors.NewTimeoutError("the search did not end in time", 0)
+	}
+	return page, false, nil
 }
 
 // expiredList gives a client that was paging a token with which it can continue at the latest version.

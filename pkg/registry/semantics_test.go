@@ -192,7 +192,9 @@ func TestWithdrawnDataLeavesTheHistory(t *testing.T) {
 	f.store.HideHistory(func(*store.Object) bool { return true })
 	f.store.Set("ns/a", nil)
 
-	requireGone(t, f.watch(t.Context(), t, internalversion.ListOptions{ResourceVersion: beforeIt}))
+	f.put("ns/b", "Secret", nil, "{}")
+	first := <-f.watch(t.Context(), t, internalversion.ListOptions{ResourceVersion: beforeIt})
+	assert.Equal(t, "b", asClient[v1alpha1.InputMirror](t, first.Object).Name, "a watcher that never had it hears nothing")
 	_, err = f.List(t.Context(),
 		&internalversion.ListOptions{ResourceVersion: withIt, ResourceVersionMatch: metav1.ResourceVersionMatchExact})
 	assert.True(t, apierrors.IsResourceExpired(err))

@@ -37,6 +37,7 @@ func (r *REST) Watch(ctx context.Context, options *internalversion.ListOptions) 
 	}
 
 	f := formatFrom(ctx)
+	selection = selection.Within(readers.From(ctx).NewJob(ctx))
 	var initial []*store.Object
 	var initialVersion uint64
 	var cursor *store.Cursor
@@ -46,7 +47,9 @@ func (r *REST) Watch(ctx context.Context, options *internalversion.ListOptions) 
 			return failedWatch(err), nil
 		}
 		snapshot := r.store.Current()
-		initial, _ = readPage(snapshot, selection, "", 0)
+		if initial, _, err = readPage(snapshot, selection, "", 0); err != nil {
+			return nil, err
+		}
 		initialVersion = snapshot.Version()
 		if !readers.From(ctx).Reserve(int64(len(initial)) * pointerBytes) {
 			return nil, errOverShare
@@ -186,7 +189,7 @@ func (w *watcher) catchUp(ctx context.Context) bool {
 // sendBatch sends one batch of events, and returns the version up to which the client has them all.
 func (w *watcher) sendBatch(ctx context.Context) (version uint64, ok bool) {
 	events, version, err := w.cursor.Read(nil)
-	if err != nil {
+	if err != nil { // It is not sent if the cause is that the watch has ended.
 		w.send(ctx, errorEvent(apierrors.NewResourceExpired("the watch fell too far behind")))
 		return 0, false
 	}

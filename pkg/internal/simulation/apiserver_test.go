@@ -48,6 +48,8 @@ type object struct {
 	Status            json.RawMessage   `json:"status,omitempty"`
 
 	text []byte
+	// raw takes the place of the string "@" in text, unless it is empty.
+	raw string
 }
 
 func (o *object) clone() *object {
@@ -93,6 +95,14 @@ type apiServer struct {
 	fault   fault
 	// changed is closed when the fault is replaced.
 	changed chan struct{}
+	// pause is how long the second half of each event is held back.
+	pause  time.Duration
+	opened int
+}
+
+func (a *apiServer) watchesOpened() (count int) {
+	a.locked(func() { count = a.opened })
+	return count
 }
 
 func newAPIServer(name string) *apiServer {
@@ -126,7 +136,9 @@ func (a *apiServer) commit(id objectID, next *object) {
 		if change.previous != nil {
 			next.UID, next.Generation = change.previous.UID, change.previous.Generation+1
 		}
-		next.text = toJSON(next)
+		if next.text = toJSON(next); next.raw != "" {
+			next.text = bytes.Replace(next.text, []byte(`"@"`), []byte(next.raw), 1)
+		}
 		a.objects[id] = next
 	case change.previous == nil:
 		return
@@ -138,7 +150,7 @@ func (a *apiServer) commit(id objectID, next *object) {
 		if watch.ctx.Err() != nil {
 			delete(a.watches, watch)
 		} else if a.fault != frozen {
-			selected.send(watch, change, len(a.log))
+			selected.send(a.paced(watch), change, len(a.log))
 		}
 	}
 }
@@ -171,7 +183,7 @@ func (s selection) matches(id objectID, o *object) bool {
 		(s.name == "" || s.name == id.name) && s.labels.Matches(labels.Set(o.Labels))
 }
 
-func (s selection) send(watch *stream, change revision, version int) {
+func (s selection) send(watch io.Writer, change revision, version int) {
 	const event = `{"type":%q,"object":%s}` + "\n"
 	switch was, is := s.matches(change.objectID, change.previous), s.matches(change.objectID, change.next); {
 	case was && is:
@@ -183,6 +195,26 @@ func (s selection) send(watch *stream, change revision, version int) {
 		last.ResourceVersion = strconv.Itoa(version)
 		fmt.Fprintf(watch, event, "DELETED", toJSON(&last))
 	}
+}
+
+// paced needs the lock. With a pause, events must be further apart than that.
+func (a *apiServer) paced(watch *stream) io.Writer {
+	if a.pause == 0 {
+		return watch
+	}
+	return halves{watch, a.pause}
+}
+
+type halves struct {
+	*stream
+	pause time.Duration
+}
+
+func (h halves) Write(text []byte) (int, error) {
+	rest := slices.Clone(text[len(text)/2:])
+	time.AfterFunc(h.pause, func() { _, _ = h.stream.Write(rest) })
+	_, err := h.stream.Write(text[:len(text)/2])
+	return len(text), err
 }
 
 var requestParser = request.RequestInfoFactory{
@@ -272,9 +304,9 @@ func (a *apiServer) read(in *http.Request, info *request.RequestInfo) (*http.Res
 	seconds, _ := strconv.Atoi(query.Get("timeoutSeconds"))
 	watch := newStream(in.Context())
 	for at := from; at < len(a.log); at++ {
-		selected.send(watch, a.log[at], at+1)
+		selected.send(a.paced(watch), a.log[at], at+1)
 	}
-	a.watches[watch] = selected
+	a.watches[watch], a.opened = selected, a.opened+1
 	time.AfterFunc(time.Duration(seconds)*time.Second, func() { a.endWatch(watch) })
 	return respond(http.StatusOK, watch), nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"io"
 	"maps"
 	"net/http"
 	"strconv"
@@ -26,7 +27,7 @@ import (
 
 const serverNamespace = "mirror-system"
 
-// hostServer is the cluster that the server runs in. The role for targets is bound in each namespace, and not in all at once.
+// hostServer is the cluster that the server runs in. The role for targets is bound namespace by namespace.
 type hostServer struct {
 	*apiServer
 	// onWrite is told of each write of the server outside its own namespace. The lock is held.
@@ -35,6 +36,10 @@ type hostServer struct {
 	mutate func(*object)
 	// refuse may answer a request with an error. It may be nil, and the lock guards it.
 	refuse func(*request.RequestInfo) *apierrors.StatusError
+	// statuses has the last patch of each MirrorDefinition, by namespace and name. The lock guards it.
+	statuses map[string]string
+	// hangsIn is a namespace whose writes are never answered. The lock guards it.
+	hangsIn string
 	// lease is guarded by the lock.
 	lease *coordinationv1.Lease
 }
@@ -51,17 +56,23 @@ var fixedAnswers = map[string]string{
 func (h *hostServer) RoundTrip(in *http.Request) (*http.Response, error) {
 	info := must(requestParser.NewRequestInfo(in))
 	var refusal *apierrors.StatusError
+	var hangs bool
 	h.locked(func() {
+		hangs = h.hangsIn != "" && info.Namespace == h.hangsIn && in.Method != http.MethodGet
 		if h.refuse != nil {
 			refusal = h.refuse(info)
 		}
 	})
 	switch {
+	case hangs:
+		<-in.Context().Done()
+		return nil, errCut
 	case refusal != nil:
 		return respondRefusal(refusal), nil
 	case fixedAnswers[info.Resource] != "":
 		return respondText(http.StatusOK, []byte(fixedAnswers[info.Resource])), nil
 	case info.Subresource == "status":
+		h.noteStatus(info, in)
 		return respondText(http.StatusOK, []byte("{}")), nil
 	case !info.IsResourceRequest || info.Verb == "list" || info.Verb == "watch":
 		return h.apiServer.RoundTrip(in)
@@ -102,6 +113,11 @@ func (h *hostServer) RoundTrip(in *http.Request) (*http.Response, error) {
 		h.onWrite(change)
 	}
 	return respondText(http.StatusOK, cmp.Or(change.next, change.previous).text), nil
+}
+
+func (h *hostServer) noteStatus(info *request.RequestInfo, in *http.Request) {
+	patch := must(io.ReadAll(in.Body))
+	h.locked(func() { h.statuses[info.Namespace+"/"+info.Name] = string(patch) })
 }
 
 func respondRefusal(refusal *apierrors.StatusError) *http.Response {

@@ -26,7 +26,8 @@ var plantedBugs = map[string]struct {
 		planted.Replace("pkg/internal/leader/target/follow.go", "(!c.IsRemembered || x.isInStep)", "true"), green,
 	},
 	"a new leader does not look for leftover targets": {
-		planted.Replace("pkg/internal/leader/target/index.go", "range w.index.stored.Data {", "range w.index.stored.Labels {"),
+		planted.Replace("pkg/internal/leader/target/index.go", "range w.index.stored.Data {",
+			"range w.index.stored.Labels {"),
 		hidden,
 	},
 	"a merge takes a cluster that cannot answer for an empty one": {
@@ -48,6 +49,9 @@ var plantedBugs = map[string]struct {
 	},
 	"a newcomer keeps a watch of its own": {
 		planted.Replace("pkg/internal/read/remote/share.go", "other != f && other.phase == watching", "false"), contained,
+	},
+	"a withdrawal fails a paged list": {
+		planted.Replace("pkg/registry/list.go", "case isNextPage:", "case false:"), harmless,
 	},
 	"targets need no grant": {
 		planted.Replace("pkg/internal/model/definition/grant.go", "return target == nil ||", "return true ||"), hidden,

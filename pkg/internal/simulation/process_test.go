@@ -23,6 +23,7 @@ import (
 	componentconfig "k8s.io/component-base/config"
 
 	typedconfig "example.io/inputmirror/pkg/client/clientset/versioned/typed/config/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/leader/roster"
 	"example.io/inputmirror/pkg/internal/leader/target"
@@ -47,8 +48,9 @@ const (
 type process struct {
 	*replica.Replica
 	*term.Leader
-	address string
-	handler http.Handler
+	address   string
+	handler   http.Handler
+	processor *share.Processor
 	// alive ends when the process dies.
 	alive context.Context
 	kill  context.CancelFunc
@@ -103,14 +105,17 @@ func (s *simulation) startProcess(address string) *process {
 	reading.WatchTimeout, reading.DenialGrace = watchTimeout, grace
 
 	ownHost := host.Connect(p.alive, func() cluster.Access { return cluster.ThroughAgent(config.Transport) }, reading)
+	processor := share.NewProcessor()
+	p.processor = processor
 	loader := must(inputs.NewLoader(inputs.Options{
 		Namespace: serverNamespace, MaxBytes: 1 << 20, Host: ownHost, Reloaded: s.checkReload,
+		DefinitionBytes: s.budget / 6, Processor: processor,
 		TunnelTo: func(cluster string) http.RoundTripper { return tunnels[cluster] },
 	}))
 	stores := replica.Stores{Mirrors: store.New(1 << 20), Clusters: store.New(1 << 20)}
 	p.Leader = term.NewLeader(term.Options{
 		Mirrors: stores.Mirrors, Clusters: stores.Clusters, Inputs: loader,
-		Remote: reading, MemoryBudget: 1 << 30, OnProblem: func(plan.Unit, string) {},
+		Remote: reading, MemoryBudget: s.budget, Processor: processor, OnProblem: func(plan.Unit, string) {},
 		Roster:      roster.Options{Client: client.core.ConfigMaps(serverNamespace), Name: "server", OnError: func(error) {}},
 		Definitions: typedconfig.NewForConfigOrDie(config),
 		Targets: target.Options{

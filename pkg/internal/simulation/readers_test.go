@@ -121,36 +121,40 @@ func (s *simulation) watch(via *process, i *informer, version string) string {
 // pager is a paged list that is read one page at a time, between other steps.
 type pager struct {
 	selector, token string
-	// unread has the versions of the mirrors that the list had when it began.
-	unread map[string]string
+	// unread has the versions of the mirrors that the list had when it began, and needed those that still match.
+	unread, needed map[string]string
+	// leader is the one that it began with.
+	leader *process
 }
 
 func (s *simulation) startPager(leader *process, selector string) {
 	whole := leader.list(s.ctx, selector, nil)
-	p := &pager{selector: selector, unread: versionsOf(whole.Items)}
+	p := &pager{selector: selector, unread: versionsOf(whole.Items), needed: versionsOf(whole.Items), leader: leader}
 	s.readPage(leader, p, url.Values{"resourceVersion": {whole.ResourceVersion}, "resourceVersionMatch": {"Exact"}})
 }
 
 func (s *simulation) readPage(via *process, p *pager, query url.Values) {
 	query.Set("limit", "1")
-	next := via.list(s.ctx, p.selector, query)
+	next, now := via.list(s.ctx, p.selector, query), versionsOf(via.list(s.ctx, p.selector, nil).Items)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, m := range next.Items {
 		s.checkNothingHidden("a page", m)
-		if p.unread[m.Name] != m.ResourceVersion {
-			s.fail(harmless, "page", "a page has %s at a version that the list did not have", m.Name)
+		if p.unread[m.Name] != m.ResourceVersion && now[m.Name] != m.ResourceVersion {
+			s.fail(harmless, "page", "a page has %s at a version that is neither the list's nor the current one", m.Name)
 		}
 		delete(p.unread, m.Name)
 	}
+	// A mirror that has gone, or no longer matches, may be left out.
+	maps.DeleteFunc(p.needed, func(name, _ string) bool { return now[name] == "" || p.unread[name] == "" })
 	switch {
-	case next.code == http.StatusGone:
+	case next.code == http.StatusGone && via != p.leader:
 	case next.code != http.StatusOK:
 		s.fail(harmless, "page", "a page of %s failed with %d", p.selector, next.code)
 	case next.Continue != "":
 		p.token, s.pagers = next.Continue, append(s.pagers, p)
-	case len(p.unread) > 0:
-		s.fail(gone, "page", "a paged list of %s left out %v", p.selector, p.unread)
+	case len(p.needed) > 0:
+		s.fail(gone, "page", "a paged list of %s left out %v", p.selector, p.needed)
 	}
 }
 

@@ -83,6 +83,8 @@ type simulation struct {
 	remotes   map[string]*apiServer
 	processes [2]atomic.Pointer[process]
 	started   int
+	// budget is that of the replicas that are started.
+	budget int64
 	// lastLeader is nil while none serves.
 	lastLeader *process
 	informers  []*informer
@@ -104,9 +106,9 @@ func inFirstWorld(t *testing.T, work func(*testing.T, *simulation)) (s *simulati
 		ctx, cancel := context.WithCancel(context.Background())
 		defer time.Sleep(time.Minute) // Every goroutine must have ended when the test does.
 		defer cancel()
-		s = &simulation{ctx: ctx, remotes: map[string]*apiServer{}}
+		s = &simulation{ctx: ctx, remotes: map[string]*apiServer{}, budget: 1 << 30}
 		s.origins, s.targets = map[int]origin{}, map[place]*targetLog{}
-		s.host = &hostServer{apiServer: newAPIServer("host"), onWrite: s.checkWrite}
+		s.host = &hostServer{apiServer: newAPIServer("host"), onWrite: s.checkWrite, statuses: map[string]string{}}
 		s.host.set(objectID{namespaces, "", serverNamespace}, &object{})
 		for _, name := range clusterNames {
 			s.remotes[name] = newAPIServer(name)

@@ -60,6 +60,9 @@ func (s *stream) Read(into []byte) (int, error) {
 	for {
 		s.mu.Lock()
 		n, _ := s.unread.Read(into)
+		if s.unread.Len() == 0 {
+			s.unread = bytes.Buffer{} // Or it would seem to be the reader's memory.
+		}
 		ending := s.ending
 		s.mu.Unlock()
 		if n > 0 {

@@ -1,7 +1,11 @@
 package store
 
 import (
+	"cmp"
+
 	"k8s.io/apimachinery/pkg/watch"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/model/naming"
@@ -37,6 +41,8 @@ type Cursor struct {
 	selection Selection
 	ready     notify.Signal
 	batch     []change
+	// unseen has the keys whose addition was skipped.
+	unseen sets.Set[string]
 
 	// These are guarded by the store's lock.
 	after uint64
@@ -47,17 +53,39 @@ type Cursor struct {
 func (s *Store) Resume(selection Selection, version uint64) (*Cursor, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	floor := max(s.floors[selection.scope.namespace].resume, s.copyFloor)
-	if _, err := s.log.after(version); err != nil || version < floor {
+	later, err := s.log.after(version)
+	if err != nil || version < s.copyFloor || s.log.mayGoBack(selection.scope, version, later) {
 		return nil, ErrExpired
 	}
 	return s.Follow(selection, version), nil
 }
 
+// mayGoBack reports whether a page of this version may have shown an object as it is now, while the log has an earlier
+// version of it to send.
+func (l *log) mayGoBack(within scope, version uint64, later []change) bool {
+	versions := map[string]int{}
+	for _, c := range later {
+		o := c.previous
+		if o != nil && o.version <= version && (o.lacksContent || l.isWithdrawn(o)) && within.contains(o.key) {
+			versions[o.key] = 0
+		}
+		if len(versions) == 0 || c.next == nil || l.isWithdrawn(c.next) {
+			continue
+		}
+		if sent, isPatched := versions[c.next.key]; isPatched {
+			if sent > 0 {
+				return true
+			}
+			versions[c.next.key]++
+		}
+	}
+	return false
+}
+
 // Follow returns a cursor over the changes after a version that the store has just reported.
 // The caller must Close it.
 func (s *Store) Follow(selection Selection, version uint64) *Cursor {
-	c := &Cursor{store: s, selection: selection, after: version, ready: notify.NewSignal()}
+	c := &Cursor{store: s, selection: selection, after: version, ready: notify.NewSignal(), unseen: sets.New[string]()}
 	c.ready.Send()
 	return c
 }
@@ -68,9 +96,10 @@ func (c *Cursor) Ready() <-chan struct{} { return c.ready }
 // Read appends the next events, if there are any, and returns the version up to which all have been read.
 // It returns ErrExpired if the log has dropped changes that this cursor has not read, or data that it needs.
 func (c *Cursor) Read(events []Event) ([]Event, uint64, error) {
+	defer c.selection.job.End()
 	version, err := c.fillBatch()
 	for _, change := range c.batch {
-		event := c.eventOf(change)
+		event := c.skipWithdrawn(change, c.eventOf(change))
 		if event.Object.LacksContent() && event.Type != watch.Deleted && !c.ForCopy ||
 			c.selection.cannotJudge(change.previous) || c.selection.cannotJudge(change.next) {
 			err = ErrExpired
@@ -81,7 +110,25 @@ func (c *Cursor) Read(events []Event) ([]Event, uint64, error) {
 	}
 	clear(c.batch)
 	c.batch = c.batch[:0]
-	return events, version, err
+	return events, version, cmp.Or(c.selection.job.Err(), err)
+}
+
+// skipWithdrawn returns an event with no Type in place of one that would show a withdrawn version.
+func (c *Cursor) skipWithdrawn(change change, event Event) Event {
+	switch {
+	case c.ForCopy || event.Object == nil:
+	case change.isSkipped && event.Type != watch.Deleted:
+		if event.Type == watch.Added {
+			c.unseen.Insert(event.Object.key)
+		}
+		return Event{}
+	case c.unseen.Has(event.Object.key):
+		if c.unseen.Delete(event.Object.key); event.Type == watch.Deleted {
+			return Event{}
+		}
+		event.Type = watch.Added
+	}
+	return event
 }
 
 // eventOf returns an event with no Type for a change that the selection does not see.
@@ -110,7 +157,7 @@ func (c *Cursor) fillBatch() (uint64, error) {
 		return s.log.latest(), nil
 	}
 	unread, err := s.log.after(c.after)
-	if err != nil || c.after < s.floors[c.selection.scope.namespace].resume {
+	if err != nil {
 		return 0, ErrExpired
 	}
 	var bytes int64
@@ -123,7 +170,7 @@ func (c *Cursor) fillBatch() (uint64, error) {
 			if s.mayBeSwept(change) {
 				return 0, ErrExpired
 			}
-			c.batch = append(c.batch, change)
+			c.batch = append(c.batch, s.log.shown(change))
 			bytes += max(change.previous.Size(), change.next.Size())
 		}
 		c.after = change.version

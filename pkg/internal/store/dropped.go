@@ -6,9 +6,9 @@ import (
 	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
-// An old version loses its content when that is withdrawn (withdraw.go), or to make room (hot.go). Either way one rule
-// holds: it is served only in the event of its deletion, and only to a watcher that does not select by content.
-// Any other read that comes to it gets ErrExpired.
+// An old version loses its content when that is withdrawn (withdraw.go), or to make room (hot.go). Either way it is
+// served only in the event of its deletion, and only to a watcher that does not select by content. A later page of a
+// list has the object as it is now, and a watcher skips a withdrawn version. Any other read gets ErrExpired.
 
 // LacksContent reports whether this is such a version.
 func (o *Object) LacksContent() bool { return o != nil && o.lacksContent }

@@ -31,10 +31,7 @@ func (r *replacedVersions) isHot() bool { return r.bytes > hotBytes && len(r.ent
 // track notes the data that the last change replaced, and keeps its object within its share of historyBytes.
 func (l *log) track(c change, historyBytes int64) {
 	data, _ := c.replacedData()
-	size := int64(len(data.Text()))
-	if c.previous != nil {
-		size += int64(len(c.previous.fields.Text()))
-	}
+	size := int64(len(data.Text()) + len(c.replacedFields().Text()))
 	if size < minTrackedBytes {
 		return
 	}

@@ -34,9 +34,7 @@ func TestAHotObjectSpendsItsOwnHistory(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, events, 1)
 
-	hot, err := s.Resume(Select("hot", nil, nil), before)
-	require.NoError(t, err)
-	_, _, err = hot.Read(nil)
+	_, _, err = s.Follow(Select("hot", nil, nil), before).Read(nil)
 	require.ErrorIs(t, err, ErrExpired, "a version without its data is never sent")
 
 	byContent := Select("hot", nil, fields.ParseSelectorOrDie("status.data.any=value"))

@@ -19,6 +19,8 @@ type change struct {
 	unixSeconds    int64
 	// withdraws is set if the change hid data from the history: its previous object's, or with none, any older.
 	withdraws bool
+	// isSkipped is set by log.shown if next has been withdrawn. Watchers go on to the change that replaced it.
+	isSkipped bool
 }
 
 const changeBytes = int64(unsafe.Sizeof(change{}))
@@ -40,12 +42,24 @@ func (c change) replacedData() (payload.Payload, bool) {
 	return c.previous.data, true
 }
 
+// replacedFields is zero unless the change took some out of use.
+func (c change) replacedFields() payload.Payload {
+	if c.previous == nil || c.next != nil && c.next.fields == c.previous.fields {
+		return payload.Payload{}
+	}
+	return c.previous.fields
+}
+
 // log is every change after the version start.
 type log struct {
-	start   uint64
+	start uint64
+	// expired is the part of start that is due to age, or to another process. The rest is due to size.
+	expired uint64
 	changes []change
 	// footprint is that of the changes, and of what only they hold.
 	footprint
+	// withdrawn has the last version of each key that was. All its earlier ones count as withdrawn too.
+	withdrawn map[string]uint64
 	// replaced is by key, and hotObjects counts those in it that are hot. See hot.go.
 	replaced   map[string]*replacedVersions
 	hotObjects int64
@@ -58,6 +72,7 @@ func (l *log) account(c change, sign int) {
 	if data, replaced := c.replacedData(); replaced {
 		l.addShared(data, sign)
 	}
+	l.addShared(c.replacedFields(), sign)
 }
 
 func (l *log) latest() uint64 {
@@ -93,10 +108,13 @@ func (l *log) dropWhile(unwanted func(oldest change) bool) {
 		if key, ok := l.changes[0].key(); ok {
 			l.untrack(key, l.start)
 		}
+		if previous := l.changes[0].previous; previous != nil && l.withdrawn[previous.key] == previous.version {
+			delete(l.withdrawn, previous.key)
+		}
 		l.changes[0] = change{}
 		l.changes = l.changes[1:]
 	}
 	if l.bytes == 0 {
-		l.changes, l.uses = nil, nil
+		l.changes, l.uses, l.withdrawn = nil, nil, nil
 	}
 }

@@ -140,11 +140,11 @@ func (o *Object) Size() int64 {
 	if o == nil {
 		return 0
 	}
-	return o.ownSize() + int64(len(o.template.Text())+len(o.tail.Text())+len(o.data.Text()))
+	return o.ownSize() + int64(len(o.template.Text())+len(o.tail.Text())+len(o.data.Text())+len(o.fields.Text()))
 }
 
-// ownSize is Size without the template, the tail and the data.
+// ownSize is Size without the template, the tail, the data and the fields.
 func (o *Object) ownSize() int64 {
 	const overhead = 128
-	return int64(overhead + len(o.key) + len(o.values) + len(o.fields.Text()))
+	return int64(overhead + len(o.key) + len(o.values))
 }

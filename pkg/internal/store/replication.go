@@ -75,7 +75,7 @@ func (s *Store) Replace(objects []*Object, version uint64) {
 	for affected := range s.idleCursors {
 		s.wakeScope(affected) // Their next Read returns ErrExpired.
 	}
-	s.objects, s.withoutData, s.log = tree, withoutData, log{start: version}
+	s.objects, s.withoutData, s.log = tree, withoutData, log{start: version, expired: version}
 	s.current, s.kept, s.floors, s.copyFloor = nil, nil, nil, 0
 	s.replacedBytes.Add(s.bytes.Swap(bytes))
 	s.advanced.Send()

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"example.io/inputmirror/pkg/internal/base/text"
+	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
 // The beginnings of the field selectors that search by content.
@@ -76,12 +77,16 @@ func (s Selection) DescribeMismatch(o *Object) string {
 	return "it does not match the field selector"
 }
 
+func (r *contentRequirement) documentOf(o *Object) payload.Payload {
+	if r.inFields {
+		return o.fields
+	}
+	return o.data
+}
+
 // matches takes what is missing for empty, as selectors on built-in fields do.
 func (r *contentRequirement) matches(o *Object) bool {
-	document := o.data
-	if r.inFields {
-		document = o.fields
-	}
+	document := r.documentOf(o)
 	if !strings.Contains(document.Text(), r.encoded) {
 		return r.isNegated
 	}

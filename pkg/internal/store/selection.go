@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
@@ -27,6 +28,9 @@ type Selection struct {
 	contents []contentRequirement
 	// texts are values that fields demands. Most objects lack them, which is much quicker to see than their fields.
 	texts []string
+	// terms counts those of labels and fields.
+	terms int
+	job   *share.Job
 }
 
 // scope is the part of a Selection that a key alone decides. An empty member matches anything.
@@ -37,10 +41,14 @@ func Select(namespace string, byLabel labels.Selector, byField fields.Selector) 
 	s := Selection{scope: scope{namespace: namespace}}
 	if byLabel != nil && !byLabel.Empty() {
 		s.labels, s.selectsUnknown = byLabel, strings.Contains(byLabel.String(), v1alpha1.SelectUnknown)
+		for _, term := range s.LabelTerms() {
+			const valuesPerTerm = 32 // That many take about as long to compare as a label takes to find.
+			s.terms += 1 + len(term.ValuesUnsorted())/valuesPerTerm
+		}
 	}
 	if byField != nil && !byField.Empty() {
 		s.fields, s.contents = splitFields(byField)
-		s.texts = demandedTexts(s.fields)
+		s.texts, s.terms = demandedTexts(s.fields), s.terms+len(s.fields.Requirements())
 		s.scope.name, _ = byField.RequiresExactMatch("metadata.name")
 		if namespace == "" {
 			s.scope.namespace, _ = byField.RequiresExactMatch("metadata.namespace")
@@ -48,6 +56,15 @@ func Select(namespace string, byLabel labels.Selector, byField fields.Selector) 
 	}
 	return s
 }
+
+// Within returns a Selection that does its work in the turns of a job. Once that has failed, nothing matches.
+func (s Selection) Within(job *share.Job) Selection {
+	s.job = job
+	return s
+}
+
+// Job returns that of Within, or nil.
+func (s Selection) Job() *share.Job { return s.job }
 
 func demandedTexts(selector fields.Selector) (texts []string) {
 	for _, r := range selector.Requirements() {
@@ -101,9 +118,11 @@ func (s Selection) cannotJudge(o *Object) bool {
 
 // Matches takes an object that is within the scope, or nil. One that has lost its data may match any content.
 func (s Selection) Matches(o *Object) bool {
-	return o != nil && !slices.ContainsFunc(s.texts, o.lacks) &&
+	fails := func(r contentRequirement) bool { return !s.job.WillRead(len(r.documentOf(o).Text())) || !r.matches(o) }
+	return o != nil && (s.terms == 0 || s.job.WillRead(s.terms*(len(o.values)+len(o.template.Text())))) &&
+		!slices.ContainsFunc(s.texts, o.lacks) &&
 		(s.labels == nil || s.labels.Matches((*objectLabels)(o)) || s.mayMatchLabels(o)) &&
-		(o.lacksContent || !slices.ContainsFunc(s.contents, func(r contentRequirement) bool { return !r.matches(o) })) &&
+		(o.lacksContent || !slices.ContainsFunc(s.contents, fails)) &&
 		(s.fields == nil || s.fields.Matches((*objectFields)(o)))
 }
 

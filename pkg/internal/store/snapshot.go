@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/third_party/forked/golang/btree"
 )
 
@@ -17,6 +18,8 @@ type Snapshot struct {
 	// pinnedBytes is the size of the objects that it holds and the store no longer does.
 	// Once the snapshot is shared, the store's lock guards it.
 	pinnedBytes int64
+	// isPatched is set if some of its objects may be of later versions. See ForNextPage.
+	isPatched bool
 
 	// remaining remembers, by key range, how many objects a page left, so that paging does not count them again.
 	remaining sync.Map
@@ -45,12 +48,59 @@ func (s *Store) At(version uint64, namespace string) (*Snapshot, error) {
 	return snapshot, err
 }
 
+// ForNextPage is At for a list that has begun, which no change may fail. An object whose version has left the history
+// is as it is now, or is left out if it has gone. Only a version that has grown old gets ErrExpired.
+func (s *Store) ForNextPage(version uint64, namespace string) (*Snapshot, error) {
+	snapshot, later, err := s.startSnapshot(version, namespace)
+	if err != nil {
+		if snapshot, later, err = s.startPatchedSnapshot(version); err != nil {
+			return nil, err
+		}
+	}
+	undone := sets.New[string]()
+	for _, c := range later { // The first change of each key has what that was at the version.
+		key, hasKey := c.key()
+		if !hasKey || undone.Has(key) {
+			continue
+		}
+		if undone.Insert(key); c.previous.LacksContent() {
+			snapshot.isPatched = true
+			continue
+		}
+		apply(snapshot.objects, c.next, c.previous)
+		snapshot.pinnedBytes += c.previous.Size()
+	}
+	return snapshot, nil
+}
+
+func (s *Store) startPatchedSnapshot(version uint64) (*Snapshot, []change, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	later, err := s.log.after(version)
+	if err != nil && (version < s.log.expired || version > s.log.start) {
+		return nil, nil, err
+	}
+	if version < s.copyFloor {
+		later = nil
+	}
+	later = slices.Clone(later)
+	for i, c := range later {
+		if c.previous != nil && c.previous.version <= version {
+			later[i] = s.log.shown(c)
+		}
+	}
+	return &Snapshot{version: version, objects: s.objects.Clone(), isPatched: true}, later, nil
+}
+
+// IsExact reports whether every object is as it was at the Version.
+func (s *Snapshot) IsExact() bool { return !s.isPatched }
+
 // startSnapshot returns a snapshot, and the changes to undo in it.
 func (s *Store) startSnapshot(version uint64, namespace string) (*Snapshot, []change, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	later, err := s.log.after(version)
-	if err != nil || version < max(s.floors[namespace].snapshot, s.copyFloor) {
+	if err != nil || version < max(s.floors[namespace], s.copyFloor) {
 		return nil, nil, ErrExpired
 	}
 	if i := slices.IndexFunc(s.kept, func(kept *Snapshot) bool { return kept.version == version }); i >= 0 {
@@ -62,6 +112,9 @@ func (s *Store) startSnapshot(version uint64, namespace string) (*Snapshot, []ch
 // Keep says that more pages of a snapshot will be asked for. That spares them undoing the log, and they still
 // find the version of a hot object that the log has lost.
 func (s *Store) Keep(snapshot *Snapshot) {
+	if snapshot.isPatched {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.kept = append(slices.DeleteFunc(s.kept, func(kept *Snapshot) bool { return kept == snapshot }), snapshot)
@@ -72,7 +125,7 @@ func (s *Store) Keep(snapshot *Snapshot) {
 func (s *Store) Keeps(version uint64, namespace string) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return version >= max(s.floors[namespace].snapshot, s.copyFloor) &&
+	return version >= max(s.floors[namespace], s.copyFloor) &&
 		slices.ContainsFunc(s.kept, func(kept *Snapshot) bool { return kept.version == version })
 }
 
@@ -112,7 +165,7 @@ func (s *Snapshot) Objects(selection Selection, from string) iter.Seq[*Object] {
 			return false
 		})
 		s.objects.AscendGreaterOrEqual(&Object{key: max(first, from)}, func(o *Object) bool {
-			return o != beyond && (!selection.Matches(o) || yield(o))
+			return o != beyond && selection.job.Err() == nil && (!selection.Matches(o) || yield(o))
 		})
 	}
 }

@@ -41,11 +41,12 @@ type Store struct {
 
 	// hidden is the writer's rule for what the history may not show, or nil.
 	hidden func(*Object) bool
-	sweep  *sweep
+	// sweepBefore is the last change that the rule has been applied to, from the newest back. It is 0 when that is done.
+	sweepBefore uint64
 	// mustNotifyFollowers is set once a sweep has hidden something. A change at its end then tells them.
 	mustNotifyFollowers bool
-	// floors is by namespace, with "" for requests that span all.
-	floors map[string]versionFloor
+	// floors has the oldest version of each namespace that has no withdrawn object, with "" for all namespaces.
+	floors map[string]uint64
 	// copyFloor is the oldest version that a copy may be read at. See Replay.
 	copyFloor uint64
 
@@ -139,6 +140,9 @@ func (s *Store) WaitFor(ctx context.Context, version uint64) error {
 func (s *Store) Advance(version uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.log.latest() == 0 {
+		s.log.expired = version // Anything earlier is of another process.
+	}
 	if version > s.log.latest() {
 		s.commit(change{version: version})
 	}
@@ -217,9 +221,12 @@ func (s *Store) forget(unwanted func(oldest change) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before := len(s.log.changes)
-	if s.log.dropWhile(unwanted); len(s.log.changes) < before/2 {
+	if s.log.dropWhile(unwanted); len(s.log.changes) < before {
+		s.log.expired = s.log.start
+	}
+	if len(s.log.changes) < before/2 {
 		s.log.changes = slices.Clone(s.log.changes) // This frees the dropped part.
 	}
-	maps.DeleteFunc(s.floors, func(_ string, floor versionFloor) bool { return floor.snapshot <= s.log.start })
+	maps.DeleteFunc(s.floors, func(_ string, floor uint64) bool { return floor <= s.log.start })
 	s.dropExpiredSnapshots()
 }

@@ -1,32 +1,20 @@
 package store
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	"example.io/inputmirror/pkg/internal/model/naming"
 )
 
-// versionFloor holds the oldest versions that a namespace may be read at. Older ones would show withdrawn data.
-type versionFloor struct{ snapshot, resume uint64 }
-
-// sweep is the progress of applying a rule to the history, from its newest change to its oldest.
-type sweep struct {
-	// before is the version of the last change that has been looked at.
-	before uint64
-	// An object is in the log twice: as the result of one change, and as what the next one replaced.
-	redacted map[*Object]*Object
-}
-
-// HideHistory sets the rule for which replaced objects may no longer be shown. A request that would be shown such
-// an object gets ErrExpired. The rule is called with the store locked. SweepHistory applies it to the history so far.
+// HideHistory sets the rule for which replaced objects may no longer be shown. They lose their content: see
+// dropped.go. The rule is called with the store locked. SweepHistory applies it to the history so far.
 func (s *Store) HideHistory(hidden func(*Object) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.hidden, s.sweep = hidden, nil
+	s.hidden, s.sweepBefore = hidden, 0
 	if hidden != nil {
-		s.sweep = &sweep{before: s.log.latest() + 1, redacted: map[*Object]*Object{}}
+		s.sweepBefore = s.log.latest() + 1
 	}
 }
 
@@ -34,44 +22,35 @@ func (s *Store) HideHistory(hidden func(*Object) bool) {
 func (s *Store) SweepHistory() (more bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.sweep == nil {
+	if s.sweepBefore == 0 {
 		return false
 	}
-	end, _ := slices.BinarySearchFunc(s.log.changes, s.sweep.before, func(c change, version uint64) int {
-		return cmp.Compare(c.version, version)
-	})
+	end, _ := slices.BinarySearchFunc(s.log.changes, s.sweepBefore, compareVersion)
 	start := max(end-readBatch, 0)
 	for i := end - 1; i >= start; i-- {
-		s.sweepChange(&s.log.changes[i])
+		s.sweepChange(i)
 	}
 	if start > 0 {
-		s.sweep.before = s.log.changes[start].version
+		s.sweepBefore = s.log.changes[start].version
 		return true
 	}
 	if s.mustNotifyFollowers {
 		s.mustNotifyFollowers = false
 		s.commit(change{version: s.log.latest() + 1, withdraws: true})
 	}
-	s.sweep = nil
+	s.sweepBefore = 0
 	return false
 }
 
-func (s *Store) sweepChange(c *change) {
-	var current *Object
-	if c.previous != nil && s.hidden(c.previous) {
-		current, _ = s.objects.Get(c.previous)
-	} else if s.sweep.redacted[c.next] == nil {
+func (s *Store) sweepChange(at int) {
+	replaced := s.log.changes[at].previous
+	if replaced == nil || !s.hidden(replaced) {
 		return
 	}
-	s.log.account(*c, -1)
-	if without := s.sweep.redacted[c.next]; without != nil {
-		c.next = without
+	if current, _ := s.objects.Get(replaced); s.isWithdrawn(replaced, current) {
+		s.log.edit(at, s.withdraw)
+		s.mustNotifyFollowers = true
 	}
-	if original := c.previous; s.isWithdrawn(original, current) {
-		s.withdraw(c)
-		s.sweep.redacted[original], s.mustNotifyFollowers = c.previous, true
-	}
-	s.log.account(*c, 1)
 }
 
 // isWithdrawn reports whether a replaced object must be hidden from the history. It need not be if the current
@@ -81,18 +60,33 @@ func (s *Store) isWithdrawn(replaced, current *Object) bool {
 		(current == nil || !current.showsAllOf(replaced))
 }
 
-// withdraw keeps requests from being shown what c replaces. A watcher that has seen that object may still read on,
-// unless it selects by content, and gets it without its data if the change is a deletion.
+// withdraw hides what c replaces, and all earlier versions of that object.
 func (s *Store) withdraw(c *change) {
 	if s.floors == nil {
-		s.floors = map[string]versionFloor{}
+		s.floors = map[string]uint64{}
+	}
+	if s.log.withdrawn == nil {
+		s.log.withdrawn = map[string]uint64{}
 	}
 	namespace, _ := naming.SplitKey(c.previous.key)
 	for _, affected := range [...]string{namespace, ""} {
-		old := s.floors[affected]
-		s.floors[affected] = versionFloor{max(old.snapshot, c.version), max(old.resume, c.previous.version)}
+		s.floors[affected] = max(s.floors[affected], c.version)
 	}
+	s.log.withdrawn[c.previous.key] = max(s.log.withdrawn[c.previous.key], c.previous.version)
 	c.previous = c.previous.withoutContent()
+}
+
+func (l *log) isWithdrawn(o *Object) bool { return o != nil && o.version <= l.withdrawn[o.key] }
+
+// shown returns a change as readers may see it.
+func (l *log) shown(c change) change {
+	if l.isWithdrawn(c.previous) && !c.previous.lacksContent {
+		c.previous = c.previous.withoutContent()
+	}
+	if l.isWithdrawn(c.next) {
+		c.next, c.isSkipped = c.next.withoutContent(), true
+	}
+	return c
 }
 
 func (o *Object) showsAllOf(other *Object) bool {

@@ -44,6 +44,11 @@ func everythingShown(t *testing.T, s *Store, namespace string) (text []byte) {
 				text = object.AppendMembers(text, version)
 			}
 		}
+		if snapshot, err := s.ForNextPage(version, namespace); err == nil {
+			for object := range snapshot.Objects(selection, "") {
+				text = object.AppendMembers(text, version)
+			}
+		}
 		if cursor, err := s.Resume(selection, version); err == nil {
 			events, _, err := cursor.Read(nil)
 			require.NoError(t, err)
@@ -98,10 +103,13 @@ func TestWithdrawalSparesOtherNamespacesAndWhatIsStillShown(t *testing.T) {
 	assert.ErrorIs(t, err, ErrExpired)
 	_, err = s.At(before, "b")
 	assert.NoError(t, err)
-	_, _, err = behind.Read(nil)
-	assert.ErrorIs(t, err, ErrExpired, "an open watch that had yet to read the data")
+	events, _, err := behind.Read(nil)
+	require.NoError(t, err)
+	for _, event := range events {
+		assert.Equal(t, "b/1", event.Object.Key(), "an open watch that had yet to read the data")
+	}
 
-	events, _, err := s.Follow(Selection{}, before).Read(nil)
+	events, _, err = s.Follow(Selection{}, before).Read(nil)
 	require.NoError(t, err)
 	require.Len(t, events, 2)
 	assert.Empty(t, events[0].Object.Metadata().Annotations)
@@ -153,8 +161,58 @@ func TestAWatcherWithASelectorNeverMissesAWithdrawal(t *testing.T) {
 					comparisons += min(len(listed), 1)
 				}
 			}
-			assert.Greater(t, min(relists, comparisons), 20)
+			assert.Greater(t, comparisons, 20)
+			assert.Equal(t, name != "label", relists > 0, "only a watcher by content has to list again")
 		})
+	}
+}
+
+func TestALaterPageOutlastsAnyChangeAndItsWatchNeverGoesBack(t *testing.T) {
+	var patched, resumed int
+	for seed := range uint64(500) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		s := New([]int64{1 << 20, 1}[seed%2])
+		for i := range 10 {
+			changeAtRandom(s, random, i)
+		}
+		first := s.Current()
+		s.Keep(first)
+		for i := range random.IntN(12) {
+			changeAtRandom(s, random, 10+i)
+		}
+		page, err := s.ForNextPage(first.Version(), "")
+		require.NoError(t, err, "seed %d", seed)
+		shown := map[string]uint64{}
+		for o := range page.Objects(Selection{}, "") {
+			shown[o.Key()] = o.Version()
+			require.True(t, o == s.Get(o.Key()) || o.Version() <= first.Version() && !retired(o), "seed %d", seed)
+		}
+		for o := range first.Objects(Selection{}, "") {
+			require.True(t, shown[o.Key()] > 0 || s.Get(o.Key()) == nil, "seed %d", seed)
+		}
+		cursor, err := s.Resume(Selection{}, first.Version())
+		if err != nil || page.IsExact() {
+			continue
+		}
+		events, _, err := cursor.Read(nil)
+		require.NoError(t, err)
+		for _, event := range events {
+			require.True(t, event.Type == watch.Deleted || event.Version >= shown[event.Object.Key()], "seed %d", seed)
+		}
+		patched, resumed = patched+1, resumed+min(len(events), 1)
+	}
+	assert.Greater(t, min(patched, resumed), 20)
+}
+
+func TestAPageOfAVersionThatHasGrownOldIsRefused(t *testing.T) {
+	s := New(1 << 20)
+	for i := range 3 {
+		s.Set("a/1", definedBy("kept", "a/1", fmt.Sprint(i)))
+	}
+	s.Compact(2)
+	for version, want := range map[uint64]error{1: ErrExpired, 2: nil, 4: ErrExpired} {
+		_, err := s.ForNextPage(version, "")
+		assert.Equal(t, want, err, version)
 	}
 }
 

@@ -79,7 +79,8 @@ func (a *Access) checkRecipient(id *config.Identity) error {
 	case !id.AllowsHost(server.Hostname()):
 		return source.Misconfigured("the server's host does not match identity.allowedHosts")
 	case a.cluster.TLSServerName != "" && !strings.EqualFold(a.cluster.TLSServerName, server.Hostname()):
-		return source.Misconfigured("with an identity, a discovered cluster may not have its certificate verified for another name")
+		return source.Misconfigured(
+			"with an identity, a discovered cluster may not have its certificate verified for another name")
 	case a.cluster.ProxyURL != "":
 		return source.Misconfigured("with an identity, a discovered cluster may not name a proxy")
 	default:

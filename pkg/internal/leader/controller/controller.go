@@ -19,9 +19,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/util/workqueue"
 
 	"example.io/inputmirror/pkg/internal/base/notify"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/mirror"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/model/source"
@@ -32,7 +32,9 @@ const (
 	// sliceSize is how many mirrors are recomputed before others get the lock. Queuing one is far quicker, and
 	// long slices keep those of a cluster together in the queue.
 	sliceSize, queuingSliceSize = 64, 1024
-	heartbeatInterval           = time.Second
+	// sliceTime ends a slice of large mirrors early.
+	sliceTime         = 2 * time.Millisecond
+	heartbeatInterval = time.Second
 	// coldStartHistory is how many of the changes that fill an empty store are kept. No list has shown those versions.
 	coldStartHistory = 10000
 	// stuckAfter is far longer than any slice of work takes.
@@ -79,6 +81,9 @@ type Options struct {
 	Start          Start
 	// Targets is nil if none is to be written.
 	Targets Targets
+	// Ledger is charged for the results of merges, and Processor has the turns to compute them. That may be nil.
+	Ledger    *share.Ledger
+	Processor *share.Processor
 }
 
 // Controller keeps a store of mirrors current for one term. It is the Fleet's listener.
@@ -109,8 +114,8 @@ type Controller struct {
 	merger      *merger
 	// sinceYield counts the items of all bulk work, so that nested loops share their slices.
 	sinceYield uint
-	// answered are the steps to report once the queue is empty, and unanswered counts those with no answer at all.
-	answered   []*plan.Step
+	// answered are the steps to report once their party's queue is empty. unanswered counts those with no answer at all.
+	answered   map[share.Party][]*plan.Step
 	unanswered int
 	orphans    sets.Set[string]
 	// records are the roster's mirrors that have not been computed yet.
@@ -127,8 +132,8 @@ type Controller struct {
 func New(mirrors *store.Store, fleet Fleet, report Reporter, options Options) *Controller {
 	c := &Controller{
 		mirrors: mirrors, fleet: fleet, report: report, options: options, index: newIndex(), orphans: sets.New[string](),
-		merger: &merger{queue: workqueue.NewTyped[*group](), unmerged: sets.New[*group]()},
-		wake:   notify.NewSignal(), opened: make(chan struct{}), stopped: make(chan struct{}),
+		merger: newMerger(), answered: map[share.Party][]*plan.Step{},
+		wake: notify.NewSignal(), opened: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	c.heartbeat()
 	return c
@@ -159,7 +164,7 @@ func (c *Controller) Run(ctx context.Context, inputs Inputs, inherited *plan.Pla
 	isNew := c.mirrors.Version() == 0
 	c.locked(func() { c.beginTerm(term, func() bool { return ctx.Err() != nil }) })
 	defer c.locked(c.endTerm)
-	go c.runMerges()
+	go c.runMerges(ctx)
 
 	open := sync.OnceFunc(func() {
 		if isNew {
@@ -194,8 +199,12 @@ func (c *Controller) beginTerm(term uint64, termOver func() bool) {
 	c.term, c.termOver, c.historyOutdated = term, termOver, true
 	c.mirrors.Advance(term)
 	c.beforeOpening, c.mergesAwaited = math.MaxInt, time.Now().Add(c.options.Start.Merges)
+	waiting := c.queue.takeAll() // One lane holds all that the first list needs.
 	if c.options.Start.Exact {
-		c.putUrgentFirst()
+		c.queueUrgent(waiting)
+	}
+	for _, key := range waiting {
+		c.queue.push(key)
 	}
 	for object := range c.mirrors.Current().Objects(store.Selection{}, "") {
 		c.queue.push(object.Key())
@@ -237,19 +246,39 @@ func (c *Controller) work() (busy, mayOpen bool) {
 	if c.mirrors.SweepHistory() {
 		return true, false
 	}
-	for range sliceSize {
-		key, found := c.queue.pop()
-		if !found {
-			for _, step := range c.answered {
+	c.checkMerges()
+	party, busy := c.queue.nextTurn()
+	if busy {
+		c.workOff(party)
+	} else {
+		c.transitions = transitions{}
+	}
+	if !c.queue.isEmpty(share.Platform) {
+		return true, c.beforeOpening <= 0
+	}
+	for party, steps := range c.answered {
+		if c.queue.isEmpty(party) {
+			for _, step := range steps {
 				c.report.Answered(step)
 			}
-			c.answered, c.transitions = nil, transitions{}
-			return false, true
+			delete(c.answered, party)
 		}
-		c.reconcile(key)
-		c.beforeOpening--
 	}
-	return true, c.beforeOpening <= 0
+	return busy, true
+}
+
+func (c *Controller) workOff(party share.Party) {
+	began := time.Now()
+	for i := 0; i < sliceSize && time.Since(began) < sliceTime; i++ {
+		key, found := c.queue.pop(party)
+		if !found {
+			break
+		}
+		if c.reconcile(key); party == share.Platform {
+			c.beforeOpening--
+		}
+	}
+	c.options.Processor.Record(party, time.Since(began))
 }
 
 func (c *Controller) locked(work func()) {

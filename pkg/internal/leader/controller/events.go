@@ -27,9 +27,10 @@ func (c *Controller) QueryChanged(
 	defer c.mu.Unlock()
 	steps := c.byQuery[queryKey{cluster, query}]
 	if !stateChanged && len(objects)*len(steps) <= sliceSize && c.term != 0 && !c.termOver() {
+		began := time.Now()
 		for _, s := range steps {
 			for _, object := range objects {
-				c.reconcileNow(c.claim(s.group, object))
+				c.reconcileNow(c.claim(s.group, object), began)
 			}
 		}
 		return
@@ -42,20 +43,28 @@ func (c *Controller) QueryChanged(
 	}
 }
 
-// reconcileNow leaves a mirror to the queue if the plan that is being applied might give it to another group.
-func (c *Controller) reconcileNow(m *member) {
+// reconcileNow leaves a mirror to the queue if the plan that is being applied might give it to another group,
+// or if the change has had its slice.
+func (c *Controller) reconcileNow(m *member, began time.Time) {
 	if m.group.isLeaving || m.merged != nil { // Claiming has marked a merged one dirty.
+		return
+	}
+	if time.Since(began) > sliceTime {
+		c.enqueueMember(m)
+		c.wake.Send()
 		return
 	}
 	if c.replanning {
 		stored := c.mirrors.Get(m.key)
 		if stored == nil || stored.Label(v1alpha1.LabelDefinition) != m.group.Digest || c.claims[m.key] != m {
-			c.queue.push(m.key)
+			c.enqueueMember(m)
 			return
 		}
 	}
 	c.reconcile(m.key)
 }
+
+func (c *Controller) enqueueMember(m *member) { c.queue.pushFor(m.group.party, m.key) }
 
 func (c *Controller) enqueue(s *step, objects []types.NamespacedName, stateChanged bool) {
 	g := s.group
@@ -65,14 +74,14 @@ func (c *Controller) enqueue(s *step, objects []types.NamespacedName, stateChang
 	// The group may be removed between two slices.
 	inSlices(c, slices.Values(objects), func(object types.NamespacedName) {
 		if !g.removed {
-			c.queue.push(c.claim(g, object).key)
+			c.enqueueMember(c.claim(g, object))
 		}
 	})
 	if !stateChanged {
 		return
 	}
 	s.notices++
-	inSlices(c, maps.Keys(g.members), func(m *member) { c.queue.push(m.markDirty().key) })
+	inSlices(c, maps.Keys(g.members), func(m *member) { c.enqueueMember(m.markDirty()) })
 	if g.removed {
 		return
 	}
@@ -95,7 +104,7 @@ func (c *Controller) setState(s *step, state source.State) {
 		c.unanswered++
 	}
 	if state.Complete() && !s.group.removed {
-		c.answered = append(c.answered, s.Step)
+		c.answered[s.group.party] = append(c.answered[s.group.party], s.Step)
 	}
 	if state.DeniedSince.Equal(before.DeniedSince) {
 		return

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/leader/status"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/definition"
@@ -41,6 +42,8 @@ type world struct {
 	status     *status.Status
 	stop       func()
 	startAs    Start
+	ledger     *share.Ledger
+	processor  *share.Processor
 	records    map[string]mirror.Record
 	// stallsNextList holds up the next round of a merge after that has read its sources, until the channel is closed.
 	stallsNextList atomic.Pointer[chan struct{}]
@@ -65,6 +68,7 @@ func newWorld(t *testing.T, units ...plan.Unit) *world {
 	w := &world{
 		t: t, mirrors: store.New(1 << 20), changed: make(chan struct{}), states: map[string]source.State{},
 		values: map[string]map[string]string{"east": {}, "west": {}}, startAs: Takeover,
+		ledger: share.NewLedger(math.MaxInt64), processor: share.NewProcessor(),
 	}
 	w.configure(units...)
 	w.start()
@@ -85,6 +89,7 @@ func (w *world) start() {
 	c := New(w.mirrors, w, reporter{w.status},
 		Options{
 			DenialGrace: denialGrace, MaxMergedBytes: 1 << 20, Limits: plan.Limits{MaxBytes: math.MaxInt64}, Start: w.startAs,
+			Ledger: w.ledger, Processor: w.processor,
 		})
 	c.Remember(w.records)
 	ctx, cancel := context.WithCancel(w.t.Context())
@@ -179,7 +184,6 @@ func (w *world) Latest() (*plan.Input, <-chan struct{}) {
 func (w *world) Prepare(_ context.Context, p *plan.Plan)     { w.locked(func() { w.planned = p }) }
 func (w *world) Release(*plan.Plan)                          {}
 func (w *world) Status(string) (source.Health, source.Usage) { return source.Health{}, source.Usage{} }
-func (w *world) UsedBytes() int64                            { return 0 }
 
 func (w *world) State(step *plan.Step) source.State {
 	return w.Observe(step, types.NamespacedName{}).State

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/health"
 	"example.io/inputmirror/pkg/internal/model/mirror"
@@ -22,6 +23,7 @@ import (
 // group is a plan.Group and its mirrors.
 type group struct {
 	*plan.Group
+	party   share.Party
 	steps   []step
 	members map[*member]struct{}
 	// isLeaving is set a little before removed, once the Fleet may answer for the next plan.
@@ -142,7 +144,7 @@ func (x *index) claim(g *group, object types.NamespacedName) *member {
 	}
 	m := &member{group: g, key: key, source: object}
 	if g.merging != nil {
-		m.source, m.merged = g.commonSource(object), &merged{}
+		m.source, m.merged = g.commonSource(object), &merged{charge: share.Charge{Account: g.merging.account}}
 	}
 	if before != nil {
 		m.rival, before.rival = before.rival, m
@@ -155,7 +157,7 @@ func (x *index) claim(g *group, object types.NamespacedName) *member {
 
 func (x *index) unclaim(m *member) {
 	if m.merged != nil {
-		m.group.merging.dirty.Delete(m)
+		m.group.merging.forget(m)
 	}
 	delete(m.group.members, m)
 	switch before := x.claims[m.key]; {

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/mirror"
 	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/source"
@@ -29,13 +31,27 @@ type merger struct {
 	queue workqueue.TypedInterface[*group]
 	// unmerged has the groups that have dirty members and have never had a round.
 	unmerged sets.Set[*group]
+	// waiting has the time of each member's oldest change that its result does not show.
+	waiting map[*member]time.Time
+	// short has the size of each result for which there was no room.
+	short     map[*member]int64
+	checkedAt time.Time
+}
+
+func newMerger() *merger {
+	return &merger{
+		queue: workqueue.NewTyped[*group](), unmerged: sets.New[*group](),
+		waiting: map[*member]time.Time{}, short: map[*member]int64{},
+	}
 }
 
 // merging is the state of a group with merge.
 type merging struct {
 	*merger
+	account   *share.Account
 	dirty     sets.Set[*member]
 	hasMerged bool
+	stopRound context.CancelFunc
 	// historyFloor is that of the members that have gone. It is 0 until the first result.
 	historyFloor uint64
 }
@@ -44,6 +60,9 @@ type merging struct {
 type merged struct {
 	// outcome is nil until the first round has ended.
 	outcome *mirror.Outcome
+	// lateFor is the fault that the outcome shows in place of a result, or zero.
+	lateFor source.Fault
+	charge  share.Charge
 	// historyFloor is the first version that the history may show. It is 0 until then too.
 	historyFloor uint64
 }
@@ -53,6 +72,9 @@ func (m *member) markDirty() *member {
 	if merging := m.group.merging; merging != nil {
 		merging.dirty.Insert(m)
 		merging.queue.Add(m.group)
+		if merging.waiting[m].IsZero() {
+			merging.waiting[m] = time.Now()
+		}
 		if !merging.hasMerged {
 			merging.unmerged.Insert(m.group)
 		}
@@ -60,8 +82,18 @@ func (m *member) markDirty() *member {
 	return m
 }
 
+func (g *merging) forget(m *member) {
+	g.dirty.Delete(m)
+	delete(g.waiting, m)
+	delete(g.short, m)
+	m.merged.charge.Set(share.Usage{})
+}
+
 // mergedOutcome returns the last result. It runs no expression, since it has the lock.
 func (c *Controller) mergedOutcome(m *member, previous *mirror.Object, recorded bool) mirror.Outcome {
+	if fault := c.lateness(m); fault != m.merged.lateFor && fault != (source.Fault{}) {
+		c.showLate(m, previous, fault)
+	}
 	outcome := m.merged.outcome
 	if outcome != nil && outcome.EntryID != c.entryID(m.group) {
 		m.markDirty() // The entry's own targets can now be told from others.
@@ -80,7 +112,7 @@ func (c *Controller) mergedOutcome(m *member, previous *mirror.Object, recorded 
 }
 
 // runMerges gives each round a goroutine, so that a slow group delays no other.
-func (c *Controller) runMerges() {
+func (c *Controller) runMerges(ctx context.Context) {
 	for {
 		g, isShutDown := c.merger.queue.Get()
 		if isShutDown {
@@ -88,48 +120,79 @@ func (c *Controller) runMerges() {
 		}
 		go func() {
 			defer c.merger.queue.Done(g)
-			began := time.Now()
-			c.mergeRound(g)
-			time.Sleep(max(mergePause, time.Since(began)))
+			took := c.mergeRound(ctx, g)
+			time.Sleep(max(mergePause, took))
 		}()
 	}
 }
 
-func (c *Controller) mergeRound(g *group) {
-	var members []*member
-	c.locked(func() {
-		if c.term != 0 {
-			members = g.merging.dirty.UnsortedList()
-		}
-		clear(g.merging.dirty)
-	})
-	if len(members) > 0 {
-		c.mergeMembers(g, members)
-	}
-	c.locked(func() {
+// mergeRound returns how long it has worked, without its waits for a turn.
+func (c *Controller) mergeRound(ctx context.Context, g *group) (took time.Duration) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer c.wake.Send()
+	defer c.locked(func() {
 		g.merging.hasMerged = true
 		c.merger.unmerged.Delete(g)
 	})
-	c.wake.Send()
-}
-
-func (c *Controller) mergeMembers(g *group, members []*member) {
-	entryID, read := c.entryID(g), c.sourceReader(g)
-	for _, m := range members {
-		in := c.mergeInputOf(m, read)
-		if previous := c.decode(m.key); previous != nil && tenantOf(previous.InputMirror) == g.Tenant() {
-			in.Previous, in.Existed = previous, true
+	var members []*member
+	var read sourceReader
+	var readAt time.Time
+	inTurn := func(work func(*share.Job)) {
+		job := c.options.Processor.Start(ctx, g.party)
+		defer job.End()
+		if began := time.Now(); job.Err() == nil {
+			work(job)
+			took += time.Since(began)
 		}
-		outcome := mirror.Merge(in)
-		outcome.EntryID = entryID
-		c.locked(func() { c.takeResult(m, &outcome) })
 	}
+	c.locked(func() { g.merging.stopRound = cancel })
+	inTurn(func(*share.Job) {
+		c.locked(func() {
+			if readAt = time.Now(); c.term != 0 {
+				members = g.merging.dirty.UnsortedList()
+			}
+			clear(g.merging.dirty)
+		})
+		if len(members) > 0 {
+			read = c.sourceReader(g)
+		}
+	})
+	for _, m := range members {
+		inTurn(func(job *share.Job) { c.mergeMember(m, read, readAt, job) })
+	}
+	return took
 }
 
-func (c *Controller) takeResult(m *member, outcome *mirror.Outcome) {
-	if _, isClaimed := m.group.members[m]; !isClaimed || m.group.isLeaving || c.term == 0 || c.termOver() {
-		return
+func (c *Controller) mergeMember(m *member, read sourceReader, readAt time.Time, job *share.Job) {
+	entryID, in := c.entryID(m.group), c.mergeInputOf(m, read)
+	if previous := c.decode(m.key); previous != nil && tenantOf(previous.InputMirror) == m.group.Tenant() {
+		in.Previous, in.Existed = previous, true
 	}
+	var refusedBytes int64
+	in.Job, in.Admit = job, func(bytes int64) (fault source.Fault) {
+		if c.locked(func() { fault = c.refusalOfResult(m, bytes) }); fault != (source.Fault{}) {
+			refusedBytes = bytes
+		}
+		return fault
+	}
+	outcome := mirror.Merge(in)
+	outcome.EntryID = entryID
+	c.locked(func() {
+		_, isClaimed := m.group.members[m]
+		if !isClaimed || m.group.isLeaving || c.term == 0 || c.termOver() || job.Err() != nil {
+			return
+		}
+		c.noteRound(m, readAt, refusedBytes)
+		if c.setResult(m, &outcome); c.replanning {
+			c.enqueueMember(m)
+		} else {
+			c.reconcile(m.key)
+		}
+	})
+}
+
+func (c *Controller) setResult(m *member, outcome *mirror.Outcome) {
 	if outcome.Withdraws || m.merged.historyFloor == 0 {
 		m.merged.historyFloor = c.mirrors.Version() + 1
 		c.historyOutdated = c.historyOutdated || outcome.Withdraws
@@ -137,12 +200,12 @@ func (c *Controller) takeResult(m *member, outcome *mirror.Outcome) {
 	if merging := m.group.merging; outcome.Withdraws || merging.historyFloor == 0 {
 		merging.historyFloor = c.mirrors.Version() + 1
 	}
-	m.merged.outcome = outcome
-	if c.replanning {
-		c.queue.push(m.key)
-	} else {
-		c.reconcile(m.key)
+	var bytes int
+	if o := outcome.Object; o != nil {
+		bytes = len(o.Data.Text()) + len(o.Fields.Text())
 	}
+	m.merged.charge.Set(usageOfResult(int64(bytes)))
+	m.merged.outcome, m.merged.lateFor = outcome, source.Fault{}
 }
 
 // showsDeletedMerge reports whether an object is a merged mirror that went only because its sources did.

@@ -60,8 +60,9 @@ func (c *Controller) replan(next *plan.Plan) {
 
 func (c *Controller) addGroup(planned *plan.Group) {
 	g := &group{Group: planned, steps: make([]step, len(planned.Steps)), members: map[*member]struct{}{}}
+	g.party = g.Party()
 	if g.Merge != "" {
-		g.merging = &merging{merger: c.merger, dirty: sets.New[*member]()}
+		g.merging = &merging{merger: c.merger, dirty: sets.New[*member](), account: c.options.Ledger.Account(g.party)}
 		c.merges[g.Digest] = append(c.merges[g.Digest], g)
 	}
 	c.groups[planned] = g
@@ -71,7 +72,7 @@ func (c *Controller) addGroup(planned *plan.Group) {
 		c.addStep(s)
 		c.setState(s, c.fleet.Observe(s.Step, types.NamespacedName{}).State)
 	}
-	enqueue := func(object types.NamespacedName) { c.queue.push(c.claim(g, object).key) }
+	enqueue := func(object types.NamespacedName) { c.enqueueMember(c.claim(g, object)) }
 	if g.HasFixedName() {
 		enqueue(types.NamespacedName{Namespace: g.SourceResource.Namespace, Name: g.SourceResource.Name})
 		return
@@ -85,13 +86,15 @@ func (c *Controller) removeGroup(planned *plan.Group) {
 	g := c.groups[planned]
 	delete(c.groups, planned)
 	removeFrom(c.merges, g.Digest, g)
-	g.removed, c.historyOutdated = true, true
+	if g.removed, c.historyOutdated = true, true; g.merging != nil && g.merging.stopRound != nil {
+		g.merging.stopRound()
+	}
 	for i := range g.steps {
 		c.removeStep(&g.steps[i])
 		c.setState(&g.steps[i], source.State{})
 	}
 	inSlices(c, maps.Keys(g.members), func(m *member) {
 		c.release(m)
-		c.queue.push(m.key)
+		c.enqueueMember(m)
 	})
 }

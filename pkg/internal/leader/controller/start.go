@@ -33,12 +33,10 @@ var (
 	}
 )
 
-// putUrgentFirst lets the store open once the mirrors that this plan adds, removes or redefines are done.
+// queueUrgent lets the store open once the mirrors that this plan adds, removes or redefines are done.
 // So a release that hides more for the same definition must change the digest, or not take a copy as Exact.
-func (c *Controller) putUrgentFirst() {
-	rest := c.queue.keys
-	c.queue = keyQueue{}
-	for _, key := range rest {
+func (c *Controller) queueUrgent(waiting []string) {
+	for _, key := range waiting {
 		if c.mirrors.Get(key) == nil {
 			c.queue.push(key)
 		}
@@ -51,10 +49,7 @@ func (c *Controller) putUrgentFirst() {
 	}
 	// A small fleet is done in full, so that its counts and problems are right from the first read.
 	const smallFleet = 2000
-	c.beforeOpening = len(c.queue.keys) + smallFleet
-	for _, key := range rest {
-		c.queue.push(key)
-	}
+	c.beforeOpening = len(c.queue.queued) + smallFleet
 }
 
 // awaitFirstAnswers returns false if ctx ends first. For the first plan it waits as long as it takes.

@@ -56,7 +56,13 @@ func (c *Controller) skipOwnTarget(g *group, seen *source.Observation) {
 
 // Refresh implements target.Mirrors.
 func (c *Controller) Refresh(name types.NamespacedName) {
-	c.locked(func() { c.queue.push(naming.Key(name.Namespace, name.Name)) })
+	c.locked(func() {
+		if key := naming.Key(name.Namespace, name.Name); c.claims[key] != nil {
+			c.enqueueMember(c.claims[key])
+		} else {
+			c.queue.push(key)
+		}
+	})
 	c.wake.Send()
 }
 
@@ -67,8 +73,7 @@ func (c *Controller) WhyMissing(
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	key := naming.Key(name.Namespace, name.Name)
-	_, why.IsQueued = c.queue.queued[key]
-	why.IsQueued, why.IsOrphan = why.IsQueued || c.term == 0, c.orphans.Has(key)
+	why.IsQueued, why.IsOrphan = c.queue.has(key) || c.term == 0, c.orphans.Has(key)
 	isExpected := false
 	for m := c.claims[key]; m != nil; m = m.rival {
 		why.IsQueued = why.IsQueued || m.merged != nil && m.merged.outcome == nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -62,7 +63,9 @@ func (s *Status) ConditionsIn(namespace string) (all []DefinitionConditions) {
 	tenant := s.plan.Tenants[namespace]
 	s.mu.RUnlock()
 	for i := 0; tenant != nil && i < len(tenant.Outcomes); i++ {
-		all = append(all, s.conditionsOf(&tenant.Outcomes[i]))
+		if tenant.Outcomes[i].Reason != v1alpha1.ReasonPending { // It is about to be compiled.
+			all = append(all, s.conditionsOf(&tenant.Outcomes[i]))
+		}
 	}
 	return all
 }
@@ -163,6 +166,23 @@ type definitionProblem struct {
 
 var lastingReasons = []string{v1alpha1.ReasonScopeMismatch, v1alpha1.ReasonKindNotServed, v1alpha1.ReasonForbidden}
 
+var tenantLimits = []source.Fault{source.TooManyMirrors, source.TooManyBytes, source.NoMemory, source.Behind}
+
+// refusalFor returns the reason of the Ready condition for a fault that the definition causes, or "".
+func refusalFor(reason, message string) string {
+	isCause := func(limit source.Fault) bool {
+		return reason == limit.Reason && strings.HasSuffix(message, limit.Cause)
+	}
+	switch {
+	case reason == v1alpha1.ReasonNameClash:
+		return configv1alpha1.ReasonNameClash
+	case slices.ContainsFunc(tenantLimits, isCause):
+		return configv1alpha1.ReasonQuotaExceeded
+	default:
+		return ""
+	}
+}
+
 func (s *Status) problemsOf(groups []*plan.Group) (problems []definitionProblem) {
 	for _, g := range groups {
 		for i := range g.Steps {
@@ -171,18 +191,14 @@ func (s *Status) problemsOf(groups []*plan.Group) (problems []definitionProblem)
 			problem := definitionProblem{Verdict: plan.Verdict{
 				Reason: fault.Reason, Message: mirror.Message(g.Steps[i].Cluster.Name, fault.Cause),
 			}, needsAction: slices.Contains(lastingReasons, fault.Reason)}
-			if fault == source.TooManyMirrors || fault == source.TooManyBytes {
-				problem.refusal = configv1alpha1.ReasonQuotaExceeded
-			}
+			problem.refusal = refusalFor(fault.Reason, fault.Cause)
 			if fault == source.NoAnswerYet || problem.refusal != "" || fault != (source.Fault{}) && g.SelectsMany() {
 				problems = append(problems, problem)
 			}
 		}
 		for _, verdict := range s.problemVerdicts(g) {
 			problem := definitionProblem{Verdict: plan.Verdict{Reason: verdict.Reason, Message: verdict.Message}}
-			if problem.needsAction = verdict.Undecided; verdict.Reason == v1alpha1.ReasonNameClash {
-				problem.refusal = configv1alpha1.ReasonNameClash
-			}
+			problem.needsAction, problem.refusal = verdict.Undecided, refusalFor(verdict.Reason, verdict.Message)
 			problems = append(problems, problem)
 		}
 	}

@@ -183,5 +183,3 @@ func (x *term) Status(cluster string) (source.Health, source.Usage) {
 	}
 	return source.Health{Version: "v1.37.2"}, source.Usage{Watches: 1}
 }
-
-func (*term) UsedBytes() int64 { return 42 }

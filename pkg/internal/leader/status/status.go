@@ -25,7 +25,6 @@ import (
 type Fleet interface {
 	State(step *plan.Step) source.State
 	Status(cluster string) (source.Health, source.Usage)
-	UsedBytes() int64
 }
 
 // Status is the controller.Reporter of one term.
@@ -205,7 +204,6 @@ type Stats struct {
 	// UnitsWithProblems declare something in vain.
 	UnitsWithProblems sets.Set[string]
 	Clusters          map[string]ClusterStats
-	UsedBytes         int64
 }
 
 // ClusterStats is the part of Stats for one cluster.
@@ -229,7 +227,7 @@ func (s *Status) Stats() Stats {
 	s.mu.RUnlock()
 
 	stats := Stats{
-		MirrorsByReason: byReason, UnmatchedEntries: len(current.Unmatched), UsedBytes: s.fleet.UsedBytes(),
+		MirrorsByReason: byReason, UnmatchedEntries: len(current.Unmatched),
 		UnitsWithProblems: sets.KeySet(current.Problems), Clusters: map[string]ClusterStats{},
 	}
 	stats.DefinitionsByReason = map[string]int{}

@@ -24,7 +24,7 @@ func TestStatsCountOnlyMirrorsThatExist(t *testing.T) {
 	x.status.Orphaned("team/old", true)
 	assert.Equal(t, Stats{
 		MirrorsByReason:     map[string]int{"Synced": 2, "DefinitionInvalid": 1},
-		DefinitionsByReason: map[string]int{"NotGranted": 1}, UnitsWithProblems: sets.New[string](), UsedBytes: 42,
+		DefinitionsByReason: map[string]int{"NotGranted": 1}, UnitsWithProblems: sets.New[string](),
 		Clusters: map[string]ClusterStats{"east": {true, source.Usage{Watches: 1}}, "west": {}},
 	}, x.status.Stats())
 }

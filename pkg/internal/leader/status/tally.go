@@ -41,7 +41,8 @@ type counter struct {
 // Tally counts the mirrors that are picked, and have one of the names if there are any.
 func (s *Status) Tally(picks store.Selection, names []string, wanted fields.Selector) *gate.Tally {
 	c := &counter{
-		Status: s, current: s.currentPlan(), picks: picks, wanted: store.Select("", nil, wanted),
+		Status: s, current: s.currentPlan(), picks: picks,
+		wanted:   store.Select("", nil, wanted).Within(picks.Job()),
 		byDigest: map[string][]*plan.Group{}, byOrigin: map[[2]string]*plan.Group{},
 		digests: sets.New[string](), groups: map[*plan.Group]gate.Holdout{},
 	}

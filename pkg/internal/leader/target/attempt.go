@@ -22,13 +22,34 @@ var (
 	errAltered = errors.New("admission alters its data, or the server's labels or annotations")
 )
 
-// attempt takes a key from a lane, and does what has to be done by then.
-func (w *Writer) attempt(ctx context.Context, from *lane, k key) {
-	paid, isDue := w.awaitTurn(ctx, from, k)
+// attempt takes a key from a lane, and waits for its turn unless it has left that lane meanwhile.
+func (w *Writer) attempt(ctx context.Context, from lane, k key) {
+	paid, isDue := w.stillDue(from, k, false)
 	if !isDue {
+		w.changed.Add(k) // That forgets it again if nothing wants it.
 		return
 	}
-	if from == w.lanes.bulk { // A new target must not record a CRD that has just been replaced.
+	// It fails only when the term ends.
+	_ = w.lanes.inTurn(ctx, from, paid, func() {
+		if _, isDue := w.stillDue(from, k, true); isDue {
+			w.act(ctx, from, k, paid)
+		}
+	})
+}
+
+// stillDue also returns the bytes to wait for. With begins, a target that is due is running from now on.
+func (w *Writer) stillDue(from lane, k key, begins bool) (bytes int, isDue bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	t := w.targetOf(k)
+	isDue = t.lane == from && !t.isRunning
+	t.isRunning = t.isRunning || isDue && begins
+	return t.dueBytes, isDue
+}
+
+// act does what has to be done by now.
+func (w *Writer) act(ctx context.Context, from lane, k key, paid int) {
+	if from.rate == w.lanes.bulk { // A new target must not record a CRD that has just been replaced.
 		w.installationAsOf(ctx, time.Now().Add(-time.Second))
 	}
 	f, d := w.consider(k)
@@ -54,7 +75,7 @@ func (w *Writer) attempt(ctx context.Context, from *lane, k key) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	t := w.targetOf(k)
-	t.lane, t.isRunning, t.lastWrite, t.dueSince, t.refused = nil, false, time.Now(), time.Time{}, refused
+	t.lane, t.isRunning, t.lastWrite, t.dueSince, t.refused = lane{}, false, time.Now(), time.Time{}, refused
 	// A write that is refused is no try at taking the withdrawn data out.
 	t.failedToWithdraw = err != nil && d.isWithdrawal && refused != write && refused != replace
 	if err == nil && d.action == remove { // Only what someone else has deleted is restored.
@@ -74,27 +95,6 @@ func (w *Writer) attempt(ctx context.Context, from *lane, k key) {
 // forgetFailures needs the lock.
 func (t *target) forgetFailures() {
 	t.failures, t.failedOn, t.failedToWithdraw, t.refused, t.retryAt = 0, "", false, leave, time.Time{}
-}
-
-// awaitTurn returns the bytes that it has waited for, and false if the key has left the lane meanwhile.
-func (w *Writer) awaitTurn(ctx context.Context, from *lane, k key) (paid int, isDue bool) {
-	w.mu.Lock()
-	t := w.targetOf(k)
-	isDue, paid = t.lane == from && !t.isRunning, t.dueBytes
-	w.mu.Unlock()
-	if !isDue {
-		w.changed.Add(k) // That forgets it again if nothing wants it.
-		return 0, false
-	}
-	if w.lanes.wait(ctx, from, paid) != nil {
-		return 0, false
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if isDue = t.lane == from && !t.isRunning; isDue {
-		t.isRunning = true
-	}
-	return paid, isDue
 }
 
 func (w *Writer) reportFailure(f *facts, d *decision, err error) mirror.Verdict {

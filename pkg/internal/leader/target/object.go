@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
@@ -129,6 +130,9 @@ type summary struct {
 	header
 	measure
 	Keys []string
+	// IsAbridged is set if only the version and HasRecord are kept, and Bytes is the size of the whole.
+	IsAbridged bool `json:",omitempty"`
+	HasRecord  bool `json:",omitempty"`
 	// isGone is set if the object has been deleted at this version.
 	isGone bool
 }
@@ -139,17 +143,39 @@ func (o *object) summary() *summary {
 	return s
 }
 
+// abridged returns a summary that may be kept, or nil for nil. Anyone can give an object the label of a target, with a
+// megabyte of keys and annotations. So one with a long summary is read from the host whenever it is decided on.
+func (s *summary) abridged(isClaimed bool) *summary {
+	if s == nil {
+		return nil
+	}
+	limit := 2 << 10
+	if isClaimed {
+		limit = 16 << 10
+	}
+	text, _ := json.Marshal(s) // Its types cannot fail.
+	if len(text) <= limit {
+		return s
+	}
+	short := &summary{IsAbridged: true, HasRecord: s.Annotations[v1alpha1.AnnotationTargetRecord] != "", isGone: s.isGone}
+	short.UID, short.ResourceVersion, short.Bytes = s.UID, s.ResourceVersion, s.Bytes+len(text)
+	return short
+}
+
 // summarizer is the source.Viewer whose Data is a summary.
-type summarizer struct{ kind v1alpha1.TargetKind }
+type summarizer struct {
+	scope
+	isClaimed func(key) bool
+}
 
 func (summarizer) ViewID() source.ViewID { return source.ViewID{} }
 
-func (s summarizer) View(seen *payload.Object) source.View {
+func (s summarizer) View(seen *payload.Object, _ *share.Job) source.View {
 	// The host has validated the object, and a summary's types cannot fail.
 	var o object
 	_ = json.Unmarshal(seen.Value(), &o.header)
 	o.content, _ = decodeContent(string(s.kind), seen.Value())
-	text, _ := json.Marshal(o.summary())
+	text, _ := json.Marshal(o.summary().abridged(s.isClaimed(key{s.scope, seen.Name})))
 	return source.View{Data: payload.New(text)}
 }
 

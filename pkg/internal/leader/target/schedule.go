@@ -1,6 +1,7 @@
 package target
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -21,8 +22,20 @@ const (
 	minRecheck, maxRecheck = 100 * time.Millisecond, 2 * time.Second
 )
 
+// scheduleChanges works until the Writer is stopped.
+func (w *Writer) scheduleChanges(ctx context.Context) {
+	for {
+		k, isStopped := w.changed.Get()
+		if isStopped {
+			return
+		}
+		w.schedule(ctx, k)
+		w.changed.Done(k)
+	}
+}
+
 // schedule puts a target in a lane if something has to be done to it.
-func (w *Writer) schedule(k key) {
+func (w *Writer) schedule(ctx context.Context, k key) {
 	if w.checkLag(k) {
 		return // It comes back here afterwards.
 	}
@@ -30,39 +43,44 @@ func (w *Writer) schedule(k key) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	t := w.targetOf(k)
-	switch lane := w.lanes.choose(t, f, d); {
-	case t.isRunning:
+	if t.isRunning {
+		return
+	}
+	t.fetched = t.fetched.abridged(len(t.claimants) > 0)
+	chosen := w.lanes.choose(t, f, d)
+	enter := func() { w.lanes.add(chosen, k, func(from lane, k key) { w.attempt(ctx, from, k) }) }
+	switch isUrgent := chosen.rate == w.lanes.withdrawals; {
 	case d.action == leave:
-		t.lane, t.dueSince = nil, time.Time{}
+		t.lane, t.dueSince = lane{}, time.Time{}
 		if !d.isWithdrawal {
 			t.forgetFailures()
 		}
 		if len(t.claimants) == 0 && !t.needsPlan && !t.isNoticed {
 			delete(w.scopes[k.scope].targets, k.name)
 		}
-	case t.lane == lane, t.lane != nil && !lane.isForWithdrawals:
-	case lane.isForWithdrawals:
-		t.lane, t.dueBytes = lane, f.bytesFor(d)
-		lane.queue.Add(k)
+	case t.lane == chosen, t.isDue() && !isUrgent:
+	case isUrgent:
+		t.lane, t.dueBytes = chosen, f.bytesFor(d)
+		enter()
 	case time.Now().Before(t.retryAt):
 		w.changed.AddAfter(k, time.Until(t.retryAt))
 	default:
-		t.lane, t.dueBytes = lane, f.bytesFor(d)
-		lane.queue.AddAfter(k, t.limiter.Reserve().Delay())
+		t.lane, t.dueBytes = chosen, f.bytesFor(d)
+		time.AfterFunc(t.limiter.Reserve().Delay(), enter)
 	}
-	if t.lane != nil && t.dueSince.IsZero() {
+	if t.isDue() && t.dueSince.IsZero() {
 		t.dueSince = time.Now()
-	}
-	if left := maxLag - time.Since(t.dueSince); left > 0 {
-		w.changed.AddAfter(k, left)
+		time.AfterFunc(maxLag, func() { w.checkLag(k) })
 	}
 }
+
+func (t *target) isDue() bool { return t.lane != lane{} }
 
 // checkLag takes back the verdict Written if a write has been due for long. It reports whether one is under way.
 func (w *Writer) checkLag(k key) (isRunning bool) {
 	late := newDecision()
 	w.mu.Lock()
-	t := w.targetOf(k)
+	t := w.find(k)
 	for _, who := range t.claimants {
 		isWritten := who.verdict.Reason == v1alpha1.ReasonWritten || who.verdict.Reason == ""
 		if isWritten && !t.dueSince.IsZero() && time.Since(t.dueSince) >= maxLag {
@@ -79,11 +97,14 @@ func (w *Writer) checkLag(k key) (isRunning bool) {
 func (w *Writer) consider(k key) (*facts, *decision) {
 	observed := w.host.Get(k.query(), types.NamespacedName{Namespace: k.namespace, Name: k.name})
 	f := w.gather(k, summaryOf(&observed))
-	var d *decision
-	if observed.EverListed() && observed.Fault.Reason != v1alpha1.ReasonForbidden {
+	d := newDecision()
+	switch {
+	case !observed.EverListed() || observed.Fault.Reason == v1alpha1.ReasonForbidden:
+	case f.seen == nil || !f.seen.IsAbridged:
 		d = f.decide()
-	} else {
-		d = newDecision()
+	case f.seen.HasRecord || len(f.claims) > 0:
+		d.action = poll // All else waits until it has been read whole.
+		return f, d
 	}
 	if !observed.Live() {
 		w.sayUnwatched(f, d, observed.State)
@@ -203,7 +224,7 @@ func (w *Writer) keepWaits(f *facts, d *decision) {
 	}
 	// Whose a leftover is cannot be told before the installation is known.
 	t.needsPlan = d.needsPlan || f.seen != nil && f.installation.platform == ""
-	if d.needsRecheck && t.lane == nil {
+	if d.needsRecheck && !t.isDue() {
 		w.changed.AddAfter(f.key, min(max(time.Since(t.disturbedAt)/4, minRecheck), maxRecheck))
 	}
 }

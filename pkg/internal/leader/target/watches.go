@@ -1,9 +1,11 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -12,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/text"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
 
@@ -49,7 +52,7 @@ func (w *Writer) keepWatches(ctx context.Context) {
 		}
 		queries := make(map[source.Query]source.Viewer, len(scopes))
 		for _, s := range scopes {
-			queries[s.query()] = summarizer{s.kind}
+			queries[s.query()] = summarizer{s, w.isClaimed}
 		}
 		if len(scopes) > 0 && w.keepInstallation(ctx) {
 			retry = time.After(time.Second)
@@ -81,6 +84,17 @@ func (w *Writer) sweepScopes() []scope {
 		return state.Live() || state.Fault.Reason == v1alpha1.ReasonForbidden
 	})
 	return slices.Collect(maps.Keys(w.scopes))
+}
+
+func (w *Writer) isClaimed(k key) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.find(k).claimants) > 0
+}
+
+// find needs the lock. Unlike targetOf it adds nothing, and returns an empty target if there is none.
+func (w *Writer) find(k key) *target {
+	return cmp.Or(cmp.Or(w.scopes[k.scope], &watch{}).targets[k.name], &target{})
 }
 
 // noteChanges is a host.Listener.
@@ -117,8 +131,8 @@ func (t *target) see(watched *summary) *summary {
 	default:
 		order, err := resourceversion.CompareResourceVersion(watched.ResourceVersion, fetched.ResourceVersion)
 		// After a notice an older version is trusted as well, once it has had time to catch up: etcd may have been restored.
-		isRestored := t.isNoticed && time.Since(t.lastWrite) > upkeepInterval
-		if err != nil || order > 0 || order == 0 && !fetched.isGone || isRestored {
+		isRestored := order < 0 && t.isNoticed && time.Since(t.lastWrite) > upkeepInterval
+		if err != nil || order > 0 || order == 0 && !fetched.isGone && !watched.IsAbridged || isRestored {
 			t.fetched = nil
 		}
 	}
@@ -137,8 +151,11 @@ func (t *target) see(watched *summary) *summary {
 func (t *target) ownerOf(seen *summary, recorded *record) Owner {
 	switch name := seen.Annotations[v1alpha1.AnnotationTargetOf]; {
 	case name != "":
-		t.uid, t.owner, t.last = seen.UID, Owner{name, recorded.DeclaredBy}, lastContent{}
-		if !recorded.IsCut {
+		// These are kept, and anyone can write an annotation.
+		const maxName, maxNames = 256, 32 << 10
+		t.uid, t.last = seen.UID, lastContent{}
+		t.owner = Owner{strings.Clone(text.Cut(name, maxName)), strings.Clone(text.Cut(recorded.DeclaredBy, maxName))}
+		if !recorded.IsCut && len(recorded.Content)+len(strings.Join(recorded.Binary, " ")) <= maxNames {
 			t.last = lastContent{recorded.Content, recorded.Binary}
 		}
 		return t.owner

@@ -239,7 +239,7 @@ func (w *world) observe(step *plan.Step, name types.NamespacedName) source.Obser
 	scanned, err := scanner.Scan(jsontext.NewDecoder(strings.NewReader(text)))
 	require.NoError(w, err)
 	defer scanned.Release()
-	return source.Observed(state, name, new(source.NewObject(step.Query.Kind, scanned)), step.Viewer.View(scanned))
+	return source.Observed(state, name, new(source.NewObject(step.Query.Kind, scanned)), step.Viewer.View(scanned, nil))
 }
 
 func (w *world) Refresh(name types.NamespacedName) {

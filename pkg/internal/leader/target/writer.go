@@ -74,7 +74,7 @@ type Writer struct {
 	readingInstallation sync.Mutex
 	whenInstalled       sync.Once
 	changed             workqueue.TypedDelayingInterface[key]
-	lanes               lanes
+	lanes               *lanes
 	scopesChanged       notify.Signal
 	logging             rate.Sometimes
 
@@ -124,7 +124,7 @@ type target struct {
 	disturbedAt time.Time
 
 	// lane is set from dueSince until its attempt has ended, and isRunning while that is under way.
-	lane      *lane
+	lane      lane
 	dueSince  time.Time
 	dueBytes  int
 	isRunning bool
@@ -149,24 +149,14 @@ func New(options Options) *Writer {
 }
 
 // Stop releases what New has made.
-func (w *Writer) Stop() {
-	w.changed.ShutDown()
-	for _, l := range w.lanes.all() {
-		l.queue.ShutDown()
-	}
-}
+func (w *Writer) Stop() { w.changed.ShutDown() }
 
 // Run works until ctx ends. Its Err must be set as soon as the Lease may be lost.
 func (w *Writer) Run(ctx context.Context, mirrors Mirrors) {
 	w.mirrors, w.host = mirrors, w.options.Host.NewCache(ctx, w.noteChanges)
 	w.client, w.startedAt = client{w.options.Client.CoreV1()}, time.Now()
 	w.findLeftovers(ctx)
-	go drain(w.changed, w.schedule)
-	for _, l := range w.lanes.all() {
-		for range l.workers {
-			go drain(l.queue, func(k key) { w.attempt(ctx, l, k) })
-		}
-	}
+	go w.scheduleChanges(ctx)
 	w.keepWatches(ctx)
 }
 

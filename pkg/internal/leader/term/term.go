@@ -12,6 +12,7 @@ import (
 
 	typedconfig "example.io/inputmirror/pkg/client/clientset/versioned/typed/config/v1alpha1"
 	"example.io/inputmirror/pkg/internal/base/notify"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/leader/controller"
 	"example.io/inputmirror/pkg/internal/leader/roster"
 	"example.io/inputmirror/pkg/internal/leader/status"
@@ -31,6 +32,7 @@ type Options struct {
 	Remote            remote.Options
 	// MemoryBudget bounds the plan, the remotes' objects and their mirrors.
 	MemoryBudget int64
+	Processor    *share.Processor
 	// OnProblem is told which declarations of a unit are left out, and why.
 	OnProblem func(unit plan.Unit, problems string)
 	Roster    roster.Options
@@ -73,8 +75,9 @@ type Status = *status.Status
 // Leader runs the terms of one process, one at a time.
 type Leader struct {
 	options Options
-	// controller is set while a term runs, and status while that serves.
+	// controller and ledger are set while a term runs, and status while that serves.
 	controller atomic.Pointer[controller.Controller]
+	ledger     atomic.Pointer[share.Ledger]
 	status     atomic.Pointer[status.Status]
 
 	// mu guards plan and replanned.
@@ -102,6 +105,9 @@ func (l *Leader) Stats() (status.Stats, bool) {
 	}
 	return status.Stats{}, false
 }
+
+// Ledger returns that of the term, or nil if none runs.
+func (l *Leader) Ledger() *share.Ledger { return l.ledger.Load() }
 
 // Plan returns the term's latest plan, or nil if there is none, and a channel that is closed when that changes.
 func (l *Leader) Plan() (*plan.Plan, <-chan struct{}) {
@@ -131,7 +137,8 @@ func (l *Leader) Lead(ctx context.Context, term Term) {
 	defer cancel()
 	o, start := &l.options, starts[term.Copy]
 	start.Partial = start.Partial || term.CopyIsBehind
-	clusters := fleet.New(ctx, o.Remote, o.MemoryBudget)
+	ledger := share.NewLedger(o.MemoryBudget)
+	clusters := fleet.New(ctx, o.Remote, ledger, o.Processor)
 	report := reporter{
 		status.New(o.Mirrors, o.Clusters, clusters, o.OnProblem), roster.New(o.Roster, o.Mirrors), target.New(o.Targets), ctx,
 	}
@@ -141,6 +148,7 @@ func (l *Leader) Lead(ctx context.Context, term Term) {
 	start.Total -= time.Since(began)
 	mirrors := controller.New(o.Mirrors, announcingFleet{clusters, l}, report, controller.Options{
 		DenialGrace: o.Remote.DenialGrace, MaxMergedBytes: o.Remote.MaxObjectBytes, Start: start, Targets: report.targets,
+		Ledger: ledger, Processor: o.Processor,
 		Limits: plan.Limits{
 			MaxBytes: o.MemoryBudget / 2, Selected: clusters.Selected,
 			IsListed: func(step *plan.Step) bool { return clusters.State(step).EverListed() },
@@ -155,6 +163,8 @@ func (l *Leader) Lead(ctx context.Context, term Term) {
 	clusters.Listen(mirrors)
 	l.controller.Store(mirrors)
 	defer l.controller.Store(nil)
+	l.ledger.Store(ledger)
+	defer l.ledger.Store(nil)
 	defer l.setPlan(nil)
 	go mirrors.Run(ctx, o.Inputs, l.inheritedPlan(recorded.Inheritance, start.Partial), term.FirstVersion)
 
@@ -167,7 +177,7 @@ func (l *Leader) Lead(ctx context.Context, term Term) {
 			health, _ := clusters.Status(cluster)
 			return health.Fault != source.Fault{}
 		}, remember)
-		go verdict.Write(ctx, report, o.Definitions)
+		go verdict.Write(ctx, report, o.Definitions, o.Processor)
 		go report.targets.Run(ctx, mirrors)
 		report.Run(ctx)
 	case <-ctx.Done():

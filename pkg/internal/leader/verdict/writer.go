@@ -22,6 +22,7 @@ import (
 	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	typedconfig "example.io/inputmirror/pkg/client/clientset/versioned/typed/config/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/leader/status"
 )
 
@@ -30,8 +31,9 @@ const (
 	gatherInterval = 100 * time.Millisecond
 	// writesPerSecond is for all namespaces. Each has writesPerTurn, and then waits for turnPause at least.
 	writesPerSecond, writesPerTurn, turnPause = 100, 10, 250 * time.Millisecond
-	workers                                   = 2
-	maxRetryPause                             = 30 * time.Second
+	// workers is enough that a few namespaces whose writes hang hold up no other.
+	workers       = 16
+	maxRetryPause = 30 * time.Second
 )
 
 // Source knows the conditions that are wanted. See package status.
@@ -41,15 +43,18 @@ type Source interface {
 }
 
 type writer struct {
-	source  Source
-	client  typedconfig.MirrorDefinitionsGetter
-	limiter *rate.Limiter
-	logging rate.Sometimes
+	source    Source
+	client    typedconfig.MirrorDefinitionsGetter
+	processor *share.Processor
+	limiter   *rate.Limiter
+	logging   rate.Sometimes
 }
 
 // Write keeps the status of every definition current until ctx ends.
-func Write(ctx context.Context, source Source, client typedconfig.MirrorDefinitionsGetter) {
-	w := &writer{source, client, rate.NewLimiter(writesPerSecond, writesPerTurn), rate.Sometimes{Interval: time.Minute}}
+func Write(ctx context.Context, source Source, client typedconfig.MirrorDefinitionsGetter, processor *share.Processor) {
+	w := &writer{
+		source, client, processor, rate.NewLimiter(writesPerSecond, writesPerTurn), rate.Sometimes{Interval: time.Minute},
+	}
 	queue := workqueue.NewTypedRateLimitingQueue(
 		workqueue.NewTypedItemExponentialFailureRateLimiter[string](turnPause, maxRetryPause))
 	defer queue.ShutDown()
@@ -83,21 +88,33 @@ func (w *writer) work(ctx context.Context, queue workqueue.TypedRateLimitingInte
 }
 
 func (w *writer) takeTurn(ctx context.Context, namespace string) (more bool, failure error) {
-	all, written := w.source.ConditionsIn(namespace), 0
-	// The newest go first, since someone is waiting for those.
-	for _, wanted := range slices.Backward(all) {
-		next, changed := statusFor(wanted)
-		if !changed {
-			continue
-		}
-		if written++; written > writesPerTurn {
-			return true, failure
-		}
-		if err := w.write(ctx, namespace, wanted, next); err != nil {
+	due := w.findDue(ctx, namespace)
+	for _, change := range due[:min(len(due), writesPerTurn)] {
+		if err := w.write(ctx, namespace, change.wanted, change.next); err != nil {
 			failure = err
 		}
 	}
-	return false, failure
+	return len(due) > writesPerTurn, failure
+}
+
+type statusChange struct {
+	wanted status.DefinitionConditions
+	next   *configv1alpha1.MirrorDefinitionStatus
+}
+
+// findDue stops at one more than a turn's. The newest go first, since someone is waiting for those.
+func (w *writer) findDue(ctx context.Context, namespace string) (due []statusChange) {
+	job := w.processor.Start(ctx, share.Party(namespace).Lane("status"))
+	defer job.End()
+	for _, wanted := range slices.Backward(w.source.ConditionsIn(namespace)) {
+		if next, changed := statusFor(wanted); changed {
+			due = append(due, statusChange{wanted, next})
+		}
+		if len(due) > writesPerTurn || !job.Yield(0) {
+			break
+		}
+	}
+	return due
 }
 
 func statusFor(wanted status.DefinitionConditions) (next *configv1alpha1.MirrorDefinitionStatus, changed bool) {

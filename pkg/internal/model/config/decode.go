@@ -48,7 +48,7 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, path *field.Path) 
 	}
 	if node.Tag == nullTag {
 		if into.Type() == reflect.TypeFor[*v1alpha1.HealthCheck]() {
-			d.wrongType(node, path, "is empty; write {} for the rules of kstatus") // It would check nothing.
+			d.wrongType(path, "is empty; write {} for the rules of kstatus") // It would check nothing.
 		}
 		if into.Kind() == reflect.Slice {
 			into.Set(reflect.MakeSlice(into.Type(), 0, 0)) // A list with nothing left in it is still given.
@@ -70,11 +70,11 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, path *field.Path) 
 	case reflect.Bool:
 		// The library would compare all keys of a map with each other before it refused the map.
 		if node.Kind != yaml.ScalarNode || node.Decode(into.Addr().Interface()) != nil {
-			d.wrongType(node, path, "must be true or false, without quotes")
+			d.wrongType(path, "must be true or false, without quotes")
 		}
 	case reflect.Int64:
 		if node.Tag != "!!int" || node.Decode(into.Addr().Interface()) != nil {
-			d.wrongType(node, path, "must be a whole number, without quotes")
+			d.wrongType(path, "must be a whole number, without quotes")
 		}
 	case reflect.Slice:
 		d.decodeSlice(node, into, path)
@@ -263,12 +263,12 @@ var kindNames = map[yaml.Kind]string{yaml.ScalarNode: "text", yaml.SequenceNode:
 
 func (d *decoder) expect(node *yaml.Node, kind yaml.Kind, path *field.Path) bool {
 	if node.Kind != kind {
-		d.wrongType(node, path, "must be "+kindNames[kind]+", not "+kindNames[node.Kind])
+		d.wrongType(path, "must be "+kindNames[kind]+", not "+kindNames[node.Kind])
 	}
 	return node.Kind == kind
 }
 
 // wrongType leaves the value out of the message, since it may be a credential.
-func (d *decoder) wrongType(node *yaml.Node, path *field.Path, problem string) {
+func (d *decoder) wrongType(path *field.Path, problem string) {
 	d.fail(field.TypeInvalid(path, field.OmitValueType{}, problem))
 }

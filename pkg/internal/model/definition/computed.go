@@ -1,28 +1,28 @@
 package definition
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/expression"
 	"example.io/inputmirror/pkg/internal/model/health"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
 
-// MaxFieldsBytes bounds the JSON of all fields of one mirror.
-const MaxFieldsBytes = 2 << 20
-
 // computer runs the expressions of a definition. Each program is nil if there is none.
 type computer struct {
-	runner         expression.Runner
 	filter, health *expression.Program
 	checksHealth   bool
 	healthText     string
 	fields         []computedField
 	usesCluster    bool
+	// bytes is the memory of the programs.
+	bytes int64
 }
 
 type computedField struct {
@@ -39,13 +39,12 @@ func (c *computer) compile(text string, use expression.Use) *expression.Program 
 	if err != nil {
 		panic(fmt.Sprintf("an expression was not checked: %v", err))
 	}
-	c.usesCluster = c.usesCluster || program.UsesCluster
+	c.usesCluster, c.bytes = c.usesCluster || program.UsesCluster, c.bytes+program.Bytes
 	return program
 }
 
 func newComputer(spec *computedSpec, use expression.Use) *computer {
 	c := &computer{checksHealth: spec.HealthCheck != nil}
-	c.runner.IsTenant = spec.IsTenant
 	if c.filter = c.compile(spec.Filter, expression.Test); c.checksHealth {
 		c.healthText = spec.HealthCheck.Expression
 		c.health = c.compile(c.healthText, expression.Test)
@@ -57,9 +56,9 @@ func newComputer(spec *computedSpec, use expression.Use) *computer {
 }
 
 // compute returns the fields of a source and the remarks on it. With onlyFilter it stops after that.
-func (c *computer) compute(object, cluster payload.Value, onlyFilter bool) (fields payload.Payload, r source.Remarks) {
-	run := c.runner.OnSource(object, cluster)
-	defer run.End()
+func (c *computer) compute(
+	object payload.Value, run *expression.Run, onlyFilter bool,
+) (fields payload.Payload, r source.Remarks) {
 	if c.filter != nil {
 		passes, err := run.Test(c.filter)
 		if err != nil {
@@ -105,18 +104,19 @@ func (c *computer) fieldsOf(run *expression.Run) (_ payload.Payload, byteFields 
 		text = append(append(append(text, '"'), field.name...), `":`...) // A name needs no escaping.
 		start := len(text)
 		var isBytes bool
-		if text, isBytes, err = run.AppendField(text, field.program); err != nil {
+		switch text, isBytes, err = run.AppendField(text, field.program); {
+		case errors.Is(err, expression.ErrTooLarge), len(text) > expression.MaxFieldsBytes:
+			return payload.Payload{}, "",
+				fmt.Errorf("with %s, the fields are larger than %d bytes", field.name, expression.MaxFieldsBytes)
+		case err != nil:
 			return payload.Payload{}, "", fmt.Errorf("the field %s failed: %w", field.name, err)
-		} else if isBytes {
-			byteFields += field.name + " "
-		}
-		switch {
 		case len(text) == start:
 			text = text[:before]
-		case len(text) > MaxFieldsBytes:
-			return payload.Payload{}, "", fmt.Errorf("with %s, the fields are larger than %d bytes", field.name, MaxFieldsBytes)
 		default:
 			text = append(text, ',')
+		}
+		if isBytes {
+			byteFields += field.name + " "
 		}
 	}
 	if len(text) == 1 {
@@ -127,11 +127,11 @@ func (c *computer) fieldsOf(run *expression.Run) (_ payload.Payload, byteFields 
 }
 
 // MergedFields returns the fields of a merged mirror with this data.
-func (d *Definition) MergedFields(data payload.Payload) (fields payload.Payload, byteFields string, err error) {
+func (d *Definition) MergedFields(
+	data payload.Payload, job *share.Job,
+) (fields payload.Payload, byteFields string, err error) {
 	if d.merged == nil {
 		return fields, "", nil
 	}
-	run := d.merged.runner.OnItems(data.Value().At("items"))
-	defer run.End()
-	return d.merged.fieldsOf(run)
+	return d.merged.fieldsOf(expression.OnItems(data.Value().At("items"), job))
 }

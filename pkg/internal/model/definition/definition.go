@@ -5,11 +5,15 @@
 package definition
 
 import (
+	"cmp"
 	"encoding/json"
+	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/source"
@@ -21,6 +25,9 @@ const (
 	mirrorOverhead = 900
 	// templateOverhead is what a mirror's JSON has beyond its entry's text.
 	templateOverhead = 400
+	// A Definition takes definitionOverhead, and bytesPerText for each byte of its entry: that is parsed into many
+	// small strings and maps. A step of a projection's path is a map by itself.
+	definitionOverhead, bytesPerText, bytesPerPathStep = 1000, 6, 400
 )
 
 // Unit is one accepted version of a file or a ConfigMap.
@@ -72,6 +79,8 @@ type Definition struct {
 	// MirrorBytes estimates the memory of each mirror, apart from its data, and TemplateBytes what those of one
 	// cluster share.
 	MirrorBytes, TemplateBytes int64
+	// Bytes estimates that of the Definition itself.
+	Bytes int64
 
 	sourceSelector  string
 	clusterSelector labels.Selector
@@ -92,7 +101,6 @@ func compile(entry *config.Mirror, viewers map[source.ViewID]*Viewer) *Definitio
 		Mirror: entry, Digest: entry.Digest(), Names: entry.Pattern(), Viewer: viewers[id],
 		sourceSelector: config.Selector(entry.SourceResource.Selector).String(),
 	}
-	d.estimateMemory()
 	if entry.Target != nil {
 		d.TargetNames = new(entry.TargetPattern())
 	}
@@ -100,8 +108,9 @@ func compile(entry *config.Mirror, viewers map[source.ViewID]*Viewer) *Definitio
 		d.clusterSelector = config.Selector(entry.ClusterSelector)
 	}
 	if entry.Merge != "" && len(entry.Fields) > 0 {
-		d.merged = newComputer(&computedSpec{Fields: entry.Fields, IsTenant: entry.Tenant() != ""}, entry.FieldUse())
+		d.merged = newComputer(&computedSpec{Fields: entry.Fields}, entry.FieldUse())
 	}
+	d.estimateMemory()
 	return d
 }
 
@@ -111,6 +120,13 @@ func (d *Definition) estimateMemory() {
 	text, _ := json.Marshal(d.Mirror)
 	metadata, _ := json.Marshal([]map[string]string{d.Labels, d.Annotations})
 	d.MirrorBytes, d.TemplateBytes = mirrorOverhead+2*int64(len(metadata)), 2*int64(templateOverhead+len(text))
+	d.Bytes = definitionOverhead + bytesPerText*int64(len(text))
+	if p := d.Projection; p != nil {
+		d.Bytes += bytesPerPathStep * int64(strings.Count(strings.Join(slices.Concat(p.Include, p.Exclude), ""), "/"))
+	}
+	for _, c := range []*computer{d.Viewer.computer, d.merged} {
+		d.Bytes += cmp.Or(c, &computer{}).bytes
+	}
 	// Mirrors share a template only if they are in the same state, and their sources have the same of these labels.
 	if len(d.CopyLabels) > 4 || len(text) > 2<<10 {
 		d.MirrorBytes += d.TemplateBytes
@@ -118,6 +134,9 @@ func (d *Definition) estimateMemory() {
 		d.TemplateBytes <<= len(d.CopyLabels)
 	}
 }
+
+// Party returns who pays for the definition.
+func (d *Definition) Party() share.Party { return share.Party(d.Tenant()) }
 
 // SelectsCluster reports whether the entry has a clusterSelector, and these labels match it.
 func (d *Definition) SelectsCluster(clusterLabels map[string]string) bool {

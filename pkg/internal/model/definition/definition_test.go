@@ -90,7 +90,7 @@ func TestAViewHoldsExactlyWhatTheDefinitionShows(t *testing.T) {
 			}
 			entry.Projection.Require = append(entry.Projection.Require, "/data/values/"+key)
 		}
-		view := New(entry).Viewer.View(object)
+		view := New(entry).Viewer.View(object, nil)
 		held := view.Data.Text() + view.Copied.Text()
 		for _, section := range []string{"data", "label", "annotation"} {
 			for _, key := range keys {

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
@@ -13,7 +14,7 @@ import (
 // Grant is a compiled grant.
 type Grant struct {
 	*config.Grant
-	Quota source.Quota
+	Quota share.Quota
 
 	// These are nil where the grant has a list.
 	namespaceSelector, clusterSelector labels.Selector

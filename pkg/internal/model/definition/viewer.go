@@ -5,6 +5,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/base/labelset"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/expression"
 	"example.io/inputmirror/pkg/internal/model/payload"
@@ -19,7 +20,6 @@ type viewSpec struct {
 	CopyLabels, CopyAnnotations []string
 	// Entry keeps copied annotations from being shared. They can be large, and each mirror holds them again.
 	Entry    string
-	IsItem   bool
 	Computed *computedSpec
 }
 
@@ -28,19 +28,18 @@ type computedSpec struct {
 	Filter      string
 	HealthCheck *v1alpha1.HealthCheck
 	Fields      map[string]string
-	IsTenant    bool
 }
 
 func viewSpecOf(entry *config.Mirror) viewSpec {
 	spec := viewSpec{
-		Projection: entry.Projection, IsSecret: entry.ReadsSecrets(), IsItem: entry.Merge != "",
+		Projection: entry.Projection, IsSecret: entry.ReadsSecrets(),
 		CopyLabels: entry.CopyLabels, CopyAnnotations: entry.CopyAnnotations,
 	}
 	if len(entry.CopyAnnotations) > 0 {
 		spec.Entry = entry.ID()
 	}
-	computed := computedSpec{entry.SourceResource.Filter, entry.HealthCheck, entry.Fields, entry.Tenant() != ""}
-	if spec.IsItem {
+	computed := computedSpec{entry.SourceResource.Filter, entry.HealthCheck, entry.Fields}
+	if entry.Merge != "" {
 		computed.Fields = nil
 	}
 	if computed.Filter != "" || computed.HealthCheck != nil || len(computed.Fields) > 0 {
@@ -99,13 +98,14 @@ func (v *Viewer) On(cluster string, labels map[string]string) *Viewer {
 func (v *Viewer) ViewID() source.ViewID { return v.id }
 
 // View implements source.Viewer.
-func (v *Viewer) View(object *payload.Object) source.View {
+func (v *Viewer) View(object *payload.Object, job *share.Job) source.View {
 	var view source.View
 	var remarks source.Remarks
 	var missing string
 	view.Data, missing = v.Apply(object)
 	if v.computer != nil {
-		view.Fields, remarks = v.computer.compute(object.Value(), v.cluster, missing != "")
+		run := expression.OnSource(object.Value(), v.cluster, job)
+		view.Fields, remarks = v.computer.compute(object.Value(), run, missing != "")
 	}
 	if origin, isTarget := source.TargetOriginOf(object); isTarget {
 		remarks.WrittenBy = origin.Entry
@@ -119,7 +119,6 @@ func (v *Viewer) View(object *payload.Object) source.View {
 	for _, at := range v.Unmatched(object) {
 		remarks.Unmatched += v.spec.Projection.Include[at] + "\n"
 	}
-	remarks.IsItem = v.spec.IsItem
 	view = view.With(remarks)
 	if len(v.spec.CopyLabels)+len(v.spec.CopyAnnotations) > 0 {
 		text := object.AppendLabels(append(make([]byte, 0, 128), `{"l":`...), v.spec.CopyLabels)

@@ -65,7 +65,30 @@ var (
 	repetitions = regexp.MustCompile(`(\d+),?}`)
 	// mayRescan matches the patterns with which findAll can read the rest of the text again for each match.
 	mayRescan = regexp.MustCompile(`\||\)[?*{]`)
+	// foldsCase matches a pattern with the flag i, and rangeEnds the ends of its ranges that are not ASCII.
+	foldsCase = regexp.MustCompile(`\(\?[a-zA-Z]*i`)
+	rangeEnds = regexp.MustCompile(`-(?:\\x\{([[:xdigit:]]+)}|([^\x00-\x7f]))`)
+
+	patternFunctions = []string{"matches", "find", "findAll"}
 )
+
+// classSteps is for the character classes that take far longer to compile than their length suggests. A Unicode class
+// has hundreds of ranges, and the case of a range is folded one code point at a time.
+func classSteps(pattern string) int64 {
+	const unicodeClassSteps, pointsPerStep, lastFoldedPoint = 200, 10, 0x1e943
+	steps := unicodeClassSteps * int64(strings.Count(pattern, `\p`)+strings.Count(pattern, `\P`))
+	if !strings.Contains(pattern, "-") || !foldsCase.MatchString(pattern) {
+		return steps
+	}
+	for _, end := range rangeEnds.FindAllStringSubmatch(pattern, -1) {
+		point, _ := strconv.ParseInt(end[1], 16, 32)
+		if end[2] != "" {
+			point = int64([]rune(end[2])[0])
+		}
+		steps += min(point, lastFoldedPoint) / pointsPerStep
+	}
+	return steps
+}
 
 // furtherCost is for the functions whose time or result can be far more than their arguments.
 func furtherCost(function string, args []ref.Val, firstSteps int64) int64 {
@@ -96,7 +119,7 @@ func furtherCost(function string, args []ref.Val, firstSteps int64) int64 {
 		if function == "findAll" && mayRescan.MatchString(other) {
 			length = min(length*length/2, maxSteps*bytesPerStep)
 		}
-		return instructions * (compilingSteps + length) / bytesPerStep
+		return classSteps(other) + instructions*(compilingSteps+length)/bytesPerStep
 	default:
 		return 0
 	}

@@ -7,8 +7,11 @@ package expression
 import (
 	"errors"
 	"fmt"
+	"runtime"
+	"slices"
 	"strings"
 	"sync"
+	"weak"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
@@ -16,8 +19,8 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/ext"
+	"github.com/google/cel-go/interpreter"
 	"k8s.io/apiserver/pkg/cel/library"
-	"k8s.io/utils/lru"
 )
 
 const (
@@ -29,6 +32,8 @@ const (
 	rangeFunction = "@range"
 	// keyFunction is put around each computed key, which is read whole to be hashed. As a call, it is paid for.
 	keyFunction = "@key"
+	// A Program takes about programBytes, and nodeBytes for each operation.
+	programBytes, nodeBytes = 1000, 250
 )
 
 // Use is where an expression stands, which decides what it sees and must return.
@@ -45,11 +50,14 @@ const (
 
 // Program is a compiled expression. It is safe for concurrent use.
 type Program struct {
-	text    string
-	program cel.Program
-	source  *ast.SourceInfo
+	text string
+	// root is all that is kept of a cel.Program. The rest has a table of every function, and is far larger.
+	root   interpreter.InterpretableV2
+	source *ast.SourceInfo
 	// UsesCluster is set if the result may depend on the variable cluster.
 	UsesCluster bool
+	// Bytes estimates its memory.
+	Bytes int64
 }
 
 // The environments are built only once an entry has an expression.
@@ -84,23 +92,30 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// compiled spares the many entries that repeat an expression, and the second look at each.
-var compiled = lru.New(512)
+type programKey struct {
+	text string
+	use  Use
+}
+
+// compiled has a weak.Pointer to each Program in use. It spares the many entries that repeat an expression, and the
+// second look at each.
+var compiled sync.Map
 
 // Compile returns the program, or an error that begins with the line and column.
 func Compile(text string, use Use) (*Program, error) {
-	type key struct {
-		text string
-		use  Use
-	}
-	if program, found := compiled.Get(key{text, use}); found {
-		return program.(*Program), nil
+	if known, found := compiled.Load(programKey{text, use}); found {
+		if program := known.(weak.Pointer[Program]).Value(); program != nil {
+			return program, nil
+		}
 	}
 	program, err := compile(text, use)
-	if err == nil {
-		compiled.Add(key{text, use}, program)
+	if err != nil {
+		return nil, err
 	}
-	return program, err
+	key, pointer := programKey{text, use}, weak.Make(program)
+	compiled.Store(key, pointer)
+	runtime.AddCleanup(program, func(key programKey) { compiled.CompareAndDelete(key, pointer) }, key)
+	return program, nil
 }
 
 func compile(text string, use Use) (*Program, error) {
@@ -116,6 +131,9 @@ func compile(text string, use Use) (*Program, error) {
 	}
 	tree, issues := environment.Parse(text)
 	if issues.Err() == nil {
+		if patternSteps(tree.NativeRep()) > baseSteps {
+			return nil, errors.New("its regular expressions are too costly; narrow their Unicode classes, or drop (?i)")
+		}
 		markKeys(tree.NativeRep())
 		markRanges(tree.NativeRep())
 		tree, issues = environment.Check(tree)
@@ -126,13 +144,31 @@ func compile(text string, use Use) (*Program, error) {
 	if result := tree.OutputType(); use == Test && !result.IsAssignableType(cel.BoolType) {
 		return nil, fmt.Errorf("1:1: the result must be true or false, not %s", result)
 	}
-	p := &Program{text: text, source: tree.NativeRep().SourceInfo()}
+	p := &Program{text: text, source: tree.NativeRep().SourceInfo(), Bytes: programBytes + 8*int64(len(text))}
 	for _, reference := range tree.NativeRep().ReferenceMap() {
 		p.UsesCluster = p.UsesCluster || reference.Name == "cluster"
 	}
-	var err error
-	p.program, err = environment.Program(tree, cel.CustomDecoratorV2(meterCalls))
+	_, err := environment.Program(tree, cel.CustomDecoratorV2(
+		func(node interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+			p.root, p.Bytes = meterCall(node), p.Bytes+nodeBytes // The root comes last.
+			return p.root, nil
+		}))
 	return p, err
+}
+
+// patternSteps returns the cost of the regular expressions that checking would compile.
+func patternSteps(tree *ast.AST) (steps int64) {
+	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		if !slices.Contains(patternFunctions, e.AsCall().FunctionName()) {
+			return
+		}
+		for _, arg := range e.AsCall().Args() {
+			if pattern, isText := arg.AsLiteral().(types.String); isText {
+				steps += classSteps(string(pattern))
+			}
+		}
+	}))
+	return steps
 }
 
 func describe(problem *cel.Error, use Use) error {

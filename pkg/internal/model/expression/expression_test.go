@@ -18,8 +18,7 @@ func field(t *testing.T, text, object string) (string, error) {
 	t.Helper()
 	program, err := Compile(text, Field)
 	require.NoError(t, err, text)
-	run := new(Runner).OnSource(payload.Value(object), payload.Value(`{"labels":{"env":"prod"},"name":"east"}`))
-	defer run.End()
+	run := OnSource(payload.Value(object), payload.Value(`{"labels":{"env":"prod"},"name":"east"}`), nil)
 	result, _, err := run.AppendField(nil, program)
 	return string(result), err
 }
@@ -114,10 +113,8 @@ func TestWhatIsTooCostly(t *testing.T) {
 func TestACostlySourceFailsAlone(t *testing.T) {
 	program, err := Compile("lists.range(object.n).size() > 0", Test)
 	require.NoError(t, err)
-	runner := &Runner{}
 	passes := func(n int) bool {
-		run := runner.OnSource(fmt.Appendf(nil, `{"n":%d}`, n), nil)
-		defer run.End()
+		run := OnSource(fmt.Appendf(nil, `{"n":%d}`, n), nil, nil)
 		passed, _ := run.Test(program)
 		return passed
 	}
@@ -136,8 +133,7 @@ func TestTenThousandItemsFit(t *testing.T) {
 	program, err := Compile(
 		"items.map(i, i.object.spec.template.spec.containers.map(c, c.image)).flatten().distinct().sort()", MergedField)
 	require.NoError(t, err)
-	run := new(Runner).OnItems(payload.Value("[" + strings.Join(items, ",") + "]"))
-	defer run.End()
+	run := OnItems(payload.Value("["+strings.Join(items, ",")+"]"), nil)
 	result, _, err := run.AppendField(nil, program)
 	require.NoError(t, err)
 	assert.Equal(t, len(items), strings.Count(string(result), "web:"))

@@ -1,6 +1,7 @@
 package expression
 
 import (
+	"cmp"
 	"sync"
 
 	"github.com/google/cel-go/common/functions"
@@ -9,6 +10,8 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
 	"github.com/google/cel-go/interpreter"
+
+	"example.io/inputmirror/pkg/internal/base/share"
 )
 
 const (
@@ -20,29 +23,32 @@ const (
 // meter counts the steps of a Run before they are taken.
 type meter struct {
 	steps, limit int64
-	slots        chan struct{}
-	hasSlot      bool
+	// job has its turn until the steps reach yieldAt.
+	job     *share.Job
+	yieldAt int64
 }
-
-// errLimit is the panic that CEL's interpreter turns into an error.
-var errLimit = interpreter.EvalCancelledError{Cause: interpreter.CostLimitExceeded}
 
 func (m *meter) charge(steps int64) {
 	m.steps += min(max(steps, 0), maxSteps+1)
 	if m.steps > m.limit {
-		panic(errLimit)
+		panic(ErrTooCostly)
 	}
-	if m.steps > quickSteps && !m.hasSlot {
-		m.slots <- struct{}{}
-		m.hasSlot = true
+	if m.steps > m.yieldAt {
+		if !m.job.Yield(m.steps * bytesPerStep) {
+			panic(m.job.Err())
+		}
+		m.yieldAt = m.steps + stepsPerYield
 	}
 }
 
-func recoverLimit(err *error) {
-	if cause := recover(); cause == errLimit {
+// recoverRun turns a panic of the meter, or of a function, into an error that quotes no value.
+func (m *meter) recoverRun(err *error) {
+	switch cause := recover(); {
+	case cause == nil:
+	case m.steps > m.limit:
 		*err = ErrTooCostly
-	} else if cause != nil {
-		panic(cause)
+	default:
+		*err = cmp.Or(m.job.Err(), errRefusedArgument)
 	}
 }
 
@@ -87,17 +93,17 @@ var overloads = sync.OnceValue(func() map[string]*functions.Overload {
 	return byName
 })
 
-// meterCalls replaces each call of a program with one that pays first.
-func meterCalls(node interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+// meterCall replaces a call with one that pays first.
+func meterCall(node interpreter.InterpretableV2) interpreter.InterpretableV2 {
 	stock, isCall := node.(interpreter.InterpretableCall)
 	if !isCall || stock.Function() == operators.NotStrictlyFalse {
-		return node, nil
+		return node
 	}
 	overload := overloads()[stock.OverloadID()]
 	if overload == nil {
 		overload = overloads()[stock.Function()]
 	}
-	return &call{stock.ID(), stock.Function(), stock.Args(), overload}, nil
+	return &call{stock.ID(), stock.Function(), stock.Args(), overload}
 }
 
 type call struct {

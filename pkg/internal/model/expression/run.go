@@ -3,7 +3,6 @@ package expression
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"strings"
 	"unicode"
 
@@ -11,62 +10,52 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/interpreter"
 
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
 // A step is about one operation, one element or 16 bytes of text.
 const (
-	// quickSteps take under a millisecond. A run that needs more waits for a slot, so that such runs leave
-	// processors and memory to everything else.
+	// quickSteps take under a millisecond, and need no turn.
 	quickSteps = 10_000
+	// stepsPerYield is how often a run offers its turn to others after that.
+	stepsPerYield = 1000
 	// A run may take baseSteps, and one more for each byte of its input, up to maxSteps.
 	baseSteps, maxSteps = 200_000, 5_000_000
 )
 
+// MaxFieldsBytes bounds the JSON of all fields of one mirror.
+const MaxFieldsBytes = 2 << 20
+
 var (
 	// ErrTooCostly is the failure of a Run that passes its limit.
 	ErrTooCostly = errors.New("it is too costly")
+	// ErrTooLarge is that of a field which would take the text past MaxFieldsBytes.
+	ErrTooLarge = errors.New("the result is too large")
 
-	platformSlots = make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1))
-	tenantSlots   = make(chan struct{}, 1)
+	errRefusedArgument = errors.New("a function refused its argument")
+	errTooNested       = fmt.Errorf("the result is nested more than %d deep", payload.MaxNesting)
 )
 
-// Runner runs the programs of one definition.
-type Runner struct{ IsTenant bool }
-
-// Run is the programs' view of one source, or of one merged mirror. They share its cost limit.
+// Run is the programs' view of one source, or of one merged mirror. They share its cost limit. Steps alone decide
+// whether it passes that, so equal input gives equal output however the job is scheduled.
 type Run struct {
 	meter
 	object, cluster, items ref.Val
 }
 
-// OnSource begins a Run, which the caller must End.
-func (r *Runner) OnSource(object, cluster payload.Value) *Run {
-	run := r.begin(len(object))
-	run.object, run.cluster = valueOf(object), valueOf(cluster)
-	return run
+// OnSource begins a Run. The job may be nil.
+func OnSource(object, cluster payload.Value, job *share.Job) *Run {
+	return &Run{meter: newMeter(object, job), object: valueOf(object), cluster: valueOf(cluster)}
 }
 
 // OnItems is like OnSource.
-func (r *Runner) OnItems(items payload.Value) *Run {
-	run := r.begin(len(items))
-	run.items = valueOf(items)
-	return run
+func OnItems(items payload.Value, job *share.Job) *Run {
+	return &Run{meter: newMeter(items, job), items: valueOf(items)}
 }
 
-func (r *Runner) begin(inputBytes int) *Run {
-	run := &Run{meter: meter{limit: min(baseSteps+int64(inputBytes), maxSteps), slots: platformSlots}}
-	if r.IsTenant {
-		run.slots = tenantSlots
-	}
-	return run
-}
-
-// End gives the Run's slot back.
-func (r *Run) End() {
-	if r.hasSlot {
-		<-r.slots
-	}
+func newMeter(input payload.Value, job *share.Job) meter {
+	return meter{limit: min(baseSteps+int64(len(input)), maxSteps), job: job, yieldAt: quickSteps}
 }
 
 // ResolveName implements interpreter.Activation.
@@ -109,22 +98,23 @@ func (r *Run) AppendField(dst []byte, p *Program) (text []byte, isBytes bool, er
 	if err != nil || result == types.NullValue || isOptional && !optional.HasValue() {
 		return dst, false, err
 	}
-	defer recoverLimit(&err)
+	defer r.recoverRun(&err)
 	r.chargeWhole(result)
-	text, err = appendJSON(dst, result)
+	if text, err = appendJSON(dst, result); err == nil && payload.Value(text[len(dst):]).IsTooNested() {
+		err = errTooNested
+	}
 	return text, result.Type() == types.BytesType, err
 }
 
-func (r *Run) evaluate(p *Program) (ref.Val, error) {
-	result, _, err := p.program.Eval(r)
-	switch {
-	case r.steps > r.limit:
-		return nil, ErrTooCostly
-	case err != nil:
-		return nil, p.explain(err)
-	default:
-		return result, nil
+func (r *Run) evaluate(p *Program) (result ref.Val, err error) {
+	defer r.recoverRun(&err)
+	frame := must(interpreter.NewExecutionFrame(r))
+	defer frame.Close()
+	result = p.root.Exec(frame)
+	if failure, hasFailed := result.(*types.Err); hasFailed {
+		return nil, p.explain(failure)
 	}
+	return result, nil
 }
 
 // plainCauses are the beginnings of CEL's messages that hold no value.
@@ -135,7 +125,7 @@ var plainCauses = []string{
 
 // explain keeps the position and the kind of an error. The rest may be a value of the source.
 func (p *Program) explain(err error) error {
-	cause := "a function refused its argument"
+	cause := errRefusedArgument.Error()
 	for _, plain := range plainCauses {
 		if strings.HasPrefix(err.Error(), plain) {
 			cause = plain

@@ -152,7 +152,11 @@ func sortedKeys(members traits.Mapper) (keys []ref.Val) {
 
 var errNotJSON = errors.New("the result is not JSON: make each key a string, and convert other types with string()")
 
+// appendJSON stops as soon as dst would pass MaxFieldsBytes.
 func appendJSON(dst []byte, value ref.Val) (_ []byte, err error) {
+	if len(dst)+leastBytesOf(value) > MaxFieldsBytes {
+		return dst, ErrTooLarge
+	}
 	switch value := value.(type) {
 	case *object:
 		return append(dst, value.text...), nil
@@ -184,12 +188,27 @@ func appendJSON(dst []byte, value ref.Val) (_ []byte, err error) {
 	}
 }
 
+func leastBytesOf(value ref.Val) int {
+	switch value := value.(type) {
+	case *object:
+		return len(value.text)
+	case types.String:
+		return len(value)
+	case types.Bytes:
+		return len(value)
+	default:
+		return 0
+	}
+}
+
 func appendMembers(dst []byte, members traits.Mapper) (_ []byte, err error) {
 	for i, key := range sortedKeys(members) {
 		if key.Type() != types.StringType {
 			return dst, errNotJSON
 		}
-		dst, _ = appendJSON(append(dst, ","[:min(i, 1)]...), key)
+		if dst, err = appendJSON(append(dst, ","[:min(i, 1)]...), key); err != nil {
+			return dst, err
+		}
 		if dst, err = appendJSON(append(dst, ':'), members.Get(key)); err != nil {
 			return dst, err
 		}

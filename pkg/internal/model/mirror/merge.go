@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/expression"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
@@ -24,6 +25,11 @@ type MergeInput struct {
 	ClustersUnknown bool
 	// MaxBytes bounds the data.
 	MaxBytes int64
+	// Admit says why there is no room for a result of this size, or returns the zero Fault. It may be nil.
+	Admit func(bytes int64) source.Fault
+	// Job runs the expressions. KeepsLastKnown is for a caller that cannot wait for them, and has no answers.
+	Job            *share.Job
+	KeepsLastKnown bool
 }
 
 // merger computes one version of a merged mirror.
@@ -275,13 +281,31 @@ func (m *merger) content() (shown content) {
 	if m.isPartial && (m.Entry.Merge == v1alpha1.MergeAllClusters || isUnasked && len(m.items) == 0) {
 		return shown
 	}
+	if m.KeepsLastKnown {
+		if len(m.faults) == 0 { // It has no cluster.
+			m.faults = []Verdict{{Reason: v1alpha1.ReasonPending, Message: "it is being computed"}}
+		}
+		shown.data, shown.fields = m.lastKnown()
+		return shown
+	}
 	fault := m.compute(&shown)
+	if fault.Reason == "" {
+		fault = m.admit(int64(len(shown.data.Text()) + len(shown.fields.Text())))
+	}
 	if fault.Reason != "" {
 		m.faults = slices.Insert(m.faults, 0, fault)
 		shown.data, shown.fields = m.lastKnown()
 	}
 	m.isComputed = fault.Reason == ""
 	return shown
+}
+
+func (m *merger) admit(bytes int64) Verdict {
+	if m.Admit == nil {
+		return Verdict{}
+	}
+	fault := m.Admit(bytes)
+	return Verdict{Reason: fault.Reason, Message: fault.Cause}
 }
 
 // compute sets the data and the fields, or returns why it cannot.
@@ -292,6 +316,9 @@ func (m *merger) compute(shown *content) (fault Verdict) {
 			Message: fmt.Sprintf("the items are larger than %d bytes (--max-object-bytes); project more narrowly", m.MaxBytes),
 		}
 	}
+	if fault = m.admit(size(m.items)); fault.Reason != "" {
+		return fault
+	}
 	shown.data = encode(m.items)
 	// Only running the expressions shows which fields are bytes, and a target has to know.
 	if previous := m.Previous; previous != nil && previous.Data == shown.data && !previous.Fields.IsZero() &&
@@ -301,7 +328,7 @@ func (m *merger) compute(shown *content) (fault Verdict) {
 		return fault
 	}
 	var err error
-	if shown.fields, shown.byteFields, err = m.Entry.MergedFields(shown.data); err != nil {
+	if shown.fields, shown.byteFields, err = m.Entry.MergedFields(shown.data, m.Job); err != nil {
 		fault = Verdict{Reason: v1alpha1.ReasonExpressionFailed, Message: m.blame(err.Error())}
 	}
 	return fault
@@ -310,11 +337,12 @@ func (m *merger) compute(shown *content) (fault Verdict) {
 // blame names an item on which the fields fail in this way by itself, if halving the list finds one.
 func (m *merger) blame(failure string) string {
 	failsAlike := func(items []item) bool {
-		_, _, err := m.Entry.MergedFields(encode(items))
+		_, _, err := m.Entry.MergedFields(encode(items), m.Job)
 		return err != nil && err.Error() == failure
 	}
 	suspects := m.items
-	if len(suspects) == 0 || strings.HasSuffix(failure, expression.ErrTooCostly.Error()) || failsAlike(nil) {
+	if len(suspects) == 0 || m.Job.Err() != nil || strings.HasSuffix(failure, expression.ErrTooCostly.Error()) ||
+		failsAlike(nil) {
 		return failure
 	}
 	for len(suspects) > 1 {

@@ -3,6 +3,7 @@ package payload
 import (
 	"bytes"
 	"slices"
+	"strconv"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -11,9 +12,6 @@ import (
 
 // Lenient makes jsontext accept what encoding/json accepts.
 var Lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
-// Sorting moves a value once for each object around it. Only absurd nesting moves more than this many times the text.
-const maxMovesPerByte = 256
 
 type span struct{ start, end int32 }
 
@@ -37,18 +35,18 @@ type normalizer struct {
 	kept []byte
 	// start and limit are offsets in the input. Past limit, the value is too large.
 	start, limit int64
-	moved        int64
+	// outerDepth is the decoder's outside the object.
+	outerDepth               int
+	tooNested, hasHugeNumber bool
 }
 
 func (n *normalizer) reset(from *jsontext.Decoder, start, maxBytes int64) {
-	n.from, n.start, n.limit, n.moved = from, start, start+maxBytes, 0
+	n.from, n.start, n.limit = from, start, start+maxBytes
+	n.outerDepth, n.tooNested, n.hasHugeNumber = from.StackDepth()-1, false, false
 	n.out, n.names, n.members = n.out[:0], n.names[:0], n.members[:0]
 }
 
-func (n *normalizer) tooLarge() bool {
-	offset := n.from.InputOffset()
-	return offset > n.limit || n.moved > maxMovesPerByte*(offset-n.start)+1<<24
-}
+func (n *normalizer) tooLarge() bool { return n.from.InputOffset() > n.limit }
 
 // readValue appends the next value, without the paths in skip. Once it is too large, only those in keep are read.
 func (n *normalizer) readValue(skip, keep *pathSet) error {
@@ -61,8 +59,13 @@ func (n *normalizer) readValue(skip, keep *pathSet) error {
 		if keep == nil && n.tooLarge() {
 			value = []byte("null")
 		}
+		n.hasHugeNumber = n.hasHugeNumber || kind == '0' && isHuge(value)
 		n.out = appendScalar(n.out, value)
 		return nil
+	}
+	if n.from.StackDepth()-n.outerDepth >= MaxNesting {
+		n.tooNested, n.out = true, append(n.out, "null"...)
+		return n.from.SkipValue()
 	}
 	if _, err := n.from.ReadToken(); err != nil {
 		return err
@@ -76,6 +79,15 @@ func (n *normalizer) readValue(skip, keep *pathSet) error {
 	}
 	n.closeObject(opened)
 	return nil
+}
+
+func isHuge(number []byte) bool {
+	const safeDigits = 300
+	if len(number) < safeDigits && !bytes.ContainsAny(number, "eE") {
+		return false
+	}
+	_, err := strconv.ParseFloat(string(number), 64)
+	return err != nil
 }
 
 func (n *normalizer) readArray() error {
@@ -171,7 +183,6 @@ func (n *normalizer) closeObject(start objectStart) {
 			n.scratch = append(n.scratch, m.text.in(n.out)...)
 		}
 		n.out = append(n.out[:start.out], n.scratch...)
-		n.moved += int64(len(n.scratch))
 	}
 	n.out = closeContainer(n.out, '}')
 	n.names, n.members = n.names[:start.names], n.members[:start.members]

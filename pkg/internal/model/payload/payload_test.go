@@ -60,13 +60,13 @@ func TestScanningNeedsASmallMultipleOfTheText(t *testing.T) {
 	}
 }
 
-func TestAnObjectThatIsNestedTooDeepToSortIsTooLarge(t *testing.T) {
+func TestAnObjectThatIsNestedTooDeepIsNotSorted(t *testing.T) {
 	const depth = 5000
 	nested := strings.Repeat(`{"b":`, depth) + `"` + strings.Repeat("x", 1<<20) + `"` + strings.Repeat(`,"a":0}`, depth)
 	scanned := scan(t, `{"data":`+nested+`,"metadata":{"name":"a"}}`)
-	assert.True(t, scanned.TooLarge)
+	assert.True(t, scanned.TooNested)
 	assert.Equal(t, "a", scanned.Name)
-	assert.Less(t, scanned.buffers.moved, int64(2*maxMovesPerByte<<20))
+	assert.Less(t, len(scanned.Value()), 4<<10)
 }
 
 func TestAnObjectMayBeExactlyAsLargeAsTheLimit(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/types"
+
+	"example.io/inputmirror/pkg/internal/base/text"
 )
 
 const annotationsPath = "/metadata/annotations"
@@ -60,6 +62,9 @@ type Object struct {
 	Bytes int
 	// TooLarge is set if only the name, the versions and the labels were kept.
 	TooLarge bool
+	// These say why the object cannot be served: a client could not decode it, or would keep too much of it.
+	// A long name is replaced by a shorter one that is as unique.
+	TooNested, HasHugeNumber, HasLongIdentity bool
 
 	buffers *normalizer
 	// text is the object without what is never held.
@@ -84,8 +89,12 @@ func (s *Scanner) Scan(from *jsontext.Decoder) (*Object, error) {
 	if err := n.readMembers(skippedOnArrival, identifying); err != nil {
 		return nil, err
 	}
-	*o = Object{buffers: n, Bytes: int(from.InputOffset() - n.start), TooLarge: n.tooLarge()}
+	*o = Object{
+		buffers: n, Bytes: int(from.InputOffset() - n.start),
+		TooLarge: n.tooLarge(), TooNested: n.tooNested, HasHugeNumber: n.hasHugeNumber,
+	}
 	o.readMetadata()
+	o.limitIdentity()
 	n.addString("apiVersion", s.APIVersion)
 	n.addString("kind", s.Kind)
 	n.closeObject(root)
@@ -122,6 +131,15 @@ func (o *Object) readMetadata() {
 	// Sorting moves the text, so these are kept apart.
 	n.kept = append(append(n.kept[:0], o.labels...), o.annotations...)
 	o.labels, o.annotations = n.kept[:len(o.labels)], n.kept[len(o.labels):]
+}
+
+// limitIdentity bounds what is held of an object even when its data is dropped.
+func (o *Object) limitIdentity() {
+	const maxBytes, keptBytes = 1 << 10, 200
+	o.HasLongIdentity = max(len(o.Name), len(o.UID), len(o.ResourceVersion)) > maxBytes
+	if len(o.Name) > maxBytes {
+		o.Name = text.Cut(o.Name, keptBytes) + "-" + Digest(Bytes(o.Name))
+	}
 }
 
 func (o *Object) readField(c child) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/definition"
 	"example.io/inputmirror/pkg/internal/model/source"
@@ -28,10 +29,32 @@ func (in *Input) allGrants() (all grants) {
 	return all
 }
 
-func (p *Plan) grantsOf(namespace string) grants {
-	return slices.DeleteFunc(slices.Clone(p.grants), func(g grant) bool {
-		return !g.IsFor(namespace, p.NamespaceLabels[namespace])
-	})
+func (p *Plan) grantsOf(namespace string) grants { return p.grants.of(namespace, p.Input) }
+
+func (all grants) of(namespace string, in *Input) (own grants) {
+	for _, g := range all {
+		if g.IsFor(namespace, in.NamespaceLabels[namespace]) {
+			own = append(own, g)
+		}
+	}
+	return own
+}
+
+// Quotas returns a function that gives a namespace's quota, or false if it has no grant.
+func (in *Input) Quotas() func(namespace string) (share.Quota, bool) {
+	all := in.allGrants()
+	return func(namespace string) (share.Quota, bool) {
+		own := all.of(namespace, in)
+		return own.quota(), len(own) > 0
+	}
+}
+
+// refusal is empty if there is any grant.
+func (all grants) refusal(namespace string) string {
+	if len(all) > 0 {
+		return ""
+	}
+	return "namespace " + namespace + " has no grant; ask whoever runs the mirror server for one"
 }
 
 // writing returns those that allow a target, which may be nil.
@@ -43,9 +66,9 @@ func (all grants) writing(target *v1alpha1.Target) grants {
 }
 
 // quota has the highest of each limit.
-func (all grants) quota() (quota source.Quota) {
+func (all grants) quota() (quota share.Quota) {
 	for _, g := range all {
-		quota = source.Quota{Mirrors: max(quota.Mirrors, g.Quota.Mirrors), Bytes: max(quota.Bytes, g.Quota.Bytes)}
+		quota = share.Quota{Mirrors: max(quota.Mirrors, g.Quota.Mirrors), Bytes: max(quota.Bytes, g.Quota.Bytes)}
 	}
 	return quota
 }
@@ -66,8 +89,8 @@ func (p *Plan) allowing(all grants, cluster string, query source.Query) *grant {
 func (p *Plan) grantedClusters(
 	d *definition.Definition, all grants, clusters []*Cluster,
 ) (refs []config.ClusterRef, units []string, refusal string) {
-	if len(all) == 0 {
-		return nil, nil, "namespace " + d.Namespace + " has no grant; ask whoever runs the mirror server for one"
+	if refusal := all.refusal(d.Namespace); refusal != "" {
+		return nil, nil, refusal
 	}
 	if all = all.writing(d.Target); len(all) == 0 {
 		return nil, nil, fmt.Sprintf("no grant of namespace %s has %s among its targets", d.Namespace, d.Target.Kind)

@@ -57,10 +57,11 @@ func (p *Plan) mayStillWant(outcome *Outcome, digest string, from Provenance) bo
 	switch {
 	case outcome == nil:
 		return p.TenantsUnknown
-	case outcome.Accepted != nil && outcome.Accepted.Digest == digest:
+	case outcome.Accepted != nil && outcome.Accepted.Digest == digest,
+		outcome.IsUncompiled && outcome.Reason == configv1alpha1.ReasonNotGranted:
 		return p.mayLackGrants(from)
 	default: // One that does not fit is known, and may hide what the earlier one showed.
-		return outcome.InUse == nil && outcome.Reason != configv1alpha1.ReasonQuotaExceeded
+		return outcome.InUse == nil && (outcome.Reason != configv1alpha1.ReasonQuotaExceeded || outcome.IsOverQuota)
 	}
 }
 

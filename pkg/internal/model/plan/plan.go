@@ -38,7 +38,8 @@ type Plan struct {
 	Steps map[string][]*Step
 	// Orphans has the digests of inherited definitions that may still be wanted. See Keeps.
 	Orphans sets.Set[string]
-	// Bytes estimates the memory that the groups, their watches and their named mirrors take.
+	// Bytes estimates the memory that the groups, their watches and their named mirrors take. Tenants' definitions have
+	// a limit of their own.
 	Bytes int64
 	// IsShort is set if a tenant's definition is left out that may fit later, without a new Input.
 	IsShort bool
@@ -76,6 +77,9 @@ type Platform struct {
 	withTargets map[types.NamespacedName][]*definition.Definition
 	targetUnits map[string]string
 }
+
+// Bytes returns the platform's part of Plan.Bytes.
+func (p *Platform) Bytes() int64 { return p.bytes }
 
 // Group is the mirrors of one definition that share one ordered list of clusters.
 type Group struct {

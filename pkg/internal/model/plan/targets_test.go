@@ -44,7 +44,7 @@ func TestOneGrantMustCoverTheClusterTheSourceAndTheTarget(t *testing.T) {
 		in := Input{
 			Units: []Unit{{Name: "u", Accepted: compiled}}, NamespaceLabels: map[string]map[string]string{"team": {}},
 			Clusters: []Cluster{configured("east", "u"), configured("west", "u")},
-			Tenants:  []*Tenant{{"team", []*Declaration{{Name: "d", Accepted: d}}}},
+			Tenants:  []*Tenant{{Namespace: "team", Declarations: []*Declaration{{Name: "d", Accepted: d}}}},
 		}
 		reason, standing := configv1alpha1.ReasonNotGranted, Withdrawn
 		if isGranted {
@@ -56,7 +56,7 @@ func TestOneGrantMustCoverTheClusterTheSourceAndTheTarget(t *testing.T) {
 		assert.Equal(t, standing, p.StandingOf(d, held, "east"), grants)
 
 		// A new leader that cannot read the definition holds its mirrors to the same rule.
-		in.Tenants = []*Tenant{{"team", []*Declaration{{Name: "d", Invalid: "a mistake"}}}}
+		in.Tenants = []*Tenant{{Namespace: "team", Declarations: []*Declaration{{Name: "d", Invalid: "a mistake"}}}}
 		from := Provenance{Declarer: config.Declarer{Tenant: "team", Name: "d"}}
 		last := Inherit(Inheritance{Definitions: map[string]Provenance{d.Digest: from}})
 		assert.Equal(t, isGranted, build(last, in).Keeps(inherited), grants)

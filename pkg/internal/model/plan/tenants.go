@@ -9,8 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
+	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/definition"
-	"example.io/inputmirror/pkg/internal/model/source"
 )
 
 // Tenant is a namespace that has MirrorDefinitions. It is never changed, and an unchanged one is the same pointer.
@@ -18,6 +19,8 @@ type Tenant struct {
 	Namespace string
 	// Declarations has the oldest first.
 	Declarations []*Declaration
+	// Bytes is the memory that they take.
+	Bytes int64
 }
 
 // Declaration is one generation of a MirrorDefinition.
@@ -27,8 +30,11 @@ type Declaration struct {
 	Generation int64
 	// Accepted is the last good generation, or nil if this process has seen none.
 	Accepted *definition.Definition
-	// Invalid says what is wrong with this generation.
-	Invalid string
+	// Invalid says what is wrong with this generation. IsOverQuota is set if that is only its size.
+	Invalid     string
+	IsOverQuota bool
+	// IsUncompiled is set if no generation has been looked at: there is no grant, or it is waiting for its turn.
+	IsUncompiled bool
 	// Status is as the host last showed it. It changes without a new Input.
 	Status *atomic.Pointer[configv1alpha1.MirrorDefinitionStatus]
 }
@@ -42,7 +48,7 @@ type TenantPlan struct {
 	// Outcomes has one for each of the Declarations.
 	Outcomes []Outcome
 	// Quota is what the groups leave of the namespace's, for further objects of selectors.
-	Quota source.Quota
+	Quota share.Quota
 
 	grants grants
 	groups map[string]*Group
@@ -50,6 +56,9 @@ type TenantPlan struct {
 	// isShort is set if something is left out that may fit later.
 	isShort bool
 }
+
+// Bytes returns the memory of the namespace's definitions and groups.
+func (t *TenantPlan) Bytes() int64 { return t.Tenant.Bytes + t.bytes }
 
 // Outcome is what has become of a Declaration.
 type Outcome struct {
@@ -183,20 +192,35 @@ func (t *tenantPlanner) plan(tenant *Tenant, clusters []*Cluster) {
 		last[outcome.UID] = outcome
 	}
 	outcomes := make([]Outcome, len(tenant.Declarations))
+	ungranted := t.grantsOf(tenant.Namespace).refusal(tenant.Namespace)
 	for i, declared := range tenant.Declarations {
-		outcomes[i] = Outcome{Declaration: declared, InUse: declared.Accepted}
-		if outcomes[i].Reason = configv1alpha1.ReasonAccepted; declared.Invalid != "" {
-			outcomes[i].Verdict = Verdict{configv1alpha1.ReasonInvalid, declared.Invalid}
-		}
+		outcomes[i] = Outcome{Declaration: declared, InUse: declared.Accepted, Verdict: verdictOn(declared, ungranted)}
 	}
 	for fallsBack := true; fallsBack; {
 		t.try(tenant, slices.Clone(outcomes), last, clusters)
 		fallsBack = false
 		for i, tried := range t.next.Outcomes {
-			if earlier := last[tried.UID].InUse; tried.InUse == nil && earlier != nil && earlier != outcomes[i].InUse {
+			earlier := last[tried.UID].InUse
+			if tried.InUse == nil && earlier != nil && earlier != outcomes[i].InUse && !tried.IsUncompiled {
 				outcomes[i].InUse, outcomes[i].Verdict, fallsBack = earlier, tried.Verdict, true
 			}
 		}
+	}
+}
+
+// verdictOn returns what follows from a Declaration alone. ungranted is the refusal of a namespace without a grant.
+func verdictOn(d *Declaration, ungranted string) Verdict {
+	switch {
+	case d.IsUncompiled && ungranted != "":
+		return Verdict{configv1alpha1.ReasonNotGranted, ungranted}
+	case d.IsUncompiled:
+		return Verdict{Reason: v1alpha1.ReasonPending}
+	case d.IsOverQuota:
+		return Verdict{configv1alpha1.ReasonQuotaExceeded, d.Invalid}
+	case d.Invalid != "":
+		return Verdict{configv1alpha1.ReasonInvalid, d.Invalid}
+	default:
+		return Verdict{Reason: configv1alpha1.ReasonAccepted}
 	}
 }
 

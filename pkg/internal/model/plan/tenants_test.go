@@ -108,7 +108,7 @@ func TestNoDefinitionYieldsAQueryOrAMirrorOutsideItsGrants(t *testing.T) {
 		}
 		in.Tenants = slices.Clone(in.Tenants)
 		which, number := c.IntN(2), c.IntN(8)
-		edited := &Tenant{in.Tenants[which].Namespace, slices.Clone(in.Tenants[which].Declarations)}
+		edited := &Tenant{Namespace: in.Tenants[which].Namespace, Declarations: slices.Clone(in.Tenants[which].Declarations)}
 		edited.Declarations[number] = c.declaration(edited.Namespace, edited.Declarations[number])
 		in.Tenants[which] = edited
 		p = Build(new(in), p, Limits{MaxBytes: math.MaxInt64})

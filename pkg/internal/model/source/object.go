@@ -8,15 +8,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/health"
 	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
 // MaxDepth is how many mirrors may lie between a mirror and its original. It ends a loop, on one host or several.
 const MaxDepth = 3
-
-// maxIdentityBytes bounds a UID and a resourceVersion, which stay even when the data is dropped.
-const maxIdentityBytes = 1 << 10
 
 // Limit is why an object has no View.
 type Limit uint8
@@ -28,7 +26,26 @@ const (
 	TooDeep
 	OverBudget
 	LongIdentity
+	TooNested
+	HugeNumber
 )
+
+// Fault says what is wrong with an object. maxBytes is the size that a TooLarge one exceeds.
+func (l Limit) Fault(maxBytes int64) Fault {
+	if l == TooLarge {
+		return ObjectTooLarge(maxBytes)
+	}
+	return limitFaults[l]
+}
+
+var limitFaults = [...]Fault{
+	TooDeep: LimitExceeded(
+		"a source is a mirror that is already %d deep; do entries mirror each other's mirrors?", MaxDepth),
+	OverBudget:   NoMemory,
+	LongIdentity: LimitExceeded("a source has a name, uid or resourceVersion of over 1 KiB"),
+	TooNested:    LimitExceeded("a source is nested more than %d deep", payload.MaxNesting),
+	HugeNumber:   LimitExceeded("a source has a number that does not fit a float64"),
+}
 
 // Object identifies one version of a remote object.
 type Object struct {
@@ -45,15 +62,20 @@ type Object struct {
 
 // NewObject describes an object that has just been read.
 func NewObject(kind Kind, read *payload.Object) Object {
-	if len(read.UID) > maxIdentityBytes || len(read.ResourceVersion) > maxIdentityBytes {
+	if read.HasLongIdentity {
 		return Object{Limit: LongIdentity}
 	}
 	both := string(read.UID) + read.ResourceVersion // This is one allocation, and usually no larger than the UID's.
 	object := Object{
 		UID: types.UID(both[:len(read.UID)]), ResourceVersion: both[len(read.UID):], Generation: read.Generation,
 	}
-	if read.TooLarge {
+	switch {
+	case read.TooLarge:
 		object.Limit = TooLarge
+	case read.TooNested:
+		object.Limit = TooNested
+	case read.HasHugeNumber:
+		object.Limit = HugeNumber
 	}
 	if kind.IsMirror() {
 		depth, _ := strconv.ParseUint(read.Labels().Get(v1alpha1.LabelDepth), 10, 8) // No label means 0.
@@ -115,8 +137,6 @@ type Remarks struct {
 	Health  health.Verdict
 	// Unmatched has a line for each included path that the object lacks.
 	Unmatched string
-	// IsItem is set if a merged mirror holds the Data once more.
-	IsItem bool
 }
 
 // Remarks returns those of the View.
@@ -139,7 +159,8 @@ func (v View) With(remarks Remarks) View {
 type Viewer interface {
 	// ViewID is equal for viewers that take equal views, which are then taken and held once.
 	ViewID() ViewID
-	View(*payload.Object) View
+	// View is void if the Job, which may be nil, fails meanwhile.
+	View(*payload.Object, *share.Job) View
 }
 
 // ViewID is an interned description of a Viewer.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 )
 
 // AllNamespaces is the Namespace of a Query over every namespace.
@@ -72,8 +73,8 @@ func (q Query) Covers(object types.NamespacedName) bool {
 // IsOneObject reports whether the Query has at most one object.
 func (q Query) IsOneObject() bool { return q.Name != "" && q.Namespace != AllNamespaces }
 
-// Quota bounds what one tenant holds.
-type Quota struct{ Mirrors, Bytes int64 }
+// Party returns who pays for the Query.
+func (q Query) Party() share.Party { return share.Party(q.Tenant) }
 
 // Subscriber is one user of a Query.
 type Subscriber struct {

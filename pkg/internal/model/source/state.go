@@ -1,10 +1,12 @@
 package source
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 )
 
 // Fault is why a cluster cannot be read. The zero Fault means that it can.
@@ -42,11 +44,29 @@ func ObjectTooLarge(limit int64) Fault {
 // NoAnswerYet is the state of a cluster that has not been tried to the end.
 var NoAnswerYet = Fault{v1alpha1.ReasonPending, "no answer yet"}
 
-// The faults of a tenant that is over its Quota.
+// The faults of a party that is over a limit.
 var (
-	TooManyMirrors = Fault{v1alpha1.ReasonLimitExceeded, "the namespace would have more mirrors than it may (maxMirrors)"}
-	TooManyBytes   = Fault{v1alpha1.ReasonLimitExceeded, "the namespace would have more data than it may (maxBytes)"}
+	TooManyMirrors = LimitExceeded("the namespace would have more mirrors than it may (maxMirrors)")
+	TooManyBytes   = LimitExceeded("the namespace would have more data than it may (maxBytes)")
+	NoMemory       = LimitExceeded("what is read from it does not fit in the server's memory (--memory-budget)")
+	// Behind is for work that has waited for MaxLag.
+	Behind = LimitExceeded("its sources change faster than its share of the processor can follow")
 )
+
+// MaxLag is the longest that a mirror is called synced while a change waits to be worked on.
+const MaxLag = 10 * time.Second
+
+// QuotaFault takes the result of share.Charge.Check.
+func QuotaFault(err error) Fault {
+	switch {
+	case errors.Is(err, share.ErrMirrors):
+		return TooManyMirrors
+	case err != nil:
+		return TooManyBytes
+	default:
+		return Fault{}
+	}
+}
 
 // State is how far the objects of a Query can be trusted.
 type State struct {

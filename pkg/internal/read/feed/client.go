@@ -11,19 +11,21 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"example.io/inputmirror/pkg/internal/base/notify"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/source"
 	"example.io/inputmirror/pkg/internal/read/listwatch"
 )
 
 const (
-	// ConcurrentLists and deniedRetriesPerSecond keep thousands of feeds from flooding one API server.
-	ConcurrentLists        = 16
-	deniedRetriesPerSecond = 100
+	// ConcurrentLists, for the platform, and deniedRetryTime keep thousands of feeds from flooding one API server.
+	ConcurrentLists = 16
+	deniedRetryTime = 10 * time.Millisecond
 )
+
+// requestLimits is for lists, and again for verifications.
+var requestLimits = share.Limits{Slots: 2 * ConcurrentLists, PerParty: ConcurrentLists / 4, Platform: ConcurrentLists}
 
 // Client runs the feeds of one cluster. It is safe for concurrent use.
 type Client struct {
@@ -31,11 +33,10 @@ type Client struct {
 	// healthChanged is called with no lock held.
 	healthChanged func()
 
-	listSlots, verifySlots             chan struct{}
-	deniedRetries, deniedUrgentRetries *rate.Limiter
-	checkHealth                        notify.Signal
-	relists                            atomic.Int64
-	lastProgress                       listwatch.Instant
+	lists, verifications, deniedRetries *share.Scheduler
+	checkHealth                         notify.Signal
+	relists                             atomic.Int64
+	lastProgress                        listwatch.Instant
 
 	// mu guards health.
 	mu     sync.Mutex
@@ -46,12 +47,10 @@ type Client struct {
 func NewClient(connection *listwatch.Connection, healthChanged func()) *Client {
 	return &Client{
 		connection: connection, healthChanged: healthChanged,
-		listSlots:           make(chan struct{}, ConcurrentLists),
-		verifySlots:         make(chan struct{}, ConcurrentLists),
-		deniedRetries:       rate.NewLimiter(deniedRetriesPerSecond, deniedRetriesPerSecond),
-		deniedUrgentRetries: rate.NewLimiter(deniedRetriesPerSecond, deniedRetriesPerSecond),
-		checkHealth:         notify.NewSignal(),
-		health:              source.Health{Fault: source.NoAnswerYet},
+		lists: share.NewScheduler(requestLimits), verifications: share.NewScheduler(requestLimits),
+		deniedRetries: share.NewScheduler(share.Limits{Slots: 1, PerParty: 1, Platform: 1}),
+		checkHealth:   notify.NewSignal(),
+		health:        source.Health{Fault: source.NoAnswerYet},
 	}
 }
 
@@ -68,24 +67,31 @@ func (c *Client) Usage() source.Usage {
 	}
 }
 
-// inTurn runs work once a slot is free. Waiting behind requests that get nowhere counts as getting no answer.
-func (c *Client) inTurn(ctx context.Context, work func() error) error {
-	for {
-		select {
-		case c.listSlots <- struct{}{}:
-			err := work()
-			<-c.listSlots
-			if err == nil {
-				c.lastProgress.Touch()
-			}
-			return err
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(listwatch.RequestTimeout):
-			isSilent := time.Since(c.connection.LastContact.Get()) > listwatch.RequestTimeout/2
-			if isSilent && c.Health().Fault != (source.Fault{}) {
-				return cluster.NoAnswer
-			}
+// inTurn runs a list in its party's turn. Waiting behind requests that get nowhere counts as getting no answer.
+func (c *Client) inTurn(ctx context.Context, party share.Party, list func() error) error {
+	turn := c.lists.Turn(party)
+	defer turn.End()
+	if !turn.Try() {
+		waiting, stop := context.WithCancelCause(ctx)
+		defer stop(nil)
+		go c.reportSilence(waiting, stop)
+		if turn.Wait(waiting) != nil {
+			return context.Cause(waiting)
+		}
+		stop(nil)
+	}
+	err := list()
+	if err == nil {
+		c.lastProgress.Touch()
+	}
+	return err
+}
+
+func (c *Client) reportSilence(ctx context.Context, report context.CancelCauseFunc) {
+	for sleep(ctx, listwatch.RequestTimeout) {
+		isSilent := time.Since(c.connection.LastContact.Get()) > listwatch.RequestTimeout/2
+		if isSilent && c.Health().Fault != (source.Fault{}) {
+			report(cluster.NoAnswer)
 		}
 	}
 }

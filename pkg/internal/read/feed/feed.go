@@ -50,14 +50,17 @@ type refusal struct {
 func (f *feed) emit(ctx context.Context, event Event) error {
 	f.event = event
 	f.event.State, f.event.Contents = f.live, f.versions.contents()
-	return f.handler.Handle(ctx, &f.event)
+	err := f.handler.Handle(ctx, &f.event)
+	f.event.Object = nil // Or each idle feed would keep the buffers of its last object.
+	return err
 }
 
 // emitObject takes nil for an object that has left the query.
 func (f *feed) emitObject(
 	ctx context.Context, eventType EventType, r *listwatch.Reader, name types.NamespacedName, object *payload.Object,
 ) error {
-	return f.emit(ctx, Event{Type: eventType, Name: name, Object: object, MayNotMatch: object != nil && !r.Matches(object)})
+	mayNotMatch := object != nil && !r.Matches(object)
+	return f.emit(ctx, Event{Type: eventType, Name: name, Object: object, MayNotMatch: mayNotMatch})
 }
 
 // emitEnd is for the events that can neither block nor fail. It needs no particular goroutine.
@@ -75,6 +78,7 @@ func (f *feed) attempt(ctx context.Context, s *listwatch.Session, succeeded func
 	if err != nil {
 		return err
 	}
+	r.Party = f.handler.Party
 	realReadInterval := f.client.connection.WatchTimeout / 6
 	if time.Since(f.refusal.at) < realReadInterval && r.ReviewDenies(ctx, string(f.refusal.verb)) {
 		return f.refusal.fault
@@ -142,7 +146,7 @@ func (f *feed) list(ctx context.Context, r *listwatch.Reader) error {
 		}
 		f.failedWatches = 0
 	}
-	err := f.client.inTurn(ctx, func() error {
+	err := f.client.inTurn(ctx, f.handler.Party(), func() error {
 		started := time.Now()
 		r.WasWarned = false
 		f.versions.reset()
@@ -173,15 +177,21 @@ func (f *feed) list(ctx context.Context, r *listwatch.Reader) error {
 	return f.emit(ctx, Event{Type: ListEnded})
 }
 
-func (f *feed) denialPause() time.Duration {
+func (f *feed) awaitRetryTurn(ctx context.Context) {
+	party := f.handler.Party()
 	switch f.handler.Urgency() {
 	case Normal:
-		return f.client.deniedRetries.Reserve().Delay()
 	case Optional:
-		return f.client.connection.WatchTimeout
+		sleep(ctx, f.client.connection.WatchTimeout)
+		return
 	default:
-		return f.client.deniedUrgentRetries.Reserve().Delay()
+		party = party.Lane("urgent")
 	}
+	// It fails only if ctx ends. Holding the one slot for a while is what limits the rate.
+	_ = f.client.deniedRetries.Do(ctx, party, func() error {
+		sleep(ctx, deniedRetryTime)
+		return nil
+	})
 }
 
 // proveWatch shows with a short watch that watches are allowed, stay open and are not frozen.
@@ -191,7 +201,7 @@ func (f *feed) proveWatch(ctx context.Context, r *listwatch.Reader) error {
 		Duration: time.Second, AfterList: true,
 		Opened: func() {}, OnEvent: func(watch.EventType, *payload.Object) error { return nil },
 	}
-	err := f.client.inTurn(ctx, func() error {
+	err := f.client.inTurn(ctx, f.handler.Party(), func() error {
 		page, err := r.MetadataOnly().First(ctx, func(*payload.Object) error {
 			isEmpty = false
 			return nil
@@ -204,6 +214,8 @@ func (f *feed) proveWatch(ctx context.Context, r *listwatch.Reader) error {
 	}
 	end, err := r.Watch(ctx, probe)
 	switch {
+	case errors.Is(err, listwatch.ErrCrowded): // So it delivers.
+		return nil
 	case err != nil:
 		return err
 	case end == listwatch.EndedEarly:
@@ -217,7 +229,7 @@ func (f *feed) proveWatch(ctx context.Context, r *listwatch.Reader) error {
 	probe.From, probe.OnEvent = "0", func(watch.EventType, *payload.Object) error { return delivered }
 	_, err = r.Watch(ctx, probe)
 	switch {
-	case errors.Is(err, delivered):
+	case errors.Is(err, delivered), errors.Is(err, listwatch.ErrCrowded):
 		return nil
 	case err == nil:
 		return errFrozen

@@ -2,6 +2,7 @@ package feed
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -49,9 +50,8 @@ func (f *feed) renew(ctx context.Context, r *listwatch.Reader, v *verifier, next
 		if f.live.MayLackObjects {
 			next.Duration = min(next.Duration, incompleteWatchDuration)
 		}
-		started := time.Now()
 		r.WasWarned = false
-		end, err := r.Watch(ctx, next)
+		end, started, err := f.watchInTurn(ctx, r, next)
 		if err != nil {
 			return err
 		}
@@ -67,6 +67,36 @@ func (f *feed) renew(ctx context.Context, r *listwatch.Reader, v *verifier, next
 				return errVersionChanged
 			}
 		}
+	}
+}
+
+// watchInTurn resumes a watch that is crowded out, once it has a turn. It returns when the last try started.
+func (f *feed) watchInTurn(
+	ctx context.Context, r *listwatch.Reader, next listwatch.WatchRequest,
+) (listwatch.WatchEnd, time.Time, error) {
+	// A watch that lasts for catchUpTime has read all that it had missed.
+	const catchUpTime = 2 * time.Second
+	var crowdedSince time.Time
+	for {
+		started := time.Now()
+		end, err := r.Watch(ctx, next)
+		if next.Turn != nil {
+			next.Turn.End()
+		}
+		if !errors.Is(err, listwatch.ErrCrowded) {
+			return end, started, err
+		}
+		if crowdedSince.IsZero() || time.Since(started) > catchUpTime {
+			crowdedSince = time.Now()
+		}
+		next.From, next.AfterList, next.Turn = f.resourceVersion, false, f.client.connection.EventTurn(r.Party())
+		waiting, stop := context.WithDeadline(ctx, crowdedSince.Add(source.MaxLag))
+		err = next.Turn.Wait(waiting)
+		if stop(); err != nil || next.From == "" {
+			next.Turn.End()
+			return end, started, source.Behind
+		}
+		next.Duration -= time.Since(started) // It must still end, and be verified, in time.
 	}
 }
 
@@ -93,7 +123,9 @@ func (f *feed) afterWatch(end listwatch.WatchEnd, lasted time.Duration, v *verif
 	return nil
 }
 
-func (f *feed) onEvent(ctx context.Context, r *listwatch.Reader, eventType watch.EventType, object *payload.Object) error {
+func (f *feed) onEvent(
+	ctx context.Context, r *listwatch.Reader, eventType watch.EventType, object *payload.Object,
+) error {
 	if f.resourceVersion != "" {
 		if object.ResourceVersion == "" {
 			return listwatch.ErrNotKubernetes

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
@@ -15,6 +16,8 @@ type Handler interface {
 	Handle(ctx context.Context, event *Event) error
 	// Urgency is asked before a list, and after a refusal.
 	Urgency() Urgency
+	// Party returns who pays for the feed now. It is asked often, from any goroutine.
+	Party() share.Party
 }
 
 // Urgency says how much depends on a feed.

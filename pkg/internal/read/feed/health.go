@@ -54,4 +54,4 @@ func (h healthCheck) attempt(ctx context.Context, s *listwatch.Session, succeede
 
 func (h healthCheck) report(fault source.Fault) { h.setHealth(fault, "") }
 
-func (healthCheck) denialPause() time.Duration { return 0 }
+func (healthCheck) awaitRetryTurn(context.Context) {}

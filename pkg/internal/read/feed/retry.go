@@ -28,8 +28,8 @@ type task interface {
 	attempt(ctx context.Context, s *listwatch.Session, succeeded func()) error
 	// report publishes a fault.
 	report(fault source.Fault)
-	// denialPause returns the least wait after the cluster has refused an attempt.
-	denialPause() time.Duration
+	// awaitRetryTurn follows the backoff, after the cluster has refused an attempt.
+	awaitRetryTurn(ctx context.Context)
 }
 
 // keepTrying runs a task until ctx ends. A receive on retryNow cuts a wait short.
@@ -65,17 +65,29 @@ func (c *Client) keepTrying(ctx context.Context, t task, retryNow <-chan struct{
 			wait = max(wait, 10*time.Since(started)) // Each try reads up to the limit.
 		}
 		wait += max(time.Until(listwatch.RetryAt(err)), 0)
-		if fault.Reason == v1alpha1.ReasonForbidden || fault.Reason == v1alpha1.ReasonKindNotServed {
-			wait = max(wait, t.denialPause())
-		}
-		select {
-		case <-ctx.Done():
+		isDenied := fault.Reason == v1alpha1.ReasonForbidden || fault.Reason == v1alpha1.ReasonKindNotServed
+		if !awaitRetry(ctx, s, wait, retryNow) {
 			return
-		case <-s.Lifetime().Done():
-		case <-retryNow:
-		case <-time.After(wait):
+		}
+		if isDenied {
+			_ = s.Run(ctx, func(ctx context.Context) error { // New credentials end the wait.
+				t.awaitRetryTurn(ctx)
+				return nil
+			})
 		}
 	}
+}
+
+// awaitRetry reports false if ctx ends first.
+func awaitRetry(ctx context.Context, s *listwatch.Session, wait time.Duration, retryNow <-chan struct{}) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-s.Lifetime().Done():
+	case <-retryNow:
+	case <-time.After(wait):
+	}
+	return true
 }
 
 // debouncer holds back a change of state until it has lasted for faultDelay.

@@ -128,7 +128,7 @@ func (v *verification) fetchWithRetries(ctx context.Context, timeout time.Durati
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for {
-		err := v.fetch(ctx)
+		err := v.feed.client.verifications.Do(ctx, v.reader.Party(), func() error { return v.fetch(ctx) })
 		_, refused := errors.AsType[listwatch.ForbiddenVerb](err)
 		if err == nil || refused || errors.Is(err, errDiverged) ||
 			cluster.Classify(err).Reason != v1alpha1.ReasonClusterUnreachable || !sleep(ctx, verifyRetryInterval) {
@@ -139,12 +139,6 @@ func (v *verification) fetchWithRetries(ctx context.Context, timeout time.Durati
 
 // fetch fills in differing.
 func (v *verification) fetch(ctx context.Context) error {
-	select {
-	case v.feed.client.verifySlots <- struct{}{}:
-		defer func() { <-v.feed.client.verifySlots }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 	first := v.newComparison()
 	page, err := v.reader.First(ctx, first.add)
 	switch {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/model/source"
@@ -38,6 +39,8 @@ type Fleet struct {
 	options  remote.Options
 	budget   *remote.Budget
 	listener Listener
+	// planned is what each party is charged for its part of the plan.
+	planned map[share.Party]*share.Charge
 	// connections is by cluster. The map is replaced and never changed.
 	connections atomic.Pointer[map[string]*connection]
 }
@@ -51,8 +54,10 @@ type connection struct {
 }
 
 // New returns a Fleet that works until ctx ends. Call Listen before anything else.
-func New(ctx context.Context, options remote.Options, budgetBytes int64) *Fleet {
-	f := &Fleet{lifetime: ctx, options: options, budget: remote.NewBudget(budgetBytes)}
+func New(ctx context.Context, options remote.Options, ledger *share.Ledger, processor *share.Processor) *Fleet {
+	f := &Fleet{
+		lifetime: ctx, options: options, budget: remote.NewBudget(ledger, processor), planned: map[share.Party]*share.Charge{},
+	}
 	f.connections.Store(&map[string]*connection{})
 	go f.budget.Run(ctx)
 	return f
@@ -64,12 +69,7 @@ func (f *Fleet) Listen(listener Listener) { f.listener = listener }
 // Prepare moves to the queries of the plan. The steps that it removes have no answer from then on,
 // which leaves their mirrors as they are.
 func (f *Fleet) Prepare(ctx context.Context, p *plan.Plan) {
-	f.budget.SetReserved(p.Bytes)
-	quotas := make(map[string]*source.Quota, len(p.Tenants))
-	for namespace, tenant := range p.Tenants {
-		quotas[namespace] = &tenant.Quota
-	}
-	overQuota := f.budget.SetQuotas(quotas)
+	overQuota := f.openAccounts(p)
 	connections := maps.Clone(*f.connections.Load())
 	for name, declared := range p.Clusters {
 		if connections[name] == nil {
@@ -104,6 +104,25 @@ func (f *Fleet) Prepare(ctx context.Context, p *plan.Plan) {
 	})
 }
 
+// openAccounts charges each party for its part of the plan, and returns the tenants whose quotas have become too low.
+func (f *Fleet) openAccounts(p *plan.Plan) (overQuota sets.Set[string]) {
+	charge := func(party share.Party, bytes int64) *share.Account {
+		if f.planned[party] == nil {
+			f.planned[party] = &share.Charge{Account: f.budget.Account(party)}
+		}
+		f.planned[party].Set(share.Usage{Memory: bytes})
+		return f.planned[party].Account
+	}
+	charge(share.Platform, p.Platform.Bytes())
+	overQuota = sets.New[string]()
+	for namespace, tenant := range p.Tenants {
+		if charge(share.Party(namespace), tenant.Bytes()).SetQuota(tenant.Quota) {
+			overQuota.Insert(namespace)
+		}
+	}
+	return overQuota
+}
+
 // sourcesOf returns the step's Query without its selector and expressions. When those change, many mirrors stay.
 func sourcesOf(step *plan.Step) source.Query {
 	query := step.Query
@@ -121,8 +140,15 @@ func (f *Fleet) liveSources(steps []*plan.Step) sets.Set[source.Query] {
 	return live
 }
 
-// Release disconnects the clusters that the plan does not have.
+// Release disconnects the clusters, and closes the accounts, that the plan does not have.
 func (f *Fleet) Release(p *plan.Plan) {
+	for party, charge := range f.planned {
+		if party != share.Platform && p.Tenants[party.Tenant()] == nil {
+			charge.Set(share.Usage{})
+			f.budget.Close(party)
+			delete(f.planned, party)
+		}
+	}
 	connections := maps.Clone(*f.connections.Load())
 	for name, c := range connections {
 		if p.Clusters[name] == nil {
@@ -211,10 +237,9 @@ func (f *Fleet) Status(cluster string) (source.Health, source.Usage) {
 }
 
 // Selected is for plan.Limits.
-func (f *Fleet) Selected(tenant string) int64 { return f.budget.Selected(tenant) }
-
-// UsedBytes returns what is charged to the budget.
-func (f *Fleet) UsedBytes() int64 { return f.budget.Used() }
+func (f *Fleet) Selected(tenant string) int64 {
+	return f.budget.Account(share.Party(tenant)).Usage().Mirrors
+}
 
 func (c *connection) QueryChanged(query source.Query, objects []types.NamespacedName, stateChanged bool) {
 	c.fleet.listener.QueryChanged(c.name, query, objects, stateChanged)

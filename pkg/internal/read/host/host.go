@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"example.io/inputmirror/pkg/internal/connect/cluster"
+	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
 	"example.io/inputmirror/pkg/internal/read/listwatch"
 	"example.io/inputmirror/pkg/internal/read/remote"
@@ -33,7 +34,7 @@ func Connect(ctx context.Context, resolve func() cluster.Access, options remote.
 	options.MaxObjectBytes = remote.ObjectBytesCeiling // The host has its own limit on each object.
 	h := &Host{options: options}
 	h.access.Store(new(resolve()))
-	h.connection = listwatch.Connect(ctx, h.Access(), options.Options, listwatch.NewGates())
+	h.connection = listwatch.Connect(ctx, h.Access(), options.Options, listwatch.NewSchedulers())
 	go wait.Until(func() {
 		h.access.Store(new(resolve()))
 		h.connection.SetAccess(h.Access())
@@ -43,6 +44,24 @@ func Connect(ctx context.Context, resolve func() cluster.Access, options remote.
 
 // Access returns the current way to reach the host.
 func (h *Host) Access() cluster.Access { return *h.access.Load() }
+
+// Read calls found with the query's one object, if that exists. It is for what is too large to be kept in a Cache.
+func (h *Host) Read(ctx context.Context, query source.Query, found func(*payload.Object)) error {
+	session := h.connection.Session()
+	return session.Run(ctx, func(ctx context.Context) error {
+		reader, err := session.NewReader(ctx, query)
+		if err != nil {
+			return err
+		}
+		_, err = reader.List(ctx, func(object *payload.Object) error {
+			if reader.Selects(object) {
+				found(object)
+			}
+			return nil
+		})
+		return err
+	})
+}
 
 // Listener is remote.Listener's QueryChanged.
 type Listener func(query source.Query, objects []types.NamespacedName, stateChanged bool)

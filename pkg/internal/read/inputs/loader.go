@@ -19,6 +19,7 @@ import (
 
 	"example.io/inputmirror/pkg/internal/base/labelset"
 	"example.io/inputmirror/pkg/internal/base/notify"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/definition"
@@ -45,6 +46,9 @@ type Options struct {
 	Path, Namespace string
 	MaxBytes        int64
 	Host            *host.Host
+	// DefinitionBytes bounds the memory of all compiled MirrorDefinitions, and Processor has the turns to compile them.
+	DefinitionBytes int64
+	Processor       *share.Processor
 	// Issuer is for the identity provider ServiceAccountToken, and TunnelTo for a cluster with an agent.
 	Issuer   cluster.TokenIssuer
 	TunnelTo func(cluster string) http.RoundTripper
@@ -104,7 +108,7 @@ func (l *Loader) Latest() (*plan.Input, <-chan struct{}) {
 func (l *Loader) Run(ctx context.Context) {
 	l.host = newHostCache(ctx, l.options.Host)
 	tenantsChanged := notify.NewSignal()
-	l.tenants = newTenantSource(ctx, l.options.Host, tenantsChanged)
+	l.tenants = newTenantSource(ctx, l.options, tenantsChanged)
 	fromFiles := make(chan listing)
 	if l.files != nil {
 		go l.files.watch(ctx, func(current listing) {
@@ -162,6 +166,7 @@ func (l *Loader) refreshPlatform() {
 	if l.platform == nil || !isSamePlatform(next, l.platform) {
 		next.PlatformVersion = cmp.Or(l.platform, &plan.Input{}).PlatformVersion + 1
 		l.platform = next
+		l.tenants.setGrants(next.Quotas())
 	}
 }
 

@@ -1,29 +1,20 @@
 package inputs
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
-	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/base/notify"
-	"example.io/inputmirror/pkg/internal/base/text"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/config"
-	"example.io/inputmirror/pkg/internal/model/definition"
-	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/model/source"
 	"example.io/inputmirror/pkg/internal/read/host"
@@ -32,226 +23,212 @@ import (
 const (
 	// A namespace's changes are applied in batches: a burst of them at once, and then this many a second.
 	batchBurst, batchesPerSecond = 20, 4
-	// compileSlice is how long one namespace's definitions are compiled before the others have their turn.
-	compileSlice    = 20 * time.Millisecond
-	maxMessageBytes = 2048
+	// batchTime is how long a batch compiles before it is published. The first of a process has startTime, since a
+	// definition that is not compiled has no mirrors.
+	batchTime, startTime = 100 * time.Millisecond, 3 * time.Second
 )
 
 var definitionsQuery = source.Query{
 	Kind: source.NewKind(config.APIVersion, config.DefinitionKind), Namespace: source.AllNamespaces,
 }
 
-// tenantSource follows the MirrorDefinitions of the host. Its work for one change does not grow with their number.
+// tenantSource follows the MirrorDefinitions of the host. Each namespace that has news works on a goroutine of its
+// own, so the work for one change does not grow with the others' definitions. See declarations.go for that work.
 type tenantSource struct {
-	host *host.Cache
+	lifetime  context.Context
+	host      *host.Host
+	cache     *host.Cache
+	processor *share.Processor
+	// ledger has what is compiled.
+	ledger *share.Ledger
 	// changed is signalled when a Tenant has, or whether they are known.
 	changed notify.Signal
-	wake    notify.Signal
+	quotaOf atomic.Pointer[func(namespace string) (share.Quota, bool)]
 
-	// byNamespace belongs to the goroutine in run.
+	// mu guards the fields below, and those of each tenant that say so.
+	mu          sync.Mutex
 	byNamespace map[string]*tenant
-
-	// mu guards the fields below.
-	mu sync.Mutex
-	// arrived has the objects that have changed since run last looked.
-	arrived sets.Set[types.NamespacedName]
-	// tenants is sorted, and replaced and never changed.
-	tenants             []*plan.Tenant
-	isAnswered, isKnown bool
+	// sorted is what was last described. It is nil if that is outdated.
+	sorted []*plan.Tenant
+	// listedAt is when the host first said which definitions there are. starting has the namespaces of that list
+	// which have yet to publish.
+	listedAt   time.Time
+	starting   sets.Set[string]
+	isAnswered bool
 }
 
+// tenant is one namespace.
 type tenant struct {
-	declared  map[string]*declaration
-	outdated  sets.Set[string]
-	limiter   *rate.Limiter
-	published *plan.Tenant
+	namespace string
+	// The tenantSource's lock guards these. arrived has the names that have changed since the goroutine last looked.
+	arrived                sets.Set[string]
+	isRunning, isRevisited bool
+	allowance              int64
+	published              *plan.Tenant
+
+	// These belong to the goroutine.
+	declarations
+	limiter *rate.Limiter
 }
 
-type declaration struct {
-	*plan.Declaration
-	created time.Time
-}
-
-func newTenantSource(ctx context.Context, from *host.Host, changed notify.Signal) *tenantSource {
+func newTenantSource(ctx context.Context, options Options, changed notify.Signal) *tenantSource {
 	s := &tenantSource{
-		changed: changed, wake: notify.NewSignal(), byNamespace: map[string]*tenant{},
-		arrived: sets.New[types.NamespacedName](),
+		lifetime: ctx, host: options.Host, processor: options.Processor, ledger: share.NewLedger(options.DefinitionBytes),
+		changed: changed, byNamespace: map[string]*tenant{}, starting: sets.New[string](),
 	}
-	s.host = from.NewCache(ctx, s.noteChanges)
-	s.host.SetQueries(map[source.Query]source.Viewer{definitionsQuery: definitionViewer{}})
-	go s.run(ctx)
+	s.cache = s.host.NewCache(ctx, s.noteChanges)
 	return s
 }
 
-func (s *tenantSource) noteChanges(_ source.Query, objects []types.NamespacedName, _ bool) {
+// setGrants takes plan.Input.Quotas. The first call starts the watch, which keeps only what is granted.
+func (s *tenantSource) setGrants(quotaOf func(namespace string) (share.Quota, bool)) {
+	if s.quotaOf.Swap(&quotaOf) == nil {
+		s.cache.SetQueries(map[source.Query]source.Viewer{definitionsQuery: definitionViewer{s.isGranted}})
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.arrived.Insert(objects...)
-	s.wake.Send()
+	for _, t := range s.byNamespace {
+		if next := s.allowanceOf(t.namespace); next != t.allowance {
+			t.allowance = next
+			s.wake(t)
+		}
+	}
+}
+
+func (s *tenantSource) isGranted(namespace string) bool { return s.allowanceOf(namespace) > 0 }
+
+// allowanceOf returns the memory that a namespace's compiled definitions may take. It is 0 without a grant.
+func (s *tenantSource) allowanceOf(namespace string) int64 {
+	const perMirror, least, mostMirrors = 16 << 10, 2 << 20, 1 << 30
+	quota, isGranted := (*s.quotaOf.Load())(namespace)
+	if !isGranted {
+		return 0
+	}
+	return max(min(quota.Mirrors, mostMirrors)*perMirror, least)
+}
+
+func (s *tenantSource) noteChanges(_ source.Query, objects []types.NamespacedName, stateChanged bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	isFirstList := false
+	if stateChanged && s.listedAt.IsZero() {
+		state := s.cache.State(definitionsQuery)
+		s.isAnswered = s.isAnswered || state.Fault != source.NoAnswerYet
+		if isFirstList = state.EverListed() || state.KindIsAbsent; isFirstList {
+			s.listedAt, objects = time.Now(), s.cache.Names(definitionsQuery)
+		}
+		s.changed.Send()
+	}
+	for _, name := range objects {
+		t := s.byNamespace[name.Namespace]
+		if t == nil {
+			t = s.newTenant(name.Namespace)
+			s.byNamespace[name.Namespace] = t
+		}
+		if t.arrived.Insert(name.Name); isFirstList {
+			s.starting.Insert(name.Namespace)
+		}
+		s.wake(t)
+	}
+}
+
+func (s *tenantSource) newTenant(namespace string) *tenant {
+	return &tenant{
+		namespace: namespace, arrived: sets.New[string](), allowance: s.allowanceOf(namespace),
+		declarations: newDeclarations(s, namespace), limiter: rate.NewLimiter(batchesPerSecond, batchBurst),
+	}
+}
+
+// wake needs the lock.
+func (s *tenantSource) wake(t *tenant) {
+	if !t.isRunning {
+		t.isRunning = true
+		go s.run(t)
+	}
 }
 
 // describe reports false until the host has answered, since going on without would take the tenants' mirrors for gone.
 func (s *tenantSource) describe(in *plan.Input) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	in.Tenants, in.TenantsUnknown = s.tenants, !s.isKnown
+	if s.starting.Len() > 0 {
+		return false
+	}
+	if s.sorted == nil {
+		for _, namespace := range slices.Sorted(maps.Keys(s.byNamespace)) {
+			if published := s.byNamespace[namespace].published; published != nil && len(published.Declarations) > 0 {
+				s.sorted = append(s.sorted, published)
+			}
+		}
+	}
+	in.Tenants, in.TenantsUnknown = s.sorted, s.listedAt.IsZero()
 	return s.isAnswered
 }
 
-func (s *tenantSource) run(ctx context.Context) {
-	for {
-		var nextTurn <-chan time.Time
-		if isBehind := s.update(); isBehind {
-			nextTurn = time.After(compileSlice)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-s.wake:
-		case <-nextTurn:
-		}
-	}
-}
-
-// update reports whether some changes have to wait for their namespace's next turn.
-func (s *tenantSource) update() (isBehind bool) {
-	s.mu.Lock()
-	arrived, wasKnown, wasAnswered := s.arrived, s.isKnown, s.isAnswered
-	s.arrived = sets.New[types.NamespacedName]()
-	s.mu.Unlock()
-	state := s.host.State(definitionsQuery)
-	if !wasKnown { // The first list may be there before its notice.
-		arrived.Insert(s.host.Names(definitionsQuery)...)
-	}
-	for name := range arrived {
-		s.note(name)
-	}
-	changed := false
-	for namespace, t := range s.byNamespace {
-		if t.outdated.Len() > 0 && (!wasKnown || t.limiter.Allow()) {
-			s.compile(namespace, t, wasKnown)
-			changed = true
-		}
-		isBehind = isBehind || t.outdated.Len() > 0
-	}
-	isKnown := wasKnown || state.EverListed() || state.KindIsAbsent
-	isAnswered := wasAnswered || state.Fault != source.NoAnswerYet
-	if changed || isKnown != wasKnown || isAnswered != wasAnswered {
-		s.publish(isKnown, isAnswered)
-	}
-	return isBehind
-}
-
-// storedDefinition is the Data of a definitionViewer.
-type storedDefinition struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Status            configv1alpha1.MirrorDefinitionStatus `json:"status"`
-}
-
-// read returns nil for a definition that does not exist.
-func (s *tenantSource) read(name types.NamespacedName) (*storedDefinition, source.View) {
-	observed := s.host.Get(definitionsQuery, name)
-	if observed.Source == nil {
-		return nil, source.View{}
-	}
-	stored := &storedDefinition{}
-	_ = json.Unmarshal(payload.Bytes(observed.View.Data.Text()), stored) // The host has validated it.
-	return stored, observed.View
-}
-
-// note takes a new status at once, and leaves any other change for the namespace's turn.
-func (s *tenantSource) note(name types.NamespacedName) {
-	t := s.byNamespace[name.Namespace]
-	if t == nil {
-		t = &tenant{
-			declared: map[string]*declaration{}, outdated: sets.New[string](),
-			limiter: rate.NewLimiter(batchesPerSecond, batchBurst),
-		}
-		s.byNamespace[name.Namespace] = t
-	}
-	if known := t.declared[name.Name]; known != nil {
-		if stored, _ := s.read(name); stored != nil && stored.UID == known.UID && stored.Generation == known.Generation {
-			known.Status.Store(&stored.Status)
+// run works until the namespace has nothing left to do.
+func (s *tenantSource) run(t *tenant) {
+	for s.lifetime.Err() == nil {
+		arrived, deadline, isIdle := s.takeNews(t)
+		if isIdle {
 			return
 		}
-	}
-	t.outdated.Insert(name.Name)
-}
-
-func (s *tenantSource) compile(namespace string, t *tenant, inSlices bool) {
-	began := time.Now()
-	for name := range t.outdated {
-		t.outdated.Delete(name)
-		if stored, view := s.read(types.NamespacedName{Namespace: namespace, Name: name}); stored != nil {
-			t.declared[name] = declare(stored, view, t.declared[name])
-		} else {
-			delete(t.declared, name)
+		var next *plan.Tenant
+		if t.note(arrived); t.hasWork() && t.limiter.Wait(s.lifetime) == nil {
+			next = t.update(later(deadline, time.Now().Add(batchTime)))
 		}
-		if inSlices && time.Since(began) > compileSlice {
-			break
-		}
-	}
-	t.published = &plan.Tenant{Namespace: namespace}
-	for _, d := range slices.SortedFunc(maps.Values(t.declared), func(a, b *declaration) int {
-		return cmp.Or(a.created.Compare(b.created), strings.Compare(a.Name, b.Name))
-	}) {
-		t.published.Declarations = append(t.published.Declarations, d.Declaration)
+		s.publish(t, next)
 	}
 }
 
-func declare(stored *storedDefinition, view source.View, before *declaration) *declaration {
-	d := &plan.Declaration{
-		Unit: config.Declarer{Tenant: stored.Namespace, Name: stored.Name}.Unit(), Name: stored.Name, UID: stored.UID,
-		Generation: stored.Generation, Status: &atomic.Pointer[configv1alpha1.MirrorDefinitionStatus]{},
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
 	}
-	d.Status.Store(&stored.Status)
-	if before != nil && before.UID == d.UID {
-		d.Accepted = before.Accepted
-	}
-	if view.Fields.IsZero() {
-		d.Invalid = fmt.Sprintf("spec is larger than %d bytes", config.MaxDefinitionBytes)
-	} else if parsed, err := config.ParseDefinition(payload.Bytes(view.Fields.Text())); err != nil {
-		d.Invalid = text.Cut(err.Error(), maxMessageBytes)
-	} else {
-		d.Accepted = definition.New(&parsed.Entry)
-	}
-	return &declaration{d, stored.CreationTimestamp.Time}
+	return b
 }
 
-func (s *tenantSource) publish(isKnown, isAnswered bool) {
-	var tenants []*plan.Tenant
-	for namespace, t := range s.byNamespace {
-		if len(t.declared) > 0 {
-			tenants = append(tenants, t.published)
-		} else if t.outdated.Len() == 0 && t.limiter.Tokens() >= batchBurst {
-			delete(s.byNamespace, namespace)
-		}
-	}
-	slices.SortFunc(tenants, func(a, b *plan.Tenant) int { return strings.Compare(a.Namespace, b.Namespace) })
+func (s *tenantSource) takeNews(t *tenant) (arrived sets.Set[string], deadline time.Time, isIdle bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tenants, s.isKnown, s.isAnswered = tenants, isKnown, isAnswered
-	s.changed.Send()
+	t.setAllowance(t.allowance)
+	if t.arrived.Len() > 0 || t.hasWork() {
+		arrived, t.arrived = t.arrived, sets.New[string]()
+		if s.starting.Has(t.namespace) {
+			deadline = s.listedAt.Add(startTime)
+		}
+		return arrived, deadline, false
+	}
+	t.isRunning = false
+	if (len(t.byName) == 0 || t.isShort()) && !t.isRevisited {
+		t.isRevisited = true
+		time.AfterFunc(batchBurst/batchesPerSecond*time.Second, func() { s.revisit(t) })
+	}
+	return nil, deadline, true
 }
 
-var (
-	storedParts = payload.Compile(&v1alpha1.Projection{
-		Include: []string{"/metadata/uid", "/metadata/generation", "/metadata/creationTimestamp", "/status"},
-	})
-	declaredParts = payload.Compile(&v1alpha1.Projection{Include: []string{"/spec"}})
-)
-
-// definitionViewer keeps a storedDefinition as Data, and the text to compile as Fields, unless that is too large.
-type definitionViewer struct{}
-
-func (definitionViewer) ViewID() source.ViewID { return source.ViewID{} }
-
-func (definitionViewer) View(object *payload.Object) (view source.View) {
-	const headerBytes = 256
-	view.Data, _ = storedParts.Apply(object)
-	spec, _ := declaredParts.Apply(object)
-	if len(spec.Text()) <= config.MaxDefinitionBytes+headerBytes {
-		view.Fields = spec
+// revisit forgets an empty namespace once its limiter is full again, and lets one that was short of memory try again.
+func (s *tenantSource) revisit(t *tenant) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch t.isRevisited = false; {
+	case t.isRunning || s.lifetime.Err() != nil:
+	case len(t.byName) == 0:
+		delete(s.byNamespace, t.namespace)
+		s.ledger.Close(share.Party(t.namespace))
+	default:
+		s.wake(t)
 	}
-	return view
+}
+
+// publish takes nil if nothing has changed.
+func (s *tenantSource) publish(t *tenant, next *plan.Tenant) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if next != nil {
+		t.published, s.sorted = next, nil
+	}
+	wasStarting := s.starting.Has(t.namespace)
+	if s.starting.Delete(t.namespace).Len() == 0 && (next != nil || wasStarting) {
+		s.changed.Send()
+	}
 }

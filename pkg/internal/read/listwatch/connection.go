@@ -6,6 +6,7 @@ package listwatch
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,8 +34,10 @@ type Connection struct {
 	// LastContact is the time of any answer.
 	LastContact Instant
 
-	lifetime    context.Context
-	gates       *Gates
+	lifetime   context.Context
+	schedulers Schedulers
+	// id tells the Connection from the others that have those.
+	id          string
 	openWatches atomic.Int64
 	// holdsHeaders is set once a proxy has been seen to hold a watch's headers until its first event.
 	holdsHeaders atomic.Bool
@@ -45,8 +48,9 @@ type Connection struct {
 }
 
 // Connect returns a Connection that lasts until ctx ends. It does not wait for the network.
-func Connect(ctx context.Context, access cluster.Access, options Options, gates Gates) *Connection {
-	c := &Connection{Options: options, lifetime: ctx, gates: gates.forCluster()}
+func Connect(ctx context.Context, access cluster.Access, options Options, schedulers Schedulers) *Connection {
+	c := &Connection{Options: options, lifetime: ctx, schedulers: schedulers}
+	c.id = fmt.Sprintf("%p", c)
 	c.session = c.newSession(access)
 	return c
 }

@@ -17,7 +17,7 @@ type Inspector struct{ session *Session }
 
 // NewInspector returns an Inspector whose connection lasts until ctx ends.
 func NewInspector(ctx context.Context, access cluster.Access) Inspector {
-	return Inspector{Connect(ctx, access, DefaultOptions, NewGates()).Session()}
+	return Inspector{Connect(ctx, access, DefaultOptions, NewSchedulers()).Session()}
 }
 
 // FindResource returns how the cluster serves a kind.

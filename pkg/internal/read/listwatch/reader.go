@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
@@ -38,6 +39,8 @@ type Reader struct {
 	Resource Resource
 	// WasWarned is set when another mirror server answers that its list may be incomplete.
 	WasWarned bool
+	// Party returns who pays for reading. It is the platform unless it is replaced.
+	Party func() share.Party
 
 	session  *Session
 	query    source.Query
@@ -63,7 +66,10 @@ func (s *Session) NewReader(ctx context.Context, query source.Query) (*Reader, e
 	scanner := payload.Scanner{
 		APIVersion: resource.GroupVersion().String(), Kind: query.Kind.Kind, MaxBytes: s.owner.MaxObjectBytes,
 	}
-	return &Reader{Resource: resource, session: s, query: query, selector: selector, scanner: scanner}, nil
+	return &Reader{
+		Resource: resource, Party: func() share.Party { return share.Platform },
+		session: s, query: query, selector: selector, scanner: scanner,
+	}, nil
 }
 
 // Session returns the one that the Reader belongs to.
@@ -124,7 +130,7 @@ func (r *Reader) open(ctx context.Context, verb string, partial request) (*strea
 	r.WasWarned = r.WasWarned || r.query.Kind.IsMirror() && slices.ContainsFunc(body.warnings, func(text string) bool {
 		return strings.Contains(text, v1alpha1.WarningIncomplete)
 	})
-	body.startDecoding(&r.scanner, r.scanner.MaxBytes+oversizeRoom, r.session.owner.gates)
+	body.startDecoding(&r.scanner, r.scanner.MaxBytes+oversizeRoom, r.Party)
 	return body, nil
 }
 

@@ -121,7 +121,7 @@ func (s *Session) open(ctx context.Context, r request) (*stream, error) {
 // send makes one request, and returns its body or else its failure.
 func (s *Session) send(ctx context.Context, r request) (*stream, *statusError, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	out := &stream{ctx: ctx, cancel: cancel, watchdog: time.AfterFunc(r.timeout, cancel), contact: &s.owner.LastContact}
+	out := &stream{ctx: ctx, cancel: cancel, watchdog: time.AfterFunc(r.timeout, cancel), connection: s.owner}
 	response, err := s.roundTrip(ctx, r) //nolint:bodyclose // The stream closes it.
 	if err != nil {
 		out.close()

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
@@ -35,7 +36,6 @@ type stream struct {
 	// watchdog cancels the request. If idleTimeout is set, each read puts it off by that much.
 	watchdog    *time.Timer
 	idleTimeout time.Duration
-	contact     *Instant
 
 	decoder *jsontext.Decoder
 	scanner *payload.Scanner
@@ -46,28 +46,29 @@ type stream struct {
 	// hasGrown is set while the decoder has a large buffer.
 	hasGrown bool
 
-	gates *Gates
-	// leaveGate is set while a large value is being read.
-	leaveGate func()
+	flattener payload.Flattener
+
+	connection *Connection
+	// party pays for the turns.
+	party func() share.Party
+	streamTurns
 	// nextTurnAt is how much of a list may be received before it needs a turn. It is 0 for a watch.
 	nextTurnAt int64
-	endTurn    func()
 }
 
 func (s *stream) close() {
 	s.watchdog.Stop()
 	s.cancel()
-	s.endValue()
-	if s.endTurn != nil {
-		s.endTurn()
-	}
+	endTurn(&s.largeObject)
+	endTurn(&s.longList)
+	endTurn(&s.longEvent)
 	if s.body != nil {
 		_ = s.body.Close()
 	}
 }
 
-func (s *stream) startDecoding(scanner *payload.Scanner, maxValueBytes int64, gates *Gates) {
-	s.gates = gates
+func (s *stream) startDecoding(scanner *payload.Scanner, maxValueBytes int64, party func() share.Party) {
+	s.party = party
 	s.decoder, s.scanner, s.maxValueBytes = jsontext.NewDecoder(s, payload.Lenient), scanner, maxValueBytes
 }
 
@@ -78,40 +79,19 @@ func (s *stream) Read(p []byte) (n int, err error) {
 		s.readErr = errValueTooLarge
 		return 0, s.readErr
 	}
-	if s.readErr = s.passGates(); s.readErr != nil {
+	if s.readErr = s.takeTurns(); s.readErr != nil {
 		return 0, s.readErr
 	}
 	n, s.readErr = s.body.Read(p[:min(int64(len(p)), room)])
 	s.received += int64(n)
+	s.flattener.Flatten(p[:n])
 	if n > 0 {
-		s.contact.Touch()
+		s.connection.LastContact.Touch()
 		if s.idleTimeout > 0 {
 			s.watchdog.Reset(s.idleTimeout)
 		}
 	}
 	return n, s.readErr
-}
-
-func (s *stream) passGates() (err error) {
-	switch {
-	case s.leaveGate != nil:
-	case s.received-s.valueStart > largeObjectBytes:
-		s.leaveGate, err = s.gates.enterLargeObject(s.ctx)
-	case s.nextTurnAt > 0 && s.received >= s.nextTurnAt:
-		if s.endTurn != nil {
-			s.endTurn()
-		}
-		s.nextTurnAt = s.received + streamBufferBytes
-		s.endTurn, err = s.gates.takeListTurn(s.ctx)
-	}
-	return err
-}
-
-func (s *stream) endValue() {
-	if s.leaveGate != nil {
-		s.leaveGate()
-		s.leaveGate = nil
-	}
 }
 
 // shrinkBuffer starts a new decoder if no further event has begun, or an idle watch would keep room for its largest
@@ -148,14 +128,14 @@ func (s *stream) expect(kind jsontext.Kind) error {
 func (s *stream) readValue() ([]byte, error) {
 	value, err := s.decoder.ReadValue()
 	s.valueStart = s.decoder.InputOffset()
-	s.endValue()
+	endTurn(&s.largeObject)
 	return value, s.explain(err)
 }
 
 func (s *stream) readObject() (*payload.Object, error) {
 	object, err := s.scanner.Scan(s.decoder)
 	s.valueStart = s.decoder.InputOffset()
-	s.endValue()
+	endTurn(&s.largeObject)
 	return object, s.explain(err)
 }
 
@@ -256,6 +236,7 @@ func (s *stream) readEvent(handle func(watch.EventType, *payload.Object) error) 
 		return ErrNotKubernetes
 	}
 	err = handle(eventType, object)
+	endTurn(&s.longEvent)
 	s.shrinkBuffer(object.Bytes)
 	return err
 }

@@ -1,8 +1,10 @@
 package listwatch
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
@@ -26,8 +29,9 @@ func listOf(items ...string) string {
 }
 
 func streamOf(body string) *stream {
-	s := &stream{body: io.NopCloser(iotest.OneByteReader(strings.NewReader(body))), contact: new(Instant)}
-	s.startDecoding(&payload.Scanner{MaxBytes: 1000}, 1000, NewGates().forCluster())
+	s := &stream{body: io.NopCloser(iotest.OneByteReader(strings.NewReader(body))), ctx: context.Background()}
+	s.connection = &Connection{schedulers: NewSchedulers()}
+	s.startDecoding(&payload.Scanner{MaxBytes: 1000}, 1000, func() share.Party { return share.Platform })
 	return s
 }
 
@@ -44,14 +48,15 @@ func TestAWatchGoesOnAfterALargeObject(t *testing.T) {
 	}
 	bodies := map[string]io.Reader{"at once": strings.NewReader(all), "one by one": io.MultiReader(each...)}
 	for name, body := range bodies {
-		s := &stream{ctx: t.Context(), body: io.NopCloser(body), contact: new(Instant)}
-		s.startDecoding(&payload.Scanner{MaxBytes: 1 << 20}, 1<<20, NewGates().forCluster())
+		s := &stream{ctx: t.Context(), body: io.NopCloser(body)}
+		s.connection = &Connection{schedulers: NewSchedulers()}
+		s.startDecoding(&payload.Scanner{MaxBytes: 1 << 20}, 1<<20, func() share.Party { return share.Platform })
 		for _, size := range sizes {
 			require.NoError(t, s.readEvent(func(_ watch.EventType, object *payload.Object) error {
 				assert.Equal(t, len(configMap("a", ""))+size, object.Bytes, name)
 				return nil
 			}), name)
-			assert.Empty(t, s.gates.largeObjects.slots)
+			assert.Zero(t, s.streamTurns)
 		}
 		assert.False(t, s.hasGrown, "an idle watch keeps a large buffer")
 		assert.ErrorIs(t, s.readEvent(ignoreEvent), io.EOF)
@@ -60,10 +65,11 @@ func TestAWatchGoesOnAfterALargeObject(t *testing.T) {
 
 func TestLongListsTakeTurnsAndAStalledOneLosesItsTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		shared := NewGates()
-		open := func(cluster *Gates, body io.Reader) *stream {
-			s := &stream{ctx: t.Context(), body: io.NopCloser(body), contact: new(Instant), nextTurnAt: longListBytes}
-			s.startDecoding(&payload.Scanner{MaxBytes: 1 << 20}, 1<<20, cluster)
+		shared := NewSchedulers()
+		open := func(cluster string, body io.Reader) *stream {
+			s := &stream{ctx: t.Context(), body: io.NopCloser(body), nextTurnAt: longListBytes}
+			s.connection = &Connection{schedulers: shared, id: cluster}
+			s.startDecoding(&payload.Scanner{MaxBytes: 1 << 20}, 1<<20, func() share.Party { return share.Platform })
 			return s
 		}
 		listOf := func(items int) string {
@@ -71,23 +77,22 @@ func TestLongListsTakeTurnsAndAStalledOneLosesItsTurn(t *testing.T) {
 		}
 		timeToRead := func(items int) time.Duration {
 			began := time.Now()
-			_, err := open(shared.forCluster(), strings.NewReader(listOf(items)+configMap("a", "")+"]}")).readList(
+			_, err := open("quick", strings.NewReader(listOf(items)+configMap("a", "")+"]}")).readList(
 				func(*payload.Object) error { return nil })
 			require.NoError(t, err)
 			return time.Since(began)
 		}
 		stalled, resume := io.Pipe()
 		defer resume.Close()
-		slowCluster := shared.forCluster()
-		for range 20 * cap(shared.longLists.slots) {
+		for range 20 * runtime.GOMAXPROCS(0) {
 			go func() {
-				_, _ = open(slowCluster, io.MultiReader(strings.NewReader(listOf(200)), stalled)).readList(
+				_, _ = open("slow", io.MultiReader(strings.NewReader(listOf(200)), stalled)).readList(
 					func(*payload.Object) error { return nil })
 			}()
 		}
 		synctest.Wait()
 		assert.Zero(t, timeToRead(2))
-		assert.Contains(t, []time.Duration{longListTurn, 2 * longListTurn}, timeToRead(200))
+		assert.Contains(t, []time.Duration{longListSlice, 2 * longListSlice}, timeToRead(200))
 		time.Sleep(time.Minute)
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
@@ -38,6 +39,8 @@ type WatchRequest struct {
 	Duration time.Duration
 	// AfterList says that the server has just answered, so that late headers are a proxy's doing and no outage.
 	AfterList bool
+	// Turn may be a Connection's EventTurn that has begun. The watch ends it after its first event.
+	Turn *share.Turn
 	// Opened is called once, before any event.
 	Opened  func()
 	OnEvent func(watch.EventType, *payload.Object) error
@@ -83,6 +86,7 @@ func (r *Reader) Watch(ctx context.Context, w WatchRequest) (WatchEnd, error) {
 		return EndedEarly, err
 	}
 	defer body.close()
+	body.longEvent = w.Turn
 	if !isOpen {
 		clock.deadline = time.Now().Add(duration + grace)
 	}
@@ -117,7 +121,8 @@ func relayEvents(body *stream, onEvent func(watch.EventType, *payload.Object) er
 // isCut reports whether the stream merely stopped, with nothing wrong in what it held.
 func isCut(err error) bool {
 	_, refused := errors.AsType[ForbiddenVerb](err)
-	return !refused && !errors.Is(err, errValueTooLarge) && cluster.Classify(err) == cluster.NoAnswer
+	return !refused && !errors.Is(err, errValueTooLarge) && !errors.Is(err, ErrCrowded) &&
+		cluster.Classify(err) == cluster.NoAnswer
 }
 
 // watchClock holds the times by which the end of a watch is judged.

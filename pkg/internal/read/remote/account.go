@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
@@ -25,12 +26,10 @@ type account struct {
 	mirrorBytes int64
 	// allowance is the most data that the Budget lets the subscription hold, or noAllowance.
 	allowance int64
-	// These are the subscription's parts of Budget.used and of Cluster.cachedBytes.
-	charged, cached int64
-	// quota is nil for the platform. share is the subscription's part of it, and selectors counts the admitted
-	// subscribers that make a mirror of each object.
-	quota     *quota
-	share     source.Quota
+	// cached is the subscription's part of Cluster.cachedBytes.
+	cached int64
+	charge share.Charge
+	// selectors counts the admitted subscribers that make a mirror of each object.
 	selectors int64
 }
 
@@ -39,17 +38,24 @@ func (a *account) bytesWithoutData(objects int64) int64 {
 	return objects * (objectOverhead + a.mirrorBytes)
 }
 
+// againstQuota leaves out each selector's first mirror, which the plan has counted.
+func (a *account) againstQuota(objects usage) share.Usage {
+	return share.Usage{Mirrors: a.selectors * max(objects.objects-1, 0), Data: objects.data}
+}
+
 // recharge brings the totals up to date with a subscription's usage.
 func (c *Cluster) recharge(sub *subscription) {
-	charged := sub.bytesWithoutData(sub.held.objects) + sub.held.data + sub.listingExtra
-	cached := max(sub.held.cached(), sub.listing.cached())
-	c.budget.used.Add(charged - sub.charged)
-	if sub.quota == nil {
-		c.cachedBytes += cached - sub.cached
-	} else {
-		sub.rechargeQuota()
+	held, listing := sub.againstQuota(sub.held), sub.againstQuota(sub.listing)
+	before := sub.charge.Held().Memory
+	sub.charge.Set(share.Usage{
+		Memory:  sub.bytesWithoutData(sub.held.objects) + sub.held.data + sub.listingExtra,
+		Mirrors: max(held.Mirrors, listing.Mirrors), Data: max(held.Data, listing.Data),
+	})
+	c.budget.inSubscriptions.Add(sub.charge.Held().Memory - before)
+	if sub.query.Party() == share.Platform {
+		cached := max(sub.held.cached(), sub.listing.cached())
+		c.cachedBytes, sub.cached = c.cachedBytes+cached-sub.cached, cached
 	}
-	sub.charged, sub.cached = charged, cached
 	if sub.held.missing > 0 {
 		c.budget.short.Store(true)
 	}
@@ -67,13 +73,13 @@ func (c *Cluster) admit(sub *subscription, total usage, held, next *object) (*ob
 		listingBytes = sub.bytesWithoutData(1)
 		subscriptionBytes = sub.bytesWithoutData(total.objects)
 		if !sub.query.IsOneObject() && !c.budget.fitsListing(listingBytes, subscriptionBytes) {
-			return nil, 0, c.faultOf(source.OverBudget)
+			return nil, 0, source.NoMemory
 		}
 		subscriptionBytes += total.data + total.missing + next.dataBytes
 	}
 	growth := usageOf(next).data - usageOf(held).data
 	withinAllowance := growth <= 0 || max(total.data, sub.held.data)+growth <= sub.allowance
-	if !withinAllowance || !c.budget.fits(growth, subscriptionBytes) {
+	if !withinAllowance || !c.budget.Fits(growth, subscriptionBytes) {
 		return next.overBudget(), listingBytes, nil
 	}
 	return next, listingBytes + growth, nil
@@ -112,9 +118,9 @@ func (c *Cluster) refusalOf(sub *subscription, who *subscriber) source.Fault {
 	bytes := sub.held.objects * who.MirrorBytes
 	switch {
 	case !c.budget.fitsListing(bytes, bytes):
-		return c.faultOf(source.OverBudget)
-	case sub.quota != nil && bytes > 0:
-		return sub.checkQuota(source.Quota{Mirrors: (sub.selectors + 1) * (sub.held.objects - 1)})
+		return source.NoMemory
+	case bytes > 0:
+		return source.QuotaFault(sub.charge.Check(share.Usage{Mirrors: (sub.selectors + 1) * (sub.held.objects - 1)}))
 	default:
 		return source.Fault{}
 	}
@@ -153,31 +159,13 @@ func (c *Cluster) shedStaged(sub *subscription) {
 // checkLimits fails if the subscription may not hold these objects.
 // A tenant has its quota instead of the cluster's cap, which it could otherwise take from others.
 func (c *Cluster) checkLimits(sub *subscription, next usage) error {
-	if sub.quota != nil {
-		if fault := sub.checkQuota(sub.shareOf(next)); fault != (source.Fault{}) {
-			return fault
-		}
-		return nil
+	if err := sub.charge.Check(sub.againstQuota(next)); err != nil {
+		return source.QuotaFault(err)
 	}
-	if growth := next.cached() - sub.cached; growth > 0 && c.cachedBytes+growth > c.options.MaxCacheBytes {
+	growth := next.cached() - sub.cached
+	if sub.query.Party() == share.Platform && growth > 0 && c.cachedBytes+growth > c.options.MaxCacheBytes {
 		return source.LimitExceeded("the objects that are read from it take more than %d bytes (--max-cluster-cache-bytes)",
 			c.options.MaxCacheBytes)
 	}
 	return nil
-}
-
-func (c *Cluster) faultOf(limit source.Limit) source.Fault {
-	switch limit {
-	case source.TooLarge:
-		return source.ObjectTooLarge(c.options.MaxObjectBytes)
-	case source.TooDeep:
-		return source.LimitExceeded("a source is a mirror that is already %d deep; do entries mirror each other's mirrors?",
-			source.MaxDepth)
-	case source.LongIdentity:
-		return source.LimitExceeded("a source has a uid or resourceVersion of over 1 KiB")
-	case source.OverBudget:
-		return source.LimitExceeded("what is read from it does not fit in the server's memory (--memory-budget)")
-	default:
-		return source.Fault{}
-	}
 }

@@ -11,68 +11,40 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/source"
 	"example.io/inputmirror/pkg/internal/read/listwatch"
 )
 
-const (
-	balanceInterval = time.Second
-	// Large consumers stop at softLimitPercent of the budget. The rest lets edits and small consumers in at once,
-	// until the next balancing takes that room back from the largest.
-	softLimitPercent = 85
-	// A consumer is small if it takes at most this fraction of the budget.
-	smallFraction = 32
-)
+const balanceInterval = time.Second
 
-// Budget bounds the memory that the objects of all its Clusters take, with their mirrors.
-// Its consumers are the subscriptions. When it is short, the tenants' and then the largest lose their objects' data.
+// Budget shares a Ledger's budget out among the subscriptions of all its Clusters. When that is short, the tenants'
+// and then the largest lose their objects' data.
 type Budget struct {
-	limit int64
-	// used includes reserved, and inFeeds: what the feeds keep to verify by.
-	used, reserved, inFeeds atomic.Int64
-	// queued is what the consumers' queues hold. It has a limit of its own, so that it displaces no data.
-	queued atomic.Int64
-	// short is set when a consumer goes without something.
+	*share.Ledger
+	processor  *share.Processor
+	schedulers listwatch.Schedulers
+	// inSubscriptions is the part of the Ledger's memory that balancing can change.
+	inSubscriptions atomic.Int64
+	// short is set when a subscription goes without something.
 	short atomic.Bool
-	gates listwatch.Gates
 
-	// mu guards clusters and quotas.
+	// mu guards clusters.
 	mu       sync.Mutex
-	quotas   map[string]*quota // by tenant
 	clusters sets.Set[*Cluster]
 }
 
-// NewBudget returns a Budget of this many bytes. It is balanced only while Run runs.
-func NewBudget(limit int64) *Budget {
-	return &Budget{limit: limit, clusters: sets.New[*Cluster](), gates: listwatch.NewGates()}
-}
-
-// Used returns the bytes that are charged.
-func (b *Budget) Used() int64 { return b.used.Load() }
-
-// SetReserved charges memory that no subscription holds.
-func (b *Budget) SetReserved(bytes int64) { b.used.Add(bytes - b.reserved.Swap(bytes)) }
-
-func (b *Budget) chargeFeeds(bytes int64) {
-	b.inFeeds.Add(bytes)
-	b.used.Add(bytes)
-}
-
-func (b *Budget) softLimit() int64 { return b.limit / 100 * softLimitPercent }
-
-// fits reports whether a consumer of this size may grow.
-func (b *Budget) fits(growth, consumerBytes int64) bool {
-	limit := b.limit
-	if consumerBytes > b.limit/smallFraction {
-		limit = b.softLimit()
+// NewBudget returns one that is balanced only while Run runs. Without a processor, no view waits for a turn.
+func NewBudget(ledger *share.Ledger, processor *share.Processor) *Budget {
+	return &Budget{
+		Ledger: ledger, processor: processor, schedulers: listwatch.NewSchedulers(), clusters: sets.New[*Cluster](),
 	}
-	return growth <= 0 || b.used.Load()+growth <= limit
 }
 
-// fitsListing is fits for the memory that mirrors take without data. That comes before another consumer's data,
+// fitsListing is Fits for the memory that mirrors take without data. That comes before another subscription's data,
 // so it may use half of the room above the soft limit.
-func (b *Budget) fitsListing(growth, consumerBytes int64) bool {
-	return b.fits(growth, consumerBytes) || b.used.Load()+growth <= b.limit-(b.limit-b.softLimit())/2
+func (b *Budget) fitsListing(growth, size int64) bool {
+	return b.Fits(growth, size) || b.Usage().Memory+growth <= b.Budget()-(b.Budget()-b.SoftLimit())/2
 }
 
 func (b *Budget) join(c *Cluster) {
@@ -90,7 +62,7 @@ func (b *Budget) join(c *Cluster) {
 // Run balances the budget whenever it is short, until ctx ends.
 func (b *Budget) Run(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(context.Context) {
-		if b.short.Swap(false) || b.used.Load() > b.softLimit() {
+		if b.short.Swap(false) || b.Usage().Memory > b.SoftLimit() {
 			b.balance()
 		}
 	}, balanceInterval)
@@ -117,11 +89,11 @@ func (c claim) rank() int64 {
 
 // allot gives each claim all that it wants, from the smallest up, for as long as there is room.
 func (b *Budget) allot(claims []claim) {
-	room := b.softLimit() - b.reserved.Load() - b.inFeeds.Load()
+	room := b.SoftLimit() - (b.Usage().Memory - b.inSubscriptions.Load())
 	for _, c := range claims {
 		room -= c.withoutData // Mirrors stay listed whatever happens.
 	}
-	room = max(room, 2*b.limit/smallFraction) // Even so, the smallest keep syncing.
+	room = max(room, 2*b.SmallBytes()) // Even so, the smallest keep syncing.
 	slices.SortStableFunc(claims, func(a, b claim) int {
 		return cmp.Or(cmp.Compare(a.tenantBytes, b.tenantBytes), cmp.Compare(a.rank(), b.rank()), cmp.Compare(b.data, a.data))
 	})
@@ -182,7 +154,7 @@ func (c *Cluster) useFreedMemory() (out notices) {
 	for _, sub := range c.subscriptions {
 		c.locked(func() {
 			needsList := sub.held.missing > 0 && sub.allowance == noAllowance &&
-				sub.state.Live() && sub.consumer.unwatchedSince.IsZero() && c.budget.fits(sub.held.missing, 0)
+				sub.state.Live() && sub.consumer.unwatchedSince.IsZero() && c.budget.Fits(sub.held.missing, 0)
 			if c.admitSubscribers(sub) {
 				needsList = c.updateViewers(sub) || needsList
 				out.add(notice{sub.query, sub.objects.names(), true})
@@ -194,4 +166,17 @@ func (c *Cluster) useFreedMemory() (out notices) {
 	}
 	c.rebalanceAll(touched)
 	return out
+}
+
+// RecheckQuotas lists the tenants' objects again, which fails for those that no longer fit.
+func (c *Cluster) RecheckQuotas(tenants sets.Set[string]) {
+	c.planning.Lock()
+	defer c.planning.Unlock()
+	touched := sets.New[source.Query]()
+	for query, sub := range c.subscriptions {
+		if tenants.Has(query.Tenant) {
+			c.locked(func() { c.listAgain(sub, touched) })
+		}
+	}
+	c.rebalanceAll(touched)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
 
@@ -58,18 +59,18 @@ func TestOnlyWhatIsShownIsHeldAndANewViewListsAgain(t *testing.T) {
 	set(narrow)
 	assert.Equal(t, small, c.Usage().CachedBytes)
 	c.SetQueries(nil)
-	assert.Zero(t, c.budget.Used())
+	assert.Zero(t, c.budget.Usage().Memory)
 }
 
 func TestTheLargestConsumerLosesItsDataAndGetsItBack(t *testing.T) {
 	t.Parallel()
 	const objectBytes, limit = 10_000, 100 * 12_000
-	budget := NewBudget(limit)
+	budget := NewBudget(share.NewLedger(limit), nil)
 	go budget.Run(t.Context())
 	start := func(objects int) *Cluster {
 		c := serving(objects, objectBytes).connectWithin(t, DefaultOptions, budget)
 		require.True(t, firstState(t, c, everyConfigMap).Live())
-		assert.LessOrEqual(t, budget.Used(), int64(limit))
+		assert.LessOrEqual(t, budget.Usage().Memory, int64(limit))
 		return c
 	}
 	large := start(70)
@@ -91,7 +92,7 @@ func TestTheLargestConsumerLosesItsDataAndGetsItBack(t *testing.T) {
 
 func TestMirrorsCountAgainstTheBudgetEvenWithoutData(t *testing.T) {
 	t.Parallel()
-	budget := NewBudget(1 << 20)
+	budget := NewBudget(share.NewLedger(1<<20), nil)
 	go budget.Run(t.Context())
 	c := serving(100, 1).connectWithin(t, DefaultOptions, budget)
 	first, second := whole, whole
@@ -114,7 +115,7 @@ func TestMirrorsCountAgainstTheBudgetEvenWithoutData(t *testing.T) {
 
 func TestAllotmentsStayWithinTheBudgetAndSettle(t *testing.T) {
 	for seed := range uint64(500) {
-		random, budget := rand.New(rand.NewPCG(seed, 0)), NewBudget(100_000)
+		random, budget := rand.New(rand.NewPCG(seed, 0)), NewBudget(share.NewLedger(100_000), nil)
 		claims := make([]claim, 1+random.IntN(8))
 		for i := range claims {
 			wanted := random.Int64N(1 << random.IntN(18))
@@ -133,7 +134,7 @@ func TestAllotmentsStayWithinTheBudgetAndSettle(t *testing.T) {
 				total += c.data + c.withoutData
 				require.True(t, c.missing == 0 || wanted > 500, "seed %d: a tiny consumer goes without", seed)
 			}
-			require.LessOrEqual(t, total, budget.softLimit(), "seed %d", seed)
+			require.LessOrEqual(t, total, budget.SoftLimit(), "seed %d", seed)
 			totals = append(totals, total)
 		}
 		require.Equal(t, totals[2], totals[3], "seed %d: consumers take turns", seed)
@@ -141,16 +142,16 @@ func TestAllotmentsStayWithinTheBudgetAndSettle(t *testing.T) {
 }
 
 func TestAListGivesUpItsDataToListEveryObject(t *testing.T) {
-	c, who := serving(500, 2000).connectWithin(t, DefaultOptions, NewBudget(1<<20)), whole
+	c, who := serving(500, 2000).connectWithin(t, DefaultOptions, NewBudget(share.NewLedger(1<<20), nil)), whole
 	who.MirrorBytes = 1000
 	c.SetQueries(map[source.Query][]source.Subscriber{everyConfigMap: {who}})
 	eventually(t, func(t *assert.CollectT) { assert.Len(t, c.Names(everyConfigMap, who.ID), 500) })
-	assert.LessOrEqual(t, c.budget.Used(), int64(1<<20))
+	assert.LessOrEqual(t, c.budget.Usage().Memory, int64(1<<20))
 }
 
 func TestANarrowerViewCuresAConsumerThatIsOverTheBudget(t *testing.T) {
 	t.Parallel()
-	budget, narrow := NewBudget(1<<20), showing("/metadata/name")
+	budget, narrow := NewBudget(share.NewLedger(1<<20), nil), showing("/metadata/name")
 	go budget.Run(t.Context())
 	c := serving(50, 100_000).connectWithin(t, DefaultOptions, budget)
 	for _, before := range [][]source.Subscriber{{whole}, {whole, narrow}} {
@@ -167,8 +168,8 @@ func TestLastKnownDataStaysChargedWhileItsViewCannotBeReplaced(t *testing.T) {
 	c := remote.connect(t, DefaultOptions)
 	subscribe(c, everyConfigMap)
 	awaitData(t, c, whole, 10)
-	charged := c.budget.Used() - c.budget.inFeeds.Load()
+	charged := c.budget.inSubscriptions.Load()
 	remote.denies.Store(everything)
 	c.SetQueries(map[source.Query][]source.Subscriber{everyConfigMap: {showing("/data")}})
-	assert.GreaterOrEqual(t, c.budget.Used(), charged)
+	assert.GreaterOrEqual(t, c.budget.Usage().Memory, charged)
 }

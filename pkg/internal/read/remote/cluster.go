@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/source"
 	"example.io/inputmirror/pkg/internal/read/feed"
@@ -34,6 +35,8 @@ type Cluster struct {
 	namespaces    map[source.Query]*namedObjects // by the Query for all objects of the kind and namespace
 	nameLimit     int                            // for each of the namespaces
 	feeds         map[source.Query][]*sharedFeed // by request
+	// consumers counts those of each party.
+	consumers map[share.Party]int
 	// cachedBytes leaves out what tenants hold.
 	cachedBytes int64
 }
@@ -42,13 +45,15 @@ type Cluster struct {
 func NewCluster(
 	ctx context.Context, access cluster.Access, options Options, budget *Budget, listener Listener,
 ) *Cluster {
-	return newCluster(ctx, listwatch.Connect(ctx, access, options.Options, budget.gates), options, budget, listener)
+	return newCluster(ctx, listwatch.Connect(ctx, access, options.Options, budget.schedulers), options, budget, listener)
 }
 
 // NewHostCluster returns a Cluster without the limits that are meant for remotes. See package host.
-func NewHostCluster(ctx context.Context, connection *listwatch.Connection, options Options, listener Listener) *Cluster {
+func NewHostCluster(
+	ctx context.Context, connection *listwatch.Connection, options Options, listener Listener,
+) *Cluster {
 	options.MaxCacheBytes = math.MaxInt64
-	c := newCluster(ctx, connection, options, NewBudget(math.MaxInt64), listener)
+	c := newCluster(ctx, connection, options, NewBudget(share.NewLedger(math.MaxInt64), nil), listener)
 	c.isHost = true
 	return c
 }
@@ -62,6 +67,7 @@ func newCluster(
 		subscriptions: map[source.Query]*subscription{},
 		namespaces:    map[source.Query]*namedObjects{},
 		feeds:         map[source.Query][]*sharedFeed{},
+		consumers:     map[share.Party]int{},
 	}
 	budget.join(c)
 	return c
@@ -115,7 +121,7 @@ func (c *Cluster) observe(sub *subscription, id string, name types.NamespacedNam
 	case held == nil:
 		return source.Observed(observation.State, name, source.Unlisted, source.View{})
 	case observation.Live():
-		observation.Fault = c.faultOf(held.Limit)
+		observation.Fault = held.Limit.Fault(c.options.MaxObjectBytes)
 	}
 	return source.Observed(observation.State, name, &held.Object, held.view(who.Viewer.ViewID()))
 }

@@ -6,27 +6,22 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/source"
 	"example.io/inputmirror/pkg/internal/read/feed"
 )
 
-const (
-	// maxUnwatched is the longest that objects count as live without a watch, however well a list is going.
-	maxUnwatched = 12 * time.Second
-	// maxLag is the longest that they do while a change waits in the queue.
-	maxLag = 10 * time.Second
-)
+// maxUnwatched is the longest that objects count as live without a watch, however well a list is going.
+const maxUnwatched = 12 * time.Second
 
-var (
-	errSlowList = source.Unreachable("there is no watch while a slow list runs")
-	errBehind   = source.LimitExceeded("its expressions take longer than its sources take to change")
-)
+var errSlowList = source.Unreachable("there is no watch while a slow list runs")
 
 // consumer writes what a feed reads to the subscriptions of one party.
 // The Cluster's lock guards all that changes in it, and every method needs that lock unless it says otherwise.
 type consumer struct {
 	cluster *Cluster
 	query   source.Query
+	account *share.Account
 	// isForNames is set if the query is a whole namespace, read for some named objects in it.
 	isForNames bool
 	// subscriptions is by Query.Name. The consumer writes only to those that it owns: those that point back to it.
@@ -40,7 +35,7 @@ type consumer struct {
 
 	// unwatchedSince is zero while a watch follows a list that has been committed.
 	unwatchedSince time.Time
-	// isBehind is set once the queue has lagged for maxLag, until it has caught up.
+	// isBehind is set once the queue has lagged for source.MaxLag, until it has caught up.
 	isBehind bool
 	// watchdog calls checkDelays at watchdogAt, unless that is zero.
 	watchdog   *time.Timer
@@ -58,6 +53,8 @@ const (
 
 func (c *Cluster) startConsumer(query source.Query, subscriptions map[string]*subscription, isForNames bool) *consumer {
 	next := &consumer{cluster: c, query: query, subscriptions: subscriptions, isForNames: isForNames}
+	next.account = c.budget.Account(query.Party())
+	c.consumers[query.Party()]++
 	next.noteUnwatched(time.Now())
 	c.startFeed(next, 0)
 	return next
@@ -66,6 +63,10 @@ func (c *Cluster) startConsumer(query source.Query, subscriptions map[string]*su
 func (c *consumer) stop() {
 	c.dropQueue()
 	c.feed.remove(c)
+	all, party := c.cluster.consumers, c.query.Party()
+	if all[party]--; all[party] <= 0 {
+		delete(all, party)
+	}
 	c.unwatchedSince = time.Time{}
 	c.watchdog.Stop()
 }
@@ -139,7 +140,7 @@ func (c *consumer) interrupt() {
 // goLive commits the list, if there has been one since the last time.
 func (c *consumer) goLive(live source.State, out *notices) {
 	if c.isBehind {
-		live.Fault = errBehind
+		live.Fault = source.Behind
 	}
 	for sub := range c.owned {
 		if c.progress == listing {
@@ -191,13 +192,13 @@ func (c *consumer) checkDelays(out *notices) {
 		}
 		return !since.IsZero()
 	}
-	c.isBehind = c.isBehind || isPast(c.queue.oldest(), maxLag)
+	c.isBehind = c.isBehind || isPast(c.queue.oldest(), source.MaxLag)
 	if isUnwatched := isPast(c.unwatchedSince, maxUnwatched); !isUnwatched && !c.isBehind {
 		return
 	}
 	fault := errSlowList
 	if c.isBehind {
-		fault = errBehind
+		fault = source.Behind
 	}
 	for sub := range c.owned {
 		switch {
@@ -212,13 +213,13 @@ func (c *consumer) checkDelays(out *notices) {
 
 // checkCaughtUp ends isBehind once the lag is well under the limit, so that the state does not flap.
 func (c *consumer) checkCaughtUp(out *notices) {
-	if oldest := c.queue.oldest(); !c.isBehind || !oldest.IsZero() && time.Since(oldest) > maxLag/2 {
+	if oldest := c.queue.oldest(); !c.isBehind || !oldest.IsZero() && time.Since(oldest) > source.MaxLag/2 {
 		return
 	}
 	c.isBehind = false
-	c.checkDelaysAt(time.Now().Add(maxLag / 2))
+	c.checkDelaysAt(time.Now().Add(source.MaxLag / 2))
 	for sub := range c.owned {
-		if live := sub.state; live.Fault == errBehind && c.unwatchedSince.IsZero() {
+		if live := sub.state; live.Fault == source.Behind && c.unwatchedSince.IsZero() {
 			live.Fault = source.Fault{}
 			out.add(sub.revive(live))
 		}

@@ -1,8 +1,10 @@
 package remote
 
 import (
+	"slices"
 	"time"
 
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/source"
 	"example.io/inputmirror/pkg/internal/read/feed"
 )
@@ -42,6 +44,7 @@ func (d *delivery) handle(out *notices) error {
 		}
 	case feed.Watching:
 		f.phase, f.listsAlone = watching, false
+		f.setPayer(slices.MinFunc(f.consumers.UnsortedList(), byWeight))
 		d.goLive(out)
 		d.mergeWithTwin()
 	default:
@@ -94,7 +97,7 @@ func (d *delivery) passObject() error {
 		}
 		isWanted = true
 		d.push(c, task{event: d.event.Type, name: d.event.Name})
-		if c.hasOverflowed() {
+		if c.hasOverflowed(d.cloned) {
 			c.listAlone(0)
 		}
 	}
@@ -102,9 +105,9 @@ func (d *delivery) passObject() error {
 		d.mergeWithTwin()
 	}
 	// Objects that somebody wants reach that party's limits first.
-	limit := min(f.cluster.options.MaxCacheBytes, f.cluster.budget.limit/8)
+	limit := min(f.cluster.options.MaxCacheBytes, f.cluster.budget.Budget()/8)
 	if !isWanted && int64(f.contents.Objects)*feed.BytesPerObject > limit {
-		return f.cluster.faultOf(source.OverBudget)
+		return source.NoMemory
 	}
 	return nil
 }
@@ -120,7 +123,7 @@ func (d *delivery) push(c *consumer, t task) {
 	case isInline:
 		d.inline = append(d.inline, inlineWork{c, c.queue})
 	case isNew:
-		c.checkDelaysAt(time.Now().Add(maxLag))
+		c.checkDelaysAt(time.Now().Add(source.MaxLag))
 		go c.work(c.queue)
 	}
 }
@@ -134,6 +137,7 @@ func (d *delivery) object(mayBorrow bool) *rawObject {
 		return &rawObject{Object: read, mayNotMatch: d.event.MayNotMatch}
 	case d.cloned == nil:
 		d.cloned = &rawObject{Object: read.Clone(), mayNotMatch: d.event.MayNotMatch}
+		d.cloned.queues = map[*share.Account]int{}
 	}
 	return d.cloned
 }

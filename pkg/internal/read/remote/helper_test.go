@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/definition"
@@ -50,7 +51,7 @@ const (
 )
 
 func (f *fakeRemote) connect(t *testing.T, options Options) *Cluster {
-	return f.connectWithin(t, options, NewBudget(math.MaxInt64))
+	return f.connectWithin(t, options, NewBudget(share.NewLedger(math.MaxInt64), nil))
 }
 
 func (f *fakeRemote) connectWithin(t *testing.T, options Options, budget *Budget) *Cluster {

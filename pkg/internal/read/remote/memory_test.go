@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/internal/base/notify"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
@@ -71,7 +72,7 @@ func newMemoryRemote(objects int) *memoryRemote {
 func nameOf(i int) string { return fmt.Sprintf("o-%05d", i) }
 
 func (m *memoryRemote) connect(t *testing.T) *Cluster {
-	return NewCluster(t.Context(), cluster.ThroughAgent(m), DefaultOptions, NewBudget(math.MaxInt64), ignoringListener{})
+	return NewCluster(t.Context(), cluster.ThroughAgent(m), DefaultOptions, NewBudget(share.NewLedger(math.MaxInt64), nil), ignoringListener{})
 }
 
 type ignoringListener struct{}

@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
@@ -15,6 +16,8 @@ const (
 	objectOverhead = 320
 	// usualIdentityBytes is how much of that is for the UID and the resourceVersion.
 	usualIdentityBytes = 64
+	// usualRemarkBytes is not charged, since most objects have the same remarks.
+	usualRemarkBytes = 256
 	// viewOverhead is the memory of a view without its text, with its place in the table of interned text.
 	viewOverhead = 140
 )
@@ -47,7 +50,10 @@ type heldView struct {
 	bytes int64
 }
 
-func newObject(described source.Object, read *payload.Object, viewers []source.Viewer) *object {
+// newObject takes no more views once they are over maxBytes. Such an object is refused for its dataBytes.
+func newObject(
+	described source.Object, read *payload.Object, viewers []source.Viewer, job *share.Job, maxBytes int64,
+) *object {
 	// Most objects have one view. One allocation for both is less for the collector to visit.
 	both := &struct {
 		object
@@ -61,13 +67,14 @@ func newObject(described source.Object, read *payload.Object, viewers []source.V
 		o.views = make([]heldView, len(viewers))
 	}
 	for i, viewer := range viewers {
-		view := viewer.View(read)
+		if o.dataBytes > maxBytes || i > 0 && !job.Yield(o.dataBytes) {
+			break
+		}
+		view := viewer.View(read, job)
 		// What is copied is also encoded into the mirror, and into its last version in the history.
 		text := int64(len(view.Data.Text()) + len(view.Fields.Text()) + 3*len(view.Copied.Text()))
 		text += 3 * int64(max(len(o.UID)+len(o.ResourceVersion)-usualIdentityBytes, 0))
-		if view.Remarks().IsItem {
-			text *= 2
-		}
+		text += int64(max(len(view.Remarks().Unmatched)-usualRemarkBytes, 0))
 		// The allocator rounds sizes up by as much as an eighth.
 		o.views[i] = heldView{viewer.ViewID(), view, viewOverhead + text + text/8}
 		o.dataBytes += o.views[i].bytes

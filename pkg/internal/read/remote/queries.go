@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
 
@@ -35,7 +36,7 @@ func (c *Cluster) SetQueries(queries map[source.Query][]source.Subscriber) (reli
 	return c.ChangeQueries(changes)
 }
 
-// ChangeQueries starts and stops consumers so that these queries have these subscribers, or are dropped if they have none.
+// ChangeQueries starts and stops consumers so that these queries have these subscribers. One with none is dropped.
 // Those that stay keep their objects and State.
 // It returns the queries that were live and are being listed again, for a view that their objects do not have.
 func (c *Cluster) ChangeQueries(queries map[source.Query][]source.Subscriber) (relisted []source.Query) {
@@ -111,7 +112,7 @@ func (c *Cluster) subscribe(query source.Query) *subscription {
 	}
 	sub := &subscription{
 		query: query, state: source.State{Fault: source.NoAnswerYet},
-		account: account{allowance: noAllowance, quota: c.budget.quotaOf(query.Tenant)},
+		account: account{allowance: noAllowance, charge: share.Charge{Account: c.budget.Account(query.Party())}},
 	}
 	c.subscriptions[query] = sub
 	if query.IsOneObject() {

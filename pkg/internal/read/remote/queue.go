@@ -1,10 +1,12 @@
 package remote
 
 import (
+	"context"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
@@ -19,6 +21,8 @@ const (
 	pacingBytes = 128 << 10
 	// A queue of several objects overflows at maxQueueBytes, or at minQueueBytes once all together have maxQueuedBytes.
 	minQueueBytes, maxQueueBytes, maxQueuedBytes = 64 << 10, 8 << 20, 32 << 20
+	// Any queue of a tenant overflows if all of its own have maxTenantBytes, or minTenantBytes once all together are full.
+	minTenantBytes, maxTenantBytes = 2 << 20, 16 << 20
 	// taskBytes is the memory of a task without its object.
 	taskBytes = 200
 )
@@ -36,8 +40,8 @@ type task struct {
 type rawObject struct {
 	*payload.Object
 	mayNotMatch bool
-	// queues counts them, so that the server is charged once.
-	queues int
+	// queues counts those of each party, which is charged once. It is nil for an object that the feed still holds.
+	queues map[*share.Account]int
 }
 
 // size is 0 for nil.
@@ -54,6 +58,9 @@ type queue struct {
 	// changes has the other tasks that are Changed, by name. A later change takes the place of an earlier.
 	changes map[types.NamespacedName]*task
 	bytes   int64
+	// lifetime ends when the queue is dropped.
+	lifetime context.Context
+	cancel   context.CancelFunc
 }
 
 // oldest returns the zero time for nil.
@@ -64,19 +71,19 @@ func (q *queue) oldest() time.Time {
 	return q.tasks[0].queuedAt
 }
 
-// The rest of this file needs the Cluster's lock, except work.
+// The rest of this file needs the Cluster's lock, except work, do and take.
 
-// charge adds a task's memory to the consumer's queue and to the server's total, or with a sign of -1 takes it away.
+// charge adds a task's memory to the consumer's queue and to its party, or with a sign of -1 takes it away.
 func (c *consumer) charge(t *task, sign int) {
 	c.queue.bytes += int64(sign) * (taskBytes + t.object.size())
 	bytes := int64(taskBytes)
-	if o := t.object; o != nil {
-		before := o.queues
-		if o.queues += sign; before == 0 || o.queues == 0 {
+	if o := t.object; o != nil && o.queues != nil {
+		before := o.queues[c.account]
+		if o.queues[c.account] += sign; before == 0 || before+sign == 0 {
 			bytes += o.size()
 		}
 	}
-	c.cluster.budget.queued.Add(int64(sign) * bytes)
+	c.account.Add(share.Usage{Queued: int64(sign) * bytes})
 }
 
 // push reports whether the queue is new. The caller must then have it worked off.
@@ -84,6 +91,7 @@ func (c *consumer) push(t task) (isNew bool) {
 	t.queuedAt, isNew = time.Now(), c.queue == nil
 	if isNew {
 		c.queue = &queue{}
+		c.queue.lifetime, c.queue.cancel = context.WithCancel(context.Background())
 	}
 	q := c.queue
 	c.charge(&t, 1)
@@ -102,11 +110,20 @@ func (c *consumer) push(t task) (isNew bool) {
 	return isNew
 }
 
-func (c *consumer) hasOverflowed() bool {
-	q := c.queue
+// hasOverflowed takes the copy that has just been pushed, or nil.
+func (c *consumer) hasOverflowed(pushed *rawObject) bool {
 	const leastTasks = 3 // One is being done, and a second change of the same object may be waiting.
-	return q != nil && len(q.tasks) >= leastTasks &&
-		(q.bytes > maxQueueBytes || q.bytes > minQueueBytes && c.cluster.budget.queued.Load() > maxQueuedBytes)
+	q, areAllFull := c.queue, c.cluster.budget.Usage().Queued > maxQueuedBytes
+	if q == nil {
+		return false
+	}
+	if c.query.Party() != share.Platform && pushed != nil && pushed.queues[c.account] == 1 {
+		others := c.account.Usage().Queued - pushed.size()
+		if others > maxTenantBytes || others > minTenantBytes && areAllFull {
+			return true
+		}
+	}
+	return len(q.tasks) >= leastTasks && (q.bytes > maxQueueBytes || q.bytes > minQueueBytes && areAllFull)
 }
 
 func (c *consumer) pop() {
@@ -132,6 +149,7 @@ func (c *consumer) dropQueue() {
 	for _, t := range c.queue.tasks {
 		c.charge(t, -1)
 	}
+	c.queue.cancel()
 	c.queue, c.isBehind = nil, false
 }
 
@@ -139,12 +157,13 @@ func (c *consumer) dropQueue() {
 func (c *consumer) work(q *queue) {
 	for {
 		var t *task
+		var read *rawObject
 		var viewers []source.Viewer
 		c.cluster.locked(func() {
 			if c.queue != q {
 				return
 			}
-			t = q.tasks[0]
+			t, read = q.tasks[0], q.tasks[0].object
 			if sub := c.subscriptionFor(t.name); sub != nil {
 				viewers = sub.viewers
 			}
@@ -152,26 +171,40 @@ func (c *consumer) work(q *queue) {
 		if t == nil {
 			return
 		}
-		taken := c.take(t.object, viewers)
-		c.cluster.change(func(out *notices) {
-			if c.queue == q {
-				c.finish(t, taken, out)
-			}
-		})
+		c.do(q, t, read, viewers)
 	}
 }
 
-// take returns what is kept of an object, or nil if it is gone or has no viewer. It needs no lock.
-func (c *consumer) take(read *rawObject, viewers []source.Viewer) *object {
-	if read == nil || len(viewers) == 0 {
-		return nil
+// do keeps its turn until the mirrors have changed, so that the party pays for that too.
+func (c *consumer) do(q *queue, t *task, read *rawObject, viewers []source.Viewer) {
+	var taken *object
+	maxBytes := c.account.Quota().Bytes
+	if read != nil && len(viewers) > 0 {
+		job := c.cluster.budget.processor.Start(q.lifetime, c.query.Party())
+		defer job.End()
+		if job.Err() == nil { // Otherwise the queue has been dropped.
+			taken = c.take(read, viewers, job, maxBytes)
+		}
 	}
+	c.cluster.change(func(out *notices) {
+		switch {
+		case c.queue != q:
+		case taken != nil && taken.dataBytes > maxBytes: // It lacks some of its views.
+			c.exceedLimit(source.TooManyBytes, out)
+		default:
+			c.finish(t, taken, out)
+		}
+	})
+}
+
+// take returns what is kept of an object. It needs no lock.
+func (c *consumer) take(read *rawObject, viewers []source.Viewer, job *share.Job, maxBytes int64) *object {
 	described := source.NewObject(c.query.Kind, read.Object)
 	described.MayNotMatch = described.Upstream == source.Empty && read.mayNotMatch
-	if described.Limit == source.TooDeep && c.cluster.isHost {
-		described.Limit = source.WithinLimits // The server reads its own targets to keep them, not to mirror them.
+	if c.cluster.isHost && described.Limit != source.TooLarge {
+		described.Limit = source.WithinLimits // The other limits are for what is to be mirrored.
 	}
-	return newObject(described, read.Object, viewers)
+	return newObject(described, read.Object, viewers, job, maxBytes)
 }
 
 func (c *consumer) finish(t *task, taken *object, out *notices) {

@@ -1,14 +1,17 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"example.io/inputmirror/pkg/internal/base/notify"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/source"
 	"example.io/inputmirror/pkg/internal/read/feed"
 )
@@ -34,7 +37,10 @@ type sharedFeed struct {
 	hasRoom notify.Signal
 
 	consumers sets.Set[*consumer]
-	phase     phase
+	// payer is one of them. Its party and its account pay for the feed.
+	payer  atomic.Pointer[consumer]
+	charge share.Charge
+	phase  phase
 	// listsAlone is set for the feed of a consumer that has had to leave another, until it has a watch.
 	listsAlone bool
 	// live and contents are those of the last event.
@@ -57,6 +63,7 @@ func (c *Cluster) startFeed(first *consumer, delay time.Duration) {
 		cluster: c, request: first.query.Request(), stop: stop, hasRoom: notify.NewSignal(),
 		consumers: sets.New(first), listsAlone: delay > 0,
 	}
+	f.setPayer(first)
 	first.feed, c.feeds[f.request] = f, append(c.feeds[f.request], f)
 	go func() {
 		select {
@@ -70,7 +77,13 @@ func (c *Cluster) startFeed(first *consumer, delay time.Duration) {
 // remove stops the feed with its last consumer.
 func (f *sharedFeed) remove(c *consumer) {
 	f.hasRoom.Send()
-	if !f.consumers.Has(c) || f.consumers.Delete(c).Len() > 0 {
+	if !f.consumers.Has(c) {
+		return
+	}
+	if f.consumers.Delete(c).Len() > 0 {
+		if f.payer.Load() == c {
+			f.setPayer(slices.MinFunc(f.consumers.UnsortedList(), byWeight))
+		}
 		return
 	}
 	f.stop()
@@ -83,17 +96,50 @@ func (f *sharedFeed) remove(c *consumer) {
 }
 
 func (f *sharedFeed) absorb(other *sharedFeed) {
-	for c := range other.consumers {
+	payer := other.payer.Load()
+	if byWeight(payer, f.payer.Load()) < 0 {
+		f.setPayer(payer)
+	}
+	move := func(c *consumer) {
 		other.remove(c)
 		c.feed = f
 		f.consumers.Insert(c)
 	}
+	for c := range other.consumers {
+		if c != payer { // It goes last, so that no other is chosen meanwhile.
+			move(c)
+		}
+	}
+	move(payer)
+}
+
+// byWeight puts the platform first, and then the tenants with the fewest consumers. The first pays for a shared feed,
+// so that it never waits behind the rest of a busier party's work.
+func byWeight(a, b *consumer) int {
+	weight := func(c *consumer) int {
+		if c.query.Party() == share.Platform {
+			return 0
+		}
+		return c.cluster.consumers[c.query.Party()]
+	}
+	return cmp.Compare(weight(a), weight(b))
+}
+
+func (f *sharedFeed) setPayer(next *consumer) {
+	contents := f.contents
+	f.setContents(feed.Contents{})
+	f.payer.Store(next)
+	f.charge.Account = next.account
+	f.setContents(contents)
 }
 
 func (f *sharedFeed) setContents(next feed.Contents) {
-	f.cluster.budget.chargeFeeds(int64(next.Objects-f.contents.Objects) * feed.BytesPerObject)
+	f.charge.Set(share.Usage{Memory: int64(next.Objects) * feed.BytesPerObject})
 	f.contents = next
 }
+
+// Party implements feed.Handler.
+func (f *sharedFeed) Party() share.Party { return f.payer.Load().query.Party() }
 
 // Urgency implements feed.Handler.
 func (f *sharedFeed) Urgency() (urgency feed.Urgency) {
@@ -152,7 +198,7 @@ func (f *sharedFeed) allQueuesAreLong() bool {
 // gatherIdle takes along the consumers of the feeds that would otherwise make the same list.
 func (f *sharedFeed) gatherIdle() {
 	for _, other := range slices.Clone(f.cluster.feeds[f.request]) {
-		if other.phase == idle && !other.listsAlone && !f.listsAlone {
+		if other != f && other.phase == idle && !other.listsAlone && !f.listsAlone {
 			f.absorb(other)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
@@ -26,12 +27,12 @@ type slowViewer struct {
 	each time.Duration
 }
 
-func (v slowViewer) View(object *payload.Object) source.View {
+func (v slowViewer) View(object *payload.Object, job *share.Job) source.View {
 	select {
 	case <-time.After(v.each):
 	case <-v.test.Done():
 	}
-	return v.Viewer.View(object)
+	return v.Viewer.View(object, job)
 }
 
 // parties are queries that differ in who asks, with the time that each takes for an object.
@@ -119,7 +120,7 @@ func TestATenantIsGivenOnlyItsOwnNamesOfASharedWatch(t *testing.T) {
 		require.EqualValues(t, 1, c.Usage().Watches)
 		remote.edit(nameOf(50))
 		synctest.Wait()
-		assert.Zero(t, c.budget.queued.Load())
+		assert.Zero(t, c.budget.Usage().Queued)
 		remote.requireMirrored(t, c, all.queries()...)
 	})
 }
@@ -132,7 +133,7 @@ func TestASlowPartyDelaysNoOtherAndIsNotLiveWhileItIsBehind(t *testing.T) {
 		c, slow, quick := remote.connect(t), ofTenant(everyConfigMap, 1), withExpression(everyConfigMap, 1)
 		parties{everyConfigMap: 0, quick: 0, slow: 50 * time.Millisecond}.subscribe(t, c)
 		synctest.Wait()
-		assert.Less(t, c.budget.queued.Load(), int64(maxQueueBytes))
+		assert.Less(t, c.budget.Usage().Queued, int64(maxQueueBytes))
 		time.Sleep(time.Second)
 		remote.requireMirrored(t, c, everyConfigMap, quick)
 		time.Sleep(3 * time.Minute)
@@ -150,9 +151,9 @@ func TestASlowPartyDelaysNoOtherAndIsNotLiveWhileItIsBehind(t *testing.T) {
 		}
 		synctest.Wait()
 		remote.requireMirrored(t, c, everyConfigMap, quick)
-		time.Sleep(maxLag + time.Millisecond)
-		assert.Equal(t, errBehind, stateOf(c, slow).Fault)
-		time.Sleep(maxLag)
+		time.Sleep(source.MaxLag + time.Millisecond)
+		assert.Equal(t, source.Behind, stateOf(c, slow).Fault)
+		time.Sleep(source.MaxLag)
 		remote.requireMirrored(t, c, slow)
 	})
 }
@@ -162,7 +163,8 @@ func TestATenantOverItsQuotaFailsAloneAndDoesNotFloodTheRemote(t *testing.T) {
 		remote := newMemoryRemote(10)
 		c, first, second := remote.connect(t), ofTenant(everyConfigMap, 1), ofTenant(everyConfigMap, 2)
 		setQuota := func(bytes int64) {
-			c.budget.SetQuotas(map[string]*source.Quota{first.Tenant: {Bytes: bytes}, second.Tenant: {Bytes: bytes}})
+			c.budget.Account(first.Party()).SetQuota(share.Quota{Bytes: bytes})
+			c.budget.Account(second.Party()).SetQuota(share.Quota{Bytes: bytes})
 		}
 		setQuota(500)
 		parties{everyConfigMap: 0, first: 0, second: 0}.subscribe(t, c)
@@ -264,8 +266,8 @@ func TestPartiesEndUpRightOnOneWatchForEachRequest(t *testing.T) {
 					}
 				})
 				c.SetQueries(nil)
-				assert.Zero(t, c.budget.Used())
-				assert.Zero(t, c.budget.queued.Load())
+				assert.Zero(t, c.budget.Usage().Memory)
+				assert.Zero(t, c.budget.Usage().Queued)
 			})
 		})
 	}

@@ -147,7 +147,7 @@ func (c *Cluster) stage(sub *subscription, name types.NamespacedName, next *obje
 	case held == nil:
 	case !slices.Equal(held.views, next.views):
 		// Both are held until the list is complete.
-		if next.Limit == source.WithinLimits && !c.budget.fits(next.dataBytes, sub.listingExtra) {
+		if next.Limit == source.WithinLimits && !c.budget.Fits(next.dataBytes, sub.listingExtra) {
 			next = next.overBudget()
 		}
 		extra = objectOverhead + usageOf(next).data

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"example.io/inputmirror/pkg/internal/base/share"
 )
 
 // Options are the limits that a Limiter shares out.
@@ -21,6 +23,8 @@ type Options struct {
 	MaxBytes func() int64
 	// Replaced returns the size of all objects that have ever been replaced or deleted.
 	Replaced func() int64
+	// Processor has the turns for searches. It may be nil.
+	Processor *share.Processor
 }
 
 // Limiter is safe for concurrent use.
@@ -61,27 +65,32 @@ func NewLimiter(options Options) *Limiter {
 const (
 	requestBytes = 32 << 10
 	watchBytes   = 48 << 10
+	// Each byte of a query or a header beyond usualHeadBytes takes bytesPerHeadByte, once it is a parsed selector.
+	usualHeadBytes, bytesPerHeadByte = 8 << 10, 32
 )
 
-// Admit returns nil if the user is over their share. abort must end the request even while it is blocked in a write.
-// The caller must call Done.
-func (l *Limiter) Admit(username string, isWatch bool, abort func()) *Request {
+// Admit returns nil if the user is over their share. headBytes is the length of the request's query and headers.
+// abort must end the request even while it is blocked in a write. The caller must call Done.
+func (l *Limiter) Admit(username string, isWatch bool, headBytes int, abort func()) *Request {
 	wanted := usage{seats: 1, bytes: requestBytes}
 	if isWatch {
 		wanted = usage{bytes: watchBytes}
 	}
+	unusualBytes := bytesPerHeadByte * int64(max(headBytes-usualHeadBytes, 0))
+	wanted.bytes += unusualBytes
 	maxBytes := l.options.MaxBytes()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	u := l.users[username]
-	switch {
-	case u == nil:
+	if u == nil {
 		u = &user{name: username, requests: sets.New[*Request]()}
-		l.users[username] = u
-	case !isFair(u.seats, l.total.seats, wanted.seats, l.options.MaxRequests),
-		!isFair(u.bytes, l.total.bytes, wanted.bytes, maxBytes):
+	}
+	isFirst := u.requests.Len() == 0
+	if !isFirst && !isFair(u.seats, l.total.seats, wanted.seats, l.options.MaxRequests) ||
+		(!isFirst || unusualBytes > 0) && !isFair(u.bytes, l.total.bytes, wanted.bytes, maxBytes) {
 		return nil
 	}
+	l.users[username] = u
 	r := &Request{limiter: l, user: u, abort: abort}
 	u.requests.Insert(r)
 	r.add(wanted)
@@ -118,6 +127,14 @@ func (r *Request) Reserve(bytes int64) bool {
 	}
 	r.add(usage{bytes: bytes})
 	return true
+}
+
+// NewJob returns one for the request's search. It ends with ctx.
+func (r *Request) NewJob(ctx context.Context) *share.Job {
+	if r == nil {
+		return nil
+	}
+	return r.limiter.options.Processor.NewJob(ctx, share.Reader(r.user.name))
 }
 
 // Release gives back bytes that were reserved.

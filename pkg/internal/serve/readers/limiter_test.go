@@ -19,7 +19,7 @@ func newLimiter(seats, bytes int64, replaced *int64) *Limiter {
 }
 
 func fill(l *Limiter, user string, isWatch bool) (admitted int) {
-	for l.Admit(user, isWatch, nil) != nil {
+	for l.Admit(user, isWatch, 0, nil) != nil {
 		admitted++
 	}
 	return admitted
@@ -32,7 +32,7 @@ func TestAUserGetsTwoThirdsOfWhatOthersLeave(t *testing.T) {
 	for i := range 50 {
 		require.Positive(t, fill(l, fmt.Sprint("user", i), false), "a newcomer always gets one")
 	}
-	assert.NotNil(t, l.Admit("first", true, nil), "a watch takes no seat")
+	assert.NotNil(t, l.Admit("first", true, 0, nil), "a watch takes no seat")
 
 	l = newLimiter(300, 300*watchBytes, new(int64))
 	assert.Equal(t, 200, fill(l, "first", true))
@@ -40,12 +40,12 @@ func TestAUserGetsTwoThirdsOfWhatOthersLeave(t *testing.T) {
 
 func TestOnlyALoneRequestMayPassItsShareOfMemory(t *testing.T) {
 	l := newLimiter(300, 30*mib, new(int64))
-	first := l.Admit("a", false, nil)
+	first := l.Admit("a", false, 0, nil)
 	assert.True(t, first.Reserve(25*mib))
-	assert.Nil(t, l.Admit("a", false, nil))
+	assert.Nil(t, l.Admit("a", false, 0, nil))
 	first.Done()
 
-	first, second := l.Admit("a", false, nil), l.Admit("a", false, nil)
+	first, second := l.Admit("a", false, 0, nil), l.Admit("a", false, 0, nil)
 	assert.True(t, first.Reserve(15*mib))
 	assert.False(t, second.Reserve(15*mib))
 	first.Release(15 * mib)
@@ -57,7 +57,7 @@ func TestEverythingIsGivenBack(t *testing.T) {
 		random, l := rand.New(rand.NewPCG(seed, 0)), newLimiter(10, 10*mib, new(int64))
 		var all []*Request
 		for range 100 {
-			if r := l.Admit(fmt.Sprint(random.IntN(3)), random.IntN(2) == 0, nil); r != nil {
+			if r := l.Admit(fmt.Sprint(random.IntN(3)), random.IntN(2) == 0, 0, nil); r != nil {
 				all = append(all, r)
 			}
 			// A watch's goroutine may still reserve after its request is done.
@@ -80,7 +80,7 @@ func TestTheSlowestRequestsOfWhoeverPinsMostAreEnded(t *testing.T) {
 	var ended []string
 	l := newLimiter(300, 100*mib, &replaced)
 	hold := func(user, name string, bytes int64) {
-		l.Admit(user, false, func() { ended = append(ended, name) }).Hold(bytes)
+		l.Admit(user, false, 0, func() { ended = append(ended, name) }).Hold(bytes)
 	}
 	hold("modest", "modest", mib)
 	for range 10 {

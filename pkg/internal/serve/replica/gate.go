@@ -10,6 +10,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/model/gate"
+	"example.io/inputmirror/pkg/internal/serve/readers"
 	"example.io/inputmirror/pkg/registry"
 )
 
@@ -33,8 +34,12 @@ func (r *Replica) serveTally(
 	if writer == nil {
 		return errNotServing
 	}
+	job := readers.From(in.Context()).NewJob(in.Context())
+	tally := writer.Tally(picks.Within(job), query[gate.NameParameter], wanted)
+	if job.End(); job.Err() != nil {
+		return apierrors.NewTimeoutError("the count did not end in time", 0)
+	}
 	w.Header().Set("Content-Type", "application/json")
-	// It fails only if the client has gone.
-	_ = json.NewEncoder(w).Encode(writer.Tally(picks, query[gate.NameParameter], wanted))
+	_ = json.NewEncoder(w).Encode(tally) // It fails only if the client has gone.
 	return nil
 }

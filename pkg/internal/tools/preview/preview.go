@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/leader/controller"
 	"example.io/inputmirror/pkg/internal/leader/status"
 	"example.io/inputmirror/pkg/internal/model/config"
@@ -28,7 +29,7 @@ func Mirrors(ctx context.Context, in *plan.Input, sources Sources) (mirrors [][]
 	report := reporter{status.New(objects, store.New(0), files, func(plan.Unit, string) {})}
 	c := controller.New(objects, files, report, controller.Options{
 		MaxMergedBytes: remote.DefaultOptions.MaxObjectBytes, Limits: plan.Limits{MaxBytes: math.MaxInt64},
-		Start: controller.Start{Merges: time.Hour},
+		Start: controller.Start{Merges: time.Hour}, Ledger: share.NewLedger(math.MaxInt64),
 	})
 	go c.Run(ctx, files, plan.Inherit(plan.Inheritance{}), 1)
 	select {
@@ -76,7 +77,8 @@ func observe(step *plan.Step, objects []object) map[types.NamespacedName]source.
 		if o.Kind == query.Kind.Kind && slices.Contains(query.Kind.APIVersions(), o.APIVersion) &&
 			query.Covers(name) && selector.Matches(o.Labels()) {
 			state := source.State{APIVersion: o.APIVersion}
-			seen[name] = source.Observed(state, name, new(source.NewObject(query.Kind, o.Object)), step.Viewer.View(o.Object))
+			described, view := source.NewObject(query.Kind, o.Object), step.Viewer.View(o.Object, nil)
+			seen[name] = source.Observed(state, name, &described, view)
 		}
 	}
 	return seen
@@ -113,4 +115,3 @@ func (*fileFleet) Release(*plan.Plan) {}
 func (*fileFleet) Status(string) (source.Health, source.Usage) {
 	return source.Health{}, source.Usage{}
 }
-func (*fileFleet) UsedBytes() int64 { return 0 }

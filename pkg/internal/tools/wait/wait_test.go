@@ -42,7 +42,9 @@ func waitOn(t *testing.T, watchCode int, options Options, answers ...gate.Tally)
 
 func TestWaitRidesOutWhatPasses(t *testing.T) {
 	t.Parallel()
-	waiting := gate.Tally{Total: 2, Done: 1, Holdouts: []gate.Holdout{{Name: "web.west", Reason: "InProgress", Message: "1 of 3\nready\x1b[2J"}}}
+	waiting := gate.Tally{Total: 2, Done: 1, Holdouts: []gate.Holdout{
+		{Name: "web.west", Reason: "InProgress", Message: "1 of 3\nready\x1b[2J"},
+	}}
 	out, err := waitOn(t, http.StatusGone, Options{Timeout: time.Minute},
 		waiting, waiting, gate.Tally{Done: http.StatusServiceUnavailable}, gate.Tally{Total: 2, Done: 2})
 	require.NoError(t, err)
@@ -77,7 +79,9 @@ func TestWaitNamesWhatWillNotPass(t *testing.T) {
 func TestATerminalIsRedrawnInPlace(t *testing.T) {
 	var out strings.Builder
 	p := &Progress{Out: &out, Size: func() (int, int) { return 20, 5 }}
-	p.show(&gate.Tally{Total: 3, Holdouts: []gate.Holdout{{Name: "a", Reason: "Failed", Message: "CrashLoopBackOff"}, {Name: "b", Reason: "Pending", Message: ""}}}, &Options{})
+	p.show(&gate.Tally{Total: 3, Holdouts: []gate.Holdout{
+		{Name: "a", Reason: "Failed", Message: "CrashLoopBackOff"}, {Name: "b", Reason: "Pending"},
+	}}, &Options{})
 	p.show(&gate.Tally{Total: 3, Done: 3}, &Options{})
 	assert.Equal(t, "0 of 3 done\n  a   Failed   Cras\n  and 2 more\n"+strings.Repeat("\x1b[A\x1b[2K", 3)+"3 of 3 done\n",
 		out.String())
