@@ -52,7 +52,8 @@ func liveFor(entry *definition.Definition, name, object string) Step {
 	scanner := payload.Scanner{APIVersion: "v1", Kind: "ConfigMap", MaxBytes: int64(len(object))}
 	if scanned, err := scanner.Scan(jsontext.NewDecoder(strings.NewReader(object))); err == nil {
 		defer scanned.Release()
-		step.Source, step.View = new(source.NewObject(entry.QueryOn(step.Cluster).Kind, scanned)), entry.Viewer.View(scanned, nil)
+		step.Source = new(source.NewObject(entry.QueryOn(step.Cluster).Kind, scanned))
+		step.View = entry.Viewer.View(scanned, nil)
 	}
 	return step
 }

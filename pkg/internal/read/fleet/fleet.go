@@ -56,7 +56,8 @@ type connection struct {
 // New returns a Fleet that works until ctx ends. Call Listen before anything else.
 func New(ctx context.Context, options remote.Options, ledger *share.Ledger, processor *share.Processor) *Fleet {
 	f := &Fleet{
-		lifetime: ctx, options: options, budget: remote.NewBudget(ledger, processor), planned: map[share.Party]*share.Charge{},
+		lifetime: ctx, options: options, budget: remote.NewBudget(ledger, processor),
+		planned: map[share.Party]*share.Charge{},
 	}
 	f.connections.Store(&map[string]*connection{})
 	go f.budget.Run(ctx)

@@ -72,7 +72,8 @@ func newMemoryRemote(objects int) *memoryRemote {
 func nameOf(i int) string { return fmt.Sprintf("o-%05d", i) }
 
 func (m *memoryRemote) connect(t *testing.T) *Cluster {
-	return NewCluster(t.Context(), cluster.ThroughAgent(m), DefaultOptions, NewBudget(share.NewLedger(math.MaxInt64), nil), ignoringListener{})
+	budget := NewBudget(share.NewLedger(math.MaxInt64), share.NewProcessor())
+	return NewCluster(t.Context(), cluster.ThroughAgent(m), DefaultOptions, budget, ignoringListener{})
 }
 
 type ignoringListener struct{}
