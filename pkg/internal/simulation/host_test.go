@@ -37,7 +37,8 @@ type hostServer struct {
 	// refuse may answer a request with an error. It may be nil, and the lock guards it.
 	refuse func(*request.RequestInfo) *apierrors.StatusError
 	// statuses has the last patch of each MirrorDefinition, by namespace and name. The lock guards it.
-	statuses map[string]string
+	statuses      map[string]string
+	keepsStatuses bool
 	// hangsIn is a namespace whose writes are never answered. The lock guards it.
 	hangsIn string
 	// lease is guarded by the lock.
@@ -117,7 +118,18 @@ func (h *hostServer) RoundTrip(in *http.Request) (*http.Response, error) {
 
 func (h *hostServer) noteStatus(info *request.RequestInfo, in *http.Request) {
 	patch := must(io.ReadAll(in.Body))
-	h.locked(func() { h.statuses[info.Namespace+"/"+info.Name] = string(patch) })
+	var operations []struct{ Value json.RawMessage }
+	must(0, json.Unmarshal(patch, &operations))
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.statuses[info.Namespace+"/"+info.Name] = string(patch)
+	id := objectID{definitions, info.Namespace, info.Name}
+	if stored := h.objects[id]; stored != nil && h.keepsStatuses {
+		next := *stored // Only lists show it, which is all that a new process needs.
+		next.Status = operations[len(operations)-1].Value
+		next.text = toJSON(&next)
+		h.objects[id] = &next
+	}
 }
 
 func respondRefusal(refusal *apierrors.StatusError) *http.Response {

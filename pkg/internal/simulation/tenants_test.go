@@ -244,3 +244,87 @@ func TestManyWatchesOfOneTenantAllGetALongEvent(t *testing.T) {
 		assert.Greater(t, s.remotes["east"].watchesOpened()-before, count/2, "those without a turn are ended and resumed")
 	})
 }
+
+func TestANewProcessTakesEveryDefinitionThatTheLastOneDid(t *testing.T) {
+	withTenants(t, "maxMirrors: 100", func(t *testing.T, s *simulation) {
+		s.host.locked(func() { s.host.keepsStatuses = true })
+		const count = 10
+		for _, elements := range []int{0, 880} { // The edits take the extra room that only an edit has.
+			for i := range count {
+				fields := fmt.Sprintf(`fields: {f: "[%d%s]"}`, i, strings.Repeat(",1", elements))
+				s.define("first", fmt.Sprint("d", i), specOf("name: a", fields))
+			}
+			s.wait(3 * time.Second)
+		}
+		require.Greater(t, s.lastLeader.Ledger().Account("first").Usage().Memory, int64(2<<20))
+		s.start()
+		s.wait(5 * time.Second)
+		for i := range count {
+			assert.True(t, s.mirrorNamed(fmt.Sprint("d", i)).says("Synced"), i)
+		}
+	})
+}
+
+func TestEditsLeaveRoomForOthersDefinitions(t *testing.T) {
+	withTenants(t, "", func(t *testing.T, s *simulation) {
+		s.budget = 24 << 20
+		s.start()
+		for _, elements := range []int{0, 880, 1} {
+			for i := range 60 {
+				if elements != 1 || i >= 30 {
+					fields := fmt.Sprintf(`fields: {f: "[%d%s]"}`, i, strings.Repeat(",1", elements*(60-i)/30))
+					s.define("first", fmt.Sprint("d", 10+i), specOf("name: a", fields))
+				}
+			}
+			s.wait(5 * time.Second)
+		}
+		s.define("victim", "own", specOf("name: a", `fields: {f: "[0`+strings.Repeat(",1", 400)+`]"}`))
+		s.wait(5 * time.Second)
+		assert.Contains(t, s.statusOf("first", "d39"), "no memory for more definitions")
+		assert.True(t, s.mirrorNamed("own").says("Synced"))
+	})
+}
+
+func TestAWithdrawalOfALongTargetWaitsForNoRetry(t *testing.T) {
+	withTenants(t, "", func(t *testing.T, s *simulation) {
+		id, data := objectID{configMaps, "first", "own"}, map[string]string{}
+		for i := range 1000 {
+			data[fmt.Sprint("some.setting.name.", i)] = "x"
+		}
+		s.put("a", data)
+		s.define("first", "own", specOf("name: a", "target: {kind: ConfigMap}"))
+		s.wait(5 * time.Second)
+		s.host.locked(func() {
+			s.host.refuse = func(info *request.RequestInfo) *apierrors.StatusError {
+				if info.Namespace == "first" && info.Verb == "update" {
+					return apierrors.NewBadRequest("no")
+				}
+				return nil
+			}
+		})
+		s.put("a", map[string]string{"v": "refused"})
+		s.wait(65 * time.Second)
+		require.Len(t, s.host.get(id).Data, len(data))
+		s.host.set(objectID{definitions, "first", "own"}, nil)
+		s.wait(prompt)
+		assert.Nil(t, s.host.get(id))
+	})
+}
+
+func TestTargetsThatGrowWhileTheyWaitDelayNoOther(t *testing.T) {
+	withTenants(t, "", func(t *testing.T, s *simulation) {
+		for i := range 300 {
+			s.define("first", fmt.Sprint("t", i), specOf("name: a", "target: {kind: ConfigMap}"))
+		}
+		s.define("victim", "own", specOf("name: b", "target: {kind: ConfigMap}"))
+		s.wait(15 * time.Second)
+		s.put("a", map[string]string{"v": "small"})
+		s.wait(100 * time.Millisecond)
+		s.put("a", map[string]string{"v": strings.Repeat("x", 1_000_000)})
+		for i := range 4 {
+			s.put("b", map[string]string{"v": fmt.Sprint(i)})
+			s.wait(time.Second)
+			assert.Equal(t, fmt.Sprint(i), s.host.get(objectID{configMaps, "victim", "own"}).Data["v"])
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package share
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"runtime"
@@ -84,11 +85,12 @@ func (j *Job) Yield(heldBytes int64) bool {
 	if j == nil {
 		return true
 	}
-	if j.err == nil && heldBytes > largeJobBytes && !j.place.isRunning {
-		j.err = j.place.Wait(j.ctx)
-	}
 	if j.err == nil {
 		j.err = j.core.Wait(j.ctx)
+	}
+	// The core comes first, or a job that has a place could wait for one that wants it.
+	if j.err == nil && heldBytes > largeJobBytes && !j.place.isRunning {
+		j.err = cmp.Or(j.place.Wait(j.ctx), j.core.Wait(j.ctx))
 	}
 	return j.err == nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -157,6 +158,28 @@ func TestOnlyAFewJobsHoldMuchMemory(t *testing.T) {
 		for i := range largeJobs + 1 {
 			assert.Equal(t, i < largeJobs, p.Start(ctx, Party(fmt.Sprint(i))).Yield(2*largeJobBytes))
 		}
+	})
+}
+
+func TestJobsThatGrowInAnyOrderAllEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := NewProcessor()
+		ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+		defer stop()
+		var jobs sync.WaitGroup
+		for i := range 4 * runtime.GOMAXPROCS(0) {
+			jobs.Go(func() {
+				job := p.NewJob(ctx, Platform)
+				defer job.End()
+				if i < runtime.GOMAXPROCS(0) {
+					job.Yield(0)
+					time.Sleep(time.Second)
+				}
+				assert.True(t, job.Yield(2*largeJobBytes))
+			})
+			synctest.Wait()
+		}
+		jobs.Wait()
 	})
 }
 

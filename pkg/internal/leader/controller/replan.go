@@ -18,10 +18,15 @@ const shortRetryInterval = 2 * time.Second
 
 // followInputs builds a plan for each Input, and moves the Fleet and the groups to it.
 func (c *Controller) followInputs(ctx context.Context, inputs Inputs, current *plan.Plan) {
+	var retryAt time.Time
 	for {
 		latest, superseded := inputs.Latest()
 		if latest != nil {
-			current = plan.Build(latest, current, c.options.Limits)
+			limits := c.options.Limits
+			if limits.KeepsShort = time.Now().Before(retryAt); !limits.KeepsShort {
+				retryAt = time.Now().Add(shortRetryInterval)
+			}
+			current = plan.Build(latest, current, limits)
 			current.BuiltAt = time.Now()
 			c.locked(func() {
 				for _, g := range current.Removed {
@@ -35,8 +40,8 @@ func (c *Controller) followInputs(ctx context.Context, inputs Inputs, current *p
 			c.fleet.Release(current)
 		}
 		var retry <-chan time.Time
-		if current.IsShort {
-			retry = time.After(shortRetryInterval)
+		if current.IsShort && latest != nil {
+			retry = time.After(time.Until(retryAt))
 		}
 		select {
 		case <-ctx.Done():

@@ -18,6 +18,7 @@ import (
 var (
 	errInTheWay      = errors.New("another object has its name")
 	errKeepsChanging = errors.New("something else changes it at the same time")
+	errHasGrown      = errors.New("it has grown while it waited")
 	// errAltered would otherwise be a loop of writes.
 	errAltered = errors.New("admission alters its data, or the server's labels or annotations")
 )
@@ -52,13 +53,15 @@ func (w *Writer) act(ctx context.Context, from lane, k key, paid int) {
 	if from.rate == w.lanes.bulk { // A new target must not record a CRD that has just been replaced.
 		w.installationAsOf(ctx, time.Now().Add(-time.Second))
 	}
-	f, d := w.consider(k)
-	err := w.perform(ctx, f, d)
+	f, d, err := w.considerAndPerform(ctx, k, paid)
 	if isOutdated(err, f.seen) || errors.Is(err, errInTheWay) {
 		if err = w.fetch(ctx, k, f.seen); err == nil {
-			f, d = w.consider(k)
-			err = w.perform(ctx, f, d)
+			f, d, err = w.considerAndPerform(ctx, k, paid)
 		}
+	}
+	if errors.Is(err, errHasGrown) {
+		w.giveUpTurn(k)
+		return
 	}
 	w.lanes.charge(f.bytesFor(d) - paid)
 	refused := leave
@@ -89,6 +92,23 @@ func (w *Writer) act(ctx context.Context, from lane, k key, paid int) {
 	} else {
 		t.failedOn, t.retryAt = cmp.Or(f.seen, &summary{}).UID, time.Now().Add(backoff(t.failures))
 	}
+	w.changed.Add(k)
+}
+
+// considerAndPerform does not write far more than it has waited for, since other parties would wait for the rest.
+func (w *Writer) considerAndPerform(ctx context.Context, k key, paid int) (*facts, *decision, error) {
+	f, d := w.consider(k)
+	if f.bytesFor(d) > paid+paid/4+smallBytes {
+		return f, d, errHasGrown
+	}
+	return f, d, w.perform(ctx, f, d)
+}
+
+func (w *Writer) giveUpTurn(k key) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	t := w.targetOf(k)
+	t.lane, t.isRunning = lane{}, false
 	w.changed.Add(k)
 }
 

@@ -46,6 +46,8 @@ type facts struct {
 	isInStep bool
 	// lossHasLasted and withdrawalIsDue say that the waits of decision.isLoss and decision.isWithdrawal are over.
 	lossHasLasted, withdrawalIsDue bool
+	// mayBeWithdrawn is set during a withdrawal, or if a plan has concerned the target since its last attempt.
+	mayBeWithdrawn bool
 
 	installation installation
 	plan         *plan.Plan

@@ -103,7 +103,7 @@ func (w *Writer) consider(k key) (*facts, *decision) {
 	case f.seen == nil || !f.seen.IsAbridged:
 		d = f.decide()
 	case f.seen.HasRecord || len(f.claims) > 0:
-		d.action = poll // All else waits until it has been read whole.
+		d.action, d.isWithdrawal = poll, f.mayBeWithdrawn // All else waits until it has been read whole.
 		return f, d
 	}
 	if !observed.Live() {
@@ -142,7 +142,7 @@ func (w *Writer) gather(k key, watched *summary) *facts {
 	if t.failedOn != "" && f.seen == nil { // Deleting it is the cure for several refusals.
 		t.forgetFailures()
 	}
-	f.memory = t.memory
+	f.memory, f.mayBeWithdrawn = t.memory, !t.withdrawnSince.IsZero() || t.disturbedAt.After(t.lastWrite)
 	f.lossHasLasted = !t.lostSince.IsZero() && time.Since(t.lostSince) >= w.lossDelay()
 	f.withdrawalIsDue = time.Since(w.withdrawalBegan(t, f)) >= withdrawalDelay
 	isRetained := t.retainedBy == f.owner.party()

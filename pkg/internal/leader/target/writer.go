@@ -240,7 +240,7 @@ func (w *Writer) Claim(name types.NamespacedName, previous *mirror.Object, outco
 	case who.claim.equals(next):
 		return who.verdict
 	case who.claim.generation != next.generation:
-		who.verdict = mirror.Verdict{}
+		who.verdict, w.targetOf(next.key).disturbedAt = mirror.Verdict{}, time.Now()
 	}
 	t := w.targetOf(next.key)
 	who.isInStep = who.isInStep && !next.HasStaleNews

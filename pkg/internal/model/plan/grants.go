@@ -95,12 +95,14 @@ func (p *Plan) grantedClusters(
 	if all = all.writing(d.Target); len(all) == 0 {
 		return nil, nil, fmt.Sprintf("no grant of namespace %s has %s among its targets", d.Namespace, d.Target.Kind)
 	}
-	if query := d.QueryOn(config.ClusterRef{}); d.ClusterSelector != nil &&
-		!slices.ContainsFunc(all, func(g grant) bool { return g.CoversQuery(query) }) {
+	query := d.QueryOn(config.ClusterRef{})
+	if d.ClusterSelector != nil && !slices.ContainsFunc(all, func(g grant) bool { return g.CoversQuery(query) }) {
 		return nil, nil, notGranted(query, d.Target)
 	}
 	for _, ref := range clustersOf(d, clusters) {
-		query := d.QueryOn(ref)
+		if d.ClusterSelector == nil { // Only a listed cluster can have a version of its own.
+			query = d.QueryOn(ref)
+		}
 		switch g := p.allowing(all, ref.Name, query); {
 		case g != nil && !slices.Contains(units, g.unit):
 			refs, units = append(refs, ref), append(units, g.unit)

@@ -118,7 +118,7 @@ func (t *tenantPlanner) resolveNames(claims []*tenantClaim) {
 	const clash = configv1alpha1.ReasonNameClash
 	var own naming.Claims[*tenantClaim]
 	for _, c := range claims {
-		if len(c.wanted) == 0 {
+		if !c.wantsGroups() {
 			continue
 		}
 		d := c.InUse
@@ -131,7 +131,7 @@ func (t *tenantPlanner) resolveNames(claims []*tenantClaim) {
 		}
 	}
 	own.Clashes(tenantComparisons, func(first, second *tenantClaim) bool {
-		if first.wanted != nil && second.wanted != nil {
+		if first.wantsGroups() && second.wantsGroups() {
 			second.refuse(clash, "it could render a name of the definition %s; give it a prefix of its own", first.Name)
 		}
 		return true

@@ -163,7 +163,7 @@ func Build(in *Input, previous *Plan, limits Limits) *Plan {
 	} else {
 		p.planPlatform(previous, limits.MaxBytes)
 	}
-	p.planTenants(previous, p.declared, limits)
+	p.planTenants(previous, limits)
 	p.keepOrphans(previous, true)
 	return p
 }

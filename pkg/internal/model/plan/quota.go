@@ -96,6 +96,21 @@ func (t *tenantPlanner) unlistedOf(c *tenantClaim) int64 {
 }
 
 func (t *tenantPlanner) admitNew(c *tenantClaim, selected int64) {
+	// Expanding this many takes some 50 ms, for which every other plan waits.
+	const maxRefusedSteps = 20_000
+	if c.isUnexpanded && t.refusedSteps > maxRefusedSteps {
+		c.refuse(t.lastRefusal.Reason, "%s", t.lastRefusal.Message)
+	} else if c.isUnexpanded {
+		refs, _, _ := t.grantedClusters(c.InUse, t.next.grants, t.declared)
+		t.expandOn(c, refs)
+	}
+	steps := stepsIn(c.wanted)
+	if t.admitWanted(c, selected); c.wanted == nil && c.Reason == configv1alpha1.ReasonQuotaExceeded && steps > 0 {
+		t.refusedSteps, t.lastRefusal = t.refusedSteps+steps, c.Verdict
+	}
+}
+
+func (t *tenantPlanner) admitWanted(c *tenantClaim, selected int64) {
 	var mirrors int64
 	for _, g := range c.wanted {
 		mirrors += mirrorsOf(g)

@@ -11,6 +11,7 @@ import (
 	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/base/share"
+	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/definition"
 )
 
@@ -95,16 +96,18 @@ type Limits struct {
 	Selected func(namespace string) int64
 	// IsListed reports whether Selected has the objects of a step. It may be nil.
 	IsListed func(step *Step) bool
+	// KeepsShort leaves an unchanged namespace as it is, even if something that it lacks might fit by now.
+	KeepsShort bool
 }
 
 // planTenants comes after the platform's entries, which have first claim to names and memory.
 // It plans only the namespaces that have changed, unless the platform has.
-func (p *Plan) planTenants(previous *Plan, clusters []*Cluster, limits Limits) {
+func (p *Plan) planTenants(previous *Plan, limits Limits) {
 	isSamePlatform := p.samePlatform(previous.Input)
 	var changed []*Tenant
 	for _, tenant := range p.Input.Tenants {
 		kept := previous.Tenants[tenant.Namespace]
-		if isSamePlatform && kept != nil && kept.Tenant == tenant && !kept.isShort {
+		if isSamePlatform && kept != nil && kept.Tenant == tenant && (!kept.isShort || limits.KeepsShort) {
 			p.addTenant(kept, kept)
 		} else {
 			changed = append(changed, tenant)
@@ -121,7 +124,7 @@ func (p *Plan) planTenants(previous *Plan, clusters []*Cluster, limits Limits) {
 	for _, tenant := range changed {
 		before := cmp.Or(previous.Tenants[tenant.Namespace], &TenantPlan{})
 		t := &tenantPlanner{Plan: p, limits: limits, previous: previous, before: before, orphaned: orphaned}
-		t.plan(tenant, clusters)
+		t.plan(tenant)
 		p.addTenant(t.next, before)
 	}
 	for namespace, before := range previous.Tenants {
@@ -164,29 +167,37 @@ type tenantPlanner struct {
 	// orphaned describes the inherited mirrors that have no group, by unit.
 	orphaned map[string]Provenance
 	cost     costs
+	// newcomers counts the new definitions that match a cluster, and refusedSteps what was expanded in vain.
+	newcomers    int64
+	refusedSteps int
+	lastRefusal  Verdict
 }
 
 // tenantClaim is an Outcome that is being decided.
 type tenantClaim struct {
 	*Outcome
 	seniority seniority
-	wanted    []*Group
+	// wanted has the groups to admit. A new definition isUnexpanded until it is known that there is room for it.
+	wanted       []*Group
+	isUnexpanded bool
 	// last is its Outcome in the previous Plan.
 	last Outcome
 }
+
+func (c *tenantClaim) wantsGroups() bool { return len(c.wanted) > 0 || c.isUnexpanded }
 
 func (c *tenantClaim) refuse(reason, format string, args ...any) {
 	if c.Reason == configv1alpha1.ReasonAccepted {
 		c.Verdict = Verdict{reason, fmt.Sprintf(format, args...)}
 	}
-	c.wanted, c.IsUnmatched = nil, false
+	c.wanted, c.isUnexpanded, c.IsUnmatched = nil, false, false
 	if len(c.Groups) == 0 {
 		c.InUse = nil
 	}
 }
 
 // plan tries the latest good generations, and then again with the one that was in use for each that is refused.
-func (t *tenantPlanner) plan(tenant *Tenant, clusters []*Cluster) {
+func (t *tenantPlanner) plan(tenant *Tenant) {
 	last := map[types.UID]Outcome{}
 	for _, outcome := range t.before.Outcomes {
 		last[outcome.UID] = outcome
@@ -197,7 +208,7 @@ func (t *tenantPlanner) plan(tenant *Tenant, clusters []*Cluster) {
 		outcomes[i] = Outcome{Declaration: declared, InUse: declared.Accepted, Verdict: verdictOn(declared, ungranted)}
 	}
 	for fallsBack := true; fallsBack; {
-		t.try(tenant, slices.Clone(outcomes), last, clusters)
+		t.try(tenant, slices.Clone(outcomes), last)
 		fallsBack = false
 		for i, tried := range t.next.Outcomes {
 			earlier := last[tried.UID].InUse
@@ -224,9 +235,8 @@ func verdictOn(d *Declaration, ungranted string) Verdict {
 	}
 }
 
-func (t *tenantPlanner) try(
-	tenant *Tenant, outcomes []Outcome, last map[types.UID]Outcome, clusters []*Cluster,
-) {
+func (t *tenantPlanner) try(tenant *Tenant, outcomes []Outcome, last map[types.UID]Outcome) {
+	t.newcomers, t.refusedSteps = 0, 0
 	t.cost, t.next = newCosts(), &TenantPlan{
 		Tenant: tenant, Outcomes: outcomes, grants: t.grantsOf(tenant.Namespace), groups: map[string]*Group{},
 	}
@@ -243,7 +253,7 @@ func (t *tenantPlanner) try(
 		case t.orphaned[c.Unit].Mirrors > 0:
 			c.seniority = edited
 		}
-		t.expandGranted(c, clusters)
+		t.checkGrants(c)
 		claims = append(claims, c)
 	}
 	slices.SortStableFunc(claims, func(a, b *tenantClaim) int { return cmp.Compare(a.seniority, b.seniority) })
@@ -251,13 +261,26 @@ func (t *tenantPlanner) try(
 	t.admit(claims)
 }
 
-func (t *tenantPlanner) expandGranted(c *tenantClaim, clusters []*Cluster) {
-	refs, units, refusal := t.grantedClusters(c.InUse, t.next.grants, clusters)
-	if refusal != "" {
-		c.refuse(configv1alpha1.ReasonNotGranted, "%s", refusal)
+// checkGrants expands only what may have mirrors already, since a namespace can declare far more than it may have.
+func (t *tenantPlanner) checkGrants(c *tenantClaim) {
+	if c.seniority == added && len(c.last.Groups) == 0 && len(t.next.grants) > 0 &&
+		t.newcomers > t.next.grants.quota().Mirrors {
+		t.refuseForQuota(c)
 		return
 	}
+	refs, units, refusal := t.grantedClusters(c.InUse, t.next.grants, t.declared)
+	switch c.GrantedBy, c.IsUnmatched = units, len(refs) == 0; {
+	case refusal != "":
+		c.refuse(configv1alpha1.ReasonNotGranted, "%s", refusal)
+	case c.seniority == added && len(refs) > 0 && len(c.last.Groups) == 0:
+		c.isUnexpanded = true
+		t.newcomers++
+	default:
+		t.expandOn(c, refs)
+	}
+}
+
+func (t *tenantPlanner) expandOn(c *tenantClaim, refs []config.ClusterRef) {
 	// What is skipped is the platform's to see, and one tenant could fill a MirrorCluster's problems.
-	c.wanted, c.GrantedBy = t.expand(c.InUse, refs, func(_, _, _ string) {}), units
-	c.IsUnmatched = len(refs) == 0
+	c.wanted, c.isUnexpanded = t.expand(c.InUse, refs, func(_, _, _ string) {}), false
 }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -72,6 +73,25 @@ func (d *declaration) bytes() (bytes int64) {
 	return bytes
 }
 
+// isInUse goes by the stored status too, so that a new process takes all that the last one did.
+func (d *declaration) isInUse() bool {
+	ready := meta.FindStatusCondition(d.Status.Load().Conditions, v1alpha1.ConditionReady)
+	return d.Accepted != nil || d.IsUncompiled && ready != nil && ready.Message != overAllowance &&
+		ready.Reason != configv1alpha1.ReasonNotGranted
+}
+
+// rank puts edits first, and then what has had mirrors.
+func (d *declaration) rank() int {
+	switch {
+	case d.Accepted != nil:
+		return 0
+	case d.isInUse():
+		return 1
+	default:
+		return 2
+	}
+}
+
 func newDeclarations(s *tenantSource, namespace string) declarations {
 	return declarations{
 		source: s, namespace: namespace, byName: map[string]*declaration{}, outdated: sets.New[string](),
@@ -99,17 +119,17 @@ func (all *declarations) setAllowance(bytes int64) {
 	}
 }
 
-// refusal is empty if the namespace may grow by that much. An edit has some more room, since it may hide something.
+// refusal is empty if the namespace may grow by that much. One that is in use has some more room, since its edit may
+// hide something.
 func (all *declarations) refusal(growth int64, before *declaration) string {
 	held, limit := all.compiled.Held().Memory, all.maxBytes
-	size := held
-	if before.Accepted != nil {
-		limit, size = limit+limit/4, 0
+	if before.isInUse() {
+		limit += limit / 4
 	}
 	switch {
 	case growth > 0 && held+growth > limit:
 		return overAllowance
-	case !all.source.ledger.Fits(growth, size):
+	case !all.source.ledger.Fits(growth, held):
 		return overBudget
 	default:
 		return ""
@@ -132,7 +152,7 @@ func (all *declarations) note(names sets.Set[string]) {
 	}
 }
 
-// update compiles until the deadline, edits first, and returns the namespace as far as it is known then.
+// update compiles until the deadline, and returns the namespace as far as it is known then.
 func (all *declarations) update(deadline time.Time) *plan.Tenant {
 	var due []*declaration
 	for name := range all.outdated {
@@ -143,7 +163,7 @@ func (all *declarations) update(deadline time.Time) *plan.Tenant {
 		}
 	}
 	slices.SortFunc(due, func(a, b *declaration) int {
-		return cmp.Or(cmp.Compare(min(b.bytes(), 1), min(a.bytes(), 1)), byAge(a, b))
+		return cmp.Or(a.rank()-b.rank(), byAge(a, b))
 	})
 	for i, d := range due {
 		if i > 0 && time.Now().After(deadline) || !all.compile(d) {
