@@ -49,7 +49,7 @@ type refusal struct {
 
 func (f *feed) emit(ctx context.Context, event Event) error {
 	f.event = event
-	f.event.State, f.event.Contents = f.live, f.versions.contents()
+	f.event.State, f.event.Contents, f.event.Position = f.live, f.versions.contents(), Position(f.resourceVersion)
 	err := f.handler.Handle(ctx, &f.event)
 	f.event.Object = nil // Or each idle feed would keep the buffers of its last object.
 	return err

@@ -67,7 +67,15 @@ type Event struct {
 	State source.State
 	// Contents describes all that has been reported since ListBegan, this event included.
 	Contents Contents
+	// Position is how far the feed has read. It is empty for the events that end something.
+	Position Position
 }
+
+// Position is a resourceVersion.
+type Position string
+
+// IsBefore is false for versions that have no order.
+func (p Position) IsBefore(other Position) bool { return isOlder(string(p), string(other)) }
 
 // Contents is equal for two feeds only if they have the same versions of the same objects.
 type Contents struct {

@@ -26,6 +26,8 @@ type Budget struct {
 	schedulers listwatch.Schedulers
 	// inSubscriptions is the part of the Ledger's memory that balancing can change.
 	inSubscriptions atomic.Int64
+	// queued is the Ledger's, with an object that several parties have queued counted once.
+	queued atomic.Int64
 	// short is set when a subscription goes without something.
 	short atomic.Bool
 

@@ -122,6 +122,17 @@ func (c *consumer) beginList() {
 		}
 	}
 	c.noteUnwatched(time.Now())
+	for sub := range c.owned {
+		c.inheritUnwatched(sub)
+	}
+}
+
+// inheritUnwatched keeps one reload after another from starting the clock of maxUnwatched again.
+func (c *consumer) inheritUnwatched(sub *subscription) {
+	isTrusted := sub.state.Live() || sub.state.Fault == source.NoAnswerYet && !sub.state.Overdue
+	if isTrusted && !sub.unwatchedSince.IsZero() {
+		c.noteUnwatched(sub.unwatchedSince)
+	}
 }
 
 // interrupt gives up a list that has not been committed. Changes that are queued are still true, and are applied.

@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"slices"
 	"time"
 
 	"example.io/inputmirror/pkg/internal/base/share"
@@ -28,23 +27,26 @@ type inlineWork struct {
 }
 
 func (d *delivery) handle(out *notices) error {
+	if d.event.Position != "" {
+		d.feed.position = d.event.Position
+	}
 	switch f := d.feed; d.event.Type {
 	case feed.ListPlanned:
 		f.phase = readingList
 		f.gatherIdle()
+		f.choosePayer()
 	case feed.ListBegan:
 		d.beginList()
 	case feed.Listed, feed.Changed:
 		return d.passObject()
 	case feed.ListEnded:
 		f.live = d.event.State
-		if twin := f.findTwin(); twin != nil {
+		if twin := f.findTwin(); twin != nil && !twin.position.IsBefore(f.position) {
 			d.goLive(out)
 			twin.absorb(f)
 		}
 	case feed.Watching:
-		f.phase, f.listsAlone = watching, false
-		f.setPayer(slices.MinFunc(f.consumers.UnsortedList(), byWeight))
+		f.phase, f.setback = watching, 0
 		d.goLive(out)
 		d.mergeWithTwin()
 	default:
@@ -80,7 +82,8 @@ func (d *delivery) goLive(out *notices) {
 func (d *delivery) mergeWithTwin() {
 	switch f, twin := d.feed, d.feed.findTwin(); {
 	case twin == nil || f.consumers.Len() == 0:
-	case twin.consumers.Len() < f.consumers.Len():
+	case twin.position.IsBefore(f.position),
+		!f.position.IsBefore(twin.position) && twin.consumers.Len() < f.consumers.Len():
 		f.absorb(twin)
 	default:
 		twin.absorb(f)

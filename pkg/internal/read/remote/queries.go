@@ -3,6 +3,7 @@ package remote
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -42,8 +43,11 @@ func (c *Cluster) SetQueries(queries map[source.Query][]source.Subscriber) (reli
 func (c *Cluster) ChangeQueries(queries map[source.Query][]source.Subscriber) (relisted []source.Query) {
 	c.planning.Lock()
 	defer c.planning.Unlock()
-	touched := sets.New[source.Query]()
+	touched, tenants := sets.New[source.Query](), sets.New[share.Party]()
 	for query, subscribers := range queries {
+		if query.Party() != share.Platform {
+			tenants.Insert(query.Party())
+		}
 		if sub := c.subscriptions[query]; sub != nil && subscribers == nil {
 			c.locked(func() { c.unsubscribe(sub, touched) })
 		}
@@ -70,6 +74,9 @@ func (c *Cluster) ChangeQueries(queries map[source.Query][]source.Subscriber) (r
 	}
 	c.nameLimit = limit
 	c.rebalanceAll(touched)
+	if tenants.Len() > 0 {
+		c.locked(func() { c.reviewPayers(tenants) })
+	}
 	return relisted
 }
 
@@ -213,9 +220,14 @@ func (c *Cluster) handOver(sub *subscription, next *consumer) {
 	if sub.consumer == next {
 		return
 	}
+	if last := sub.consumer; last != nil {
+		sub.noteUnwatched(time.Now(), last.unwatchedSince, last.queue.oldest())
+	}
 	if sub.consumer != nil && !sub.consumer.isForNames {
 		sub.consumer.stop()
 	}
-	sub.consumer = next
+	if sub.consumer = next; next != nil {
+		next.inheritUnwatched(sub)
+	}
 	c.dropStaged(sub)
 }

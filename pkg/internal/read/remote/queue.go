@@ -76,14 +76,21 @@ func (q *queue) oldest() time.Time {
 // charge adds a task's memory to the consumer's queue and to its party, or with a sign of -1 takes it away.
 func (c *consumer) charge(t *task, sign int) {
 	c.queue.bytes += int64(sign) * (taskBytes + t.object.size())
-	bytes := int64(taskBytes)
+	own, all := int64(taskBytes), int64(taskBytes)
 	if o := t.object; o != nil && o.queues != nil {
-		before := o.queues[c.account]
-		if o.queues[c.account] += sign; before == 0 || before+sign == 0 {
-			bytes += o.size()
+		before, parties := o.queues[c.account], len(o.queues)
+		if o.queues[c.account] += sign; before+sign == 0 {
+			delete(o.queues, c.account)
+		}
+		if len(o.queues) != parties {
+			own += o.size()
+		}
+		if parties == 0 || len(o.queues) == 0 {
+			all += o.size()
 		}
 	}
-	c.account.Add(share.Usage{Queued: int64(sign) * bytes})
+	c.account.Add(share.Usage{Queued: int64(sign) * own})
+	c.cluster.budget.queued.Add(int64(sign) * all)
 }
 
 // push reports whether the queue is new. The caller must then have it worked off.
@@ -113,15 +120,19 @@ func (c *consumer) push(t task) (isNew bool) {
 // hasOverflowed takes the copy that has just been pushed, or nil.
 func (c *consumer) hasOverflowed(pushed *rawObject) bool {
 	const leastTasks = 3 // One is being done, and a second change of the same object may be waiting.
-	q, areAllFull := c.queue, c.cluster.budget.Usage().Queued > maxQueuedBytes
+	q, own := c.queue, c.account.Usage().Queued
 	if q == nil {
 		return false
 	}
-	if c.query.Party() != share.Platform && pushed != nil && pushed.queues[c.account] == 1 {
-		others := c.account.Usage().Queued - pushed.size()
-		if others > maxTenantBytes || others > minTenantBytes && areAllFull {
+	areAllFull := own > maxQueuedBytes // What tenants queue is no reason for the platform to list again.
+	if c.query.Party() != share.Platform {
+		areAllFull = c.cluster.budget.queued.Load() > maxQueuedBytes
+		others := own - pushed.size()
+		if pushed != nil && pushed.queues[c.account] == 1 &&
+			(others > maxTenantBytes || others > minTenantBytes && areAllFull) {
 			return true
 		}
+		areAllFull = areAllFull && own > minTenantBytes
 	}
 	return len(q.tasks) >= leastTasks && (q.bytes > maxQueueBytes || q.bytes > minQueueBytes && areAllFull)
 }

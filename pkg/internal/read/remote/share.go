@@ -19,6 +19,7 @@ import (
 // Each consumer starts a feed of its own, so that a newcomer waits for nobody and disturbs nobody. Feeds with the same
 // request then become one, in two ways. One that is about to list takes along the consumers of those that have not
 // begun to. And two that have reported the same versions of the same objects need only one watch from there on.
+// That is the one that has read further, or its consumers would be told of changes that they are past.
 
 const (
 	// A consumer that has had to leave its feed waits between these times before it lists by itself.
@@ -41,10 +42,12 @@ type sharedFeed struct {
 	payer  atomic.Pointer[consumer]
 	charge share.Charge
 	phase  phase
-	// listsAlone is set for the feed of a consumer that has had to leave another, until it has a watch.
-	listsAlone bool
-	// live and contents are those of the last event.
+	// setback is the retry delay of consumers that have had to leave another feed, until this one has a watch.
+	// Only those that have been as slow list together.
+	setback time.Duration
+	// live, position and contents are those of the last event.
 	live     source.State
+	position feed.Position
 	contents feed.Contents
 }
 
@@ -56,12 +59,12 @@ const (
 	watching
 )
 
-// startFeed gives a consumer a feed of its own. One that begins with a delay lists alone.
+// startFeed gives a consumer a feed of its own. One that has had to leave another begins with a delay.
 func (c *Cluster) startFeed(first *consumer, delay time.Duration) {
 	ctx, stop := context.WithCancel(c.lifetime)
 	f := &sharedFeed{
 		cluster: c, request: first.query.Request(), stop: stop, hasRoom: notify.NewSignal(),
-		consumers: sets.New(first), listsAlone: delay > 0,
+		consumers: sets.New(first), setback: first.retry.delay,
 	}
 	f.setPayer(first)
 	first.feed, c.feeds[f.request] = f, append(c.feeds[f.request], f)
@@ -82,7 +85,7 @@ func (f *sharedFeed) remove(c *consumer) {
 	}
 	if f.consumers.Delete(c).Len() > 0 {
 		if f.payer.Load() == c {
-			f.setPayer(slices.MinFunc(f.consumers.UnsortedList(), byWeight))
+			f.choosePayer()
 		}
 		return
 	}
@@ -123,6 +126,19 @@ func byWeight(a, b *consumer) int {
 		return c.cluster.consumers[c.query.Party()]
 	}
 	return cmp.Compare(weight(a), weight(b))
+}
+
+func (f *sharedFeed) choosePayer() { f.setPayer(slices.MinFunc(f.consumers.UnsortedList(), byWeight)) }
+
+// reviewPayers is for parties that may have become busier.
+func (c *Cluster) reviewPayers(parties sets.Set[share.Party]) {
+	for _, feeds := range c.feeds {
+		for _, f := range feeds {
+			if f.consumers.Len() > 1 && parties.Has(f.Party()) {
+				f.choosePayer()
+			}
+		}
+	}
 }
 
 func (f *sharedFeed) setPayer(next *consumer) {
@@ -198,7 +214,9 @@ func (f *sharedFeed) allQueuesAreLong() bool {
 // gatherIdle takes along the consumers of the feeds that would otherwise make the same list.
 func (f *sharedFeed) gatherIdle() {
 	for _, other := range slices.Clone(f.cluster.feeds[f.request]) {
-		if other != f && other.phase == idle && !other.listsAlone && !f.listsAlone {
+		// A feed that has never listed reports its first fault at once, where another would wait for it to last.
+		if other != f && other.phase == idle && other.setback == f.setback &&
+			(f.live.EverListed() || !other.live.EverListed()) {
 			f.absorb(other)
 		}
 	}

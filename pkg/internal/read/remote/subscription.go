@@ -29,6 +29,9 @@ type subscription struct {
 	unservedSince time.Time
 	unservedFor   time.Duration
 
+	// unwatchedSince is set from a change of consumer until the next is live.
+	unwatchedSince time.Time
+
 	subscribers map[string]*subscriber
 	// viewers are those of the admitted subscribers, each once. The slice is replaced and never changed.
 	viewers []source.Viewer
@@ -187,7 +190,7 @@ func (c *Cluster) commit(sub *subscription, live source.State) notice {
 			n.objects = append(n.objects, naming.NameOf(key))
 		}
 	}
-	sub.state, sub.objects, sub.held = live, sub.staged, sub.listing
+	sub.state, sub.objects, sub.held, sub.unwatchedSince = live, sub.staged, sub.listing, time.Time{}
 	sub.noteAttempt(source.Fault{})
 	maps.DeleteFunc(sub.deleted, func(key string, _ sets.Empty) bool {
 		return !live.MayLackObjects || sub.objects[key] != nil
@@ -250,6 +253,15 @@ func (sub *subscription) noteDeletion(key string) {
 // mayExist reports whether an object that is not held may just be missing from the list.
 func (sub *subscription) mayExist(name types.NamespacedName) bool {
 	return sub.state.MayLackObjects && name.Name != "" && !sub.deleted.Has(keyOf(name))
+}
+
+// noteUnwatched keeps the earliest time that is not zero.
+func (sub *subscription) noteUnwatched(times ...time.Time) {
+	for _, since := range times {
+		if sub.unwatchedSince.IsZero() || !since.IsZero() && since.Before(sub.unwatchedSince) {
+			sub.unwatchedSince = since
+		}
+	}
 }
 
 // noteAttempt is told of every outcome, even one that passes too soon to be reported.
