@@ -140,7 +140,7 @@ type target struct {
 // New returns a Writer that takes claims, and acts on them once it runs.
 func New(options Options) *Writer {
 	w := &Writer{
-		options: options, changed: workqueue.NewTypedDelayingQueue[key](), lanes: newLanes(options.BytesPerSecond),
+		options: options, changed: newChangeQueue(), lanes: newLanes(options.BytesPerSecond),
 		scopesChanged: notify.NewSignal(), logging: rate.Sometimes{First: 20, Interval: 10 * time.Second},
 		byMirror: map[types.NamespacedName]*claimant{}, scopes: map[scope]*watch{},
 	}
