@@ -170,6 +170,9 @@ func (c *Cursor) fillBatch() (uint64, error) {
 			if s.mayBeSwept(change) {
 				return 0, ErrExpired
 			}
+			if change.previous != nil && change.version <= s.copyFloor {
+				change.previous = change.previous.withoutContent()
+			}
 			c.batch = append(c.batch, s.log.shown(change))
 			bytes += max(change.previous.Size(), change.next.Size())
 		}

@@ -254,3 +254,15 @@ func textsOf(objects map[string]*Object) map[string]string {
 	}
 	return texts
 }
+
+func TestACopySendsNothingSweptInADeletion(t *testing.T) {
+	s := New(1 << 20)
+	s.Set("a/1", definedBy("retired", "a/1", "hidden"))
+	behind := s.Follow(Select("a", labels.SelectorFromSet(labels.Set{v1alpha1.LabelDefinition: "retired"}), nil), 1)
+	s.Set("a/1", definedBy("kept", "a/1", "narrowed"))
+	require.NoError(t, s.Replay(Replayed{Event: Event{Type: watch.Bookmark, Version: 3, Withdraws: true}}))
+	events, _, err := behind.Read(nil)
+	require.NoError(t, err)
+	require.Len(t, events, 1)
+	assert.NotContains(t, string(events[0].Object.AppendMembers(nil, 1)), "hidden")
+}

@@ -23,8 +23,9 @@ import (
 // and adds its group to a workqueue, which runs a group again if it is added during its round. reconcile takes the
 // last result.
 
-// mergePause is the least time between two rounds of one group. It also pauses for as long as a round took.
-const mergePause = 20 * time.Millisecond
+// mergePause is the least time between two rounds of one group. It pauses for as long as a round took, but never so
+// long that the next would be late.
+const mergePause, maxMergePause = 20 * time.Millisecond, source.MaxLag / 4
 
 // merger schedules the rounds of all groups.
 type merger struct {
@@ -99,7 +100,7 @@ func (c *Controller) mergedOutcome(m *member, previous *mirror.Object, recorded 
 		m.markDirty() // The entry's own targets can now be told from others.
 	}
 	switch {
-	case outcome != nil && (outcome.Exists || !m.group.merging.dirty.Has(m)): // A new source may have come since.
+	case outcome != nil && (outcome.Exists || c.merger.waiting[m].IsZero()): // A new source may have come since.
 		return *outcome
 	case recorded && len(m.group.Steps) > 0:
 		in := c.mergeInputOf(m, nil)
@@ -121,7 +122,7 @@ func (c *Controller) runMerges(ctx context.Context) {
 		go func() {
 			defer c.merger.queue.Done(g)
 			took := c.mergeRound(ctx, g)
-			time.Sleep(max(mergePause, took))
+			time.Sleep(min(max(mergePause, took), maxMergePause))
 		}()
 	}
 }

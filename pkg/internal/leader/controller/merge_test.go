@@ -11,6 +11,7 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/model/config"
+	"example.io/inputmirror/pkg/internal/model/source"
 )
 
 func TestAnOutageThatBeginsDuringARoundShowsOnTheMerge(t *testing.T) {
@@ -42,4 +43,19 @@ func TestAnOutageThatBeginsDuringARoundShowsOnTheMerge(t *testing.T) {
 			assert.Equal(t, "ClusterUnreachable ", w.shown()["m"])
 		})
 	}
+}
+
+func TestANewMergedMirrorWhoseRoundIsLateStillComes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		merge := entry("m-$(name)", "", "east")
+		merge.Merge = v1alpha1.MergeAllClusters
+		w := newWorld(t, unit("merges", merge))
+		resume := make(chan struct{})
+		w.stallsNextList.Store(&resume)
+		w.set("east", "a", "1")
+		time.Sleep(2 * source.MaxLag)
+		close(resume)
+		time.Sleep(2 * maxMergePause)
+		assert.Equal(t, map[string]string{"m-a": "Synced "}, w.shown())
+	})
 }

@@ -49,6 +49,10 @@ func (w *Writer) schedule(ctx context.Context, k key) {
 	t.fetched = t.fetched.abridged(len(t.claimants) > 0)
 	chosen := w.lanes.choose(t, f, d)
 	enter := func() { w.lanes.add(chosen, k, func(from lane, k key) { w.attempt(ctx, from, k) }) }
+	bytes := f.bytesFor(d)
+	if d.action == poll && t.isDue() {
+		bytes = max(bytes, t.dueBytes) // The write that was due will follow it.
+	}
 	switch isUrgent := chosen.rate == w.lanes.withdrawals; {
 	case d.action == leave:
 		t.lane, t.dueSince = lane{}, time.Time{}
@@ -60,12 +64,12 @@ func (w *Writer) schedule(ctx context.Context, k key) {
 		}
 	case t.lane == chosen, t.isDue() && !isUrgent:
 	case isUrgent:
-		t.lane, t.dueBytes = chosen, f.bytesFor(d)
+		t.lane, t.dueBytes = chosen, bytes
 		enter()
 	case time.Now().Before(t.retryAt):
 		w.changed.AddAfter(k, time.Until(t.retryAt))
 	default:
-		t.lane, t.dueBytes = chosen, f.bytesFor(d)
+		t.lane, t.dueBytes = chosen, bytes
 		time.AfterFunc(t.limiter.Reserve().Delay(), enter)
 	}
 	if t.isDue() && t.dueSince.IsZero() {

@@ -32,7 +32,7 @@ const (
 	// writesPerSecond is for all namespaces. Each has writesPerTurn, and then waits for turnPause at least.
 	writesPerSecond, writesPerTurn, turnPause = 100, 10, 250 * time.Millisecond
 	// workers is enough that a few namespaces whose writes hang hold up no other.
-	workers       = 16
+	workers       = 4
 	maxRetryPause = 30 * time.Second
 )
 

@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/config"
+	"example.io/inputmirror/pkg/internal/model/definition"
 	"example.io/inputmirror/pkg/internal/model/naming"
 )
 
@@ -44,7 +48,7 @@ func (t *tenantPlanner) admitExisting(c *tenantClaim) {
 		case t.next.Quota.Mirrors == 0:
 			isOver = true
 		default:
-			t.add(c, cmp.Or(t.before.groups[g.id], g))
+			t.add(c, g)
 		}
 		return true
 	})
@@ -96,22 +100,7 @@ func (t *tenantPlanner) unlistedOf(c *tenantClaim) int64 {
 }
 
 func (t *tenantPlanner) admitNew(c *tenantClaim, selected int64) {
-	// Expanding this many takes some 50 ms, for which every other plan waits.
-	const maxRefusedSteps = 20_000
-	if c.isUnexpanded && t.refusedSteps > maxRefusedSteps {
-		c.refuse(t.lastRefusal.Reason, "%s", t.lastRefusal.Message)
-	} else if c.isUnexpanded {
-		refs, _, _ := t.grantedClusters(c.InUse, t.next.grants, t.declared)
-		t.expandOn(c, refs)
-	}
-	steps := stepsIn(c.wanted)
-	if t.admitWanted(c, selected); c.wanted == nil && c.Reason == configv1alpha1.ReasonQuotaExceeded && steps > 0 {
-		t.refusedSteps, t.lastRefusal = t.refusedSteps+steps, c.Verdict
-	}
-}
-
-func (t *tenantPlanner) admitWanted(c *tenantClaim, selected int64) {
-	var mirrors int64
+	mirrors := c.unexpanded
 	for _, g := range c.wanted {
 		mirrors += mirrorsOf(g)
 	}
@@ -126,6 +115,10 @@ func (t *tenantPlanner) admitWanted(c *tenantClaim, selected int64) {
 		c.refuse(configv1alpha1.ReasonQuotaExceeded, "the server has no memory for more mirrors")
 		t.next.isShort = true
 	default:
+		if c.unexpanded > 0 {
+			refs, _, _ := t.grantedClusters(c.InUse, t.next.grants, t.declared)
+			t.expandOn(c, refs)
+		}
 		for _, g := range c.wanted {
 			t.add(c, g)
 		}
@@ -151,6 +144,20 @@ func mirrorsOf(g *Group) int64 {
 	return 1
 }
 
+// countMirrors returns the sum of mirrorsOf for the groups that expand would make, at a fraction of its cost.
+func (p *Plan) countMirrors(d *definition.Definition, refs []config.ClusterRef) (mirrors int64) {
+	groups := make(sets.Set[naming.Values], len(refs))
+	for _, ref := range refs {
+		values, complete := usedValues(d.Names, p.clusterNamed(ref.Name).Values)
+		isSkipped := d.ClusterSelector != nil && values.Cluster != ""
+		if complete && (!groups.Has(values) || d.SelectsMany() && !isSkipped) {
+			mirrors++
+		}
+		groups.Insert(values)
+	}
+	return mirrors
+}
+
 func stepsIn(groups []*Group) (steps int) {
 	for _, g := range groups {
 		steps += len(g.Steps)
@@ -163,6 +170,7 @@ func (t *tenantPlanner) take(mirrors int64) {
 }
 
 func (t *tenantPlanner) add(c *tenantClaim, g *Group) {
+	g = cmp.Or(t.before.groups[g.id], g) // One that stays must be the same pointer.
 	t.take(mirrorsOf(g))
 	c.Groups, t.next.groups[g.id] = append(c.Groups, g), g
 	t.next.bytes += t.cost.of(g)

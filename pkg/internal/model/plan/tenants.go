@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/base/share"
@@ -167,30 +169,28 @@ type tenantPlanner struct {
 	// orphaned describes the inherited mirrors that have no group, by unit.
 	orphaned map[string]Provenance
 	cost     costs
-	// newcomers counts the new definitions that match a cluster, and refusedSteps what was expanded in vain.
-	newcomers    int64
-	refusedSteps int
-	lastRefusal  Verdict
+	// served has the names of the definitions that had groups, whatever their UIDs.
+	served sets.Set[string]
 }
 
 // tenantClaim is an Outcome that is being decided.
 type tenantClaim struct {
 	*Outcome
 	seniority seniority
-	// wanted has the groups to admit. A new definition isUnexpanded until it is known that there is room for it.
-	wanted       []*Group
-	isUnexpanded bool
+	// wanted has the groups to admit. A new definition has only the number of its mirrors, until there is room for them.
+	wanted     []*Group
+	unexpanded int64
 	// last is its Outcome in the previous Plan.
 	last Outcome
 }
 
-func (c *tenantClaim) wantsGroups() bool { return len(c.wanted) > 0 || c.isUnexpanded }
+func (c *tenantClaim) wantsGroups() bool { return len(c.wanted) > 0 || c.unexpanded > 0 }
 
 func (c *tenantClaim) refuse(reason, format string, args ...any) {
 	if c.Reason == configv1alpha1.ReasonAccepted {
 		c.Verdict = Verdict{reason, fmt.Sprintf(format, args...)}
 	}
-	c.wanted, c.isUnexpanded, c.IsUnmatched = nil, false, false
+	c.wanted, c.unexpanded, c.IsUnmatched = nil, 0, false
 	if len(c.Groups) == 0 {
 		c.InUse = nil
 	}
@@ -199,8 +199,11 @@ func (c *tenantClaim) refuse(reason, format string, args ...any) {
 // plan tries the latest good generations, and then again with the one that was in use for each that is refused.
 func (t *tenantPlanner) plan(tenant *Tenant) {
 	last := map[types.UID]Outcome{}
+	t.served = sets.New[string]()
 	for _, outcome := range t.before.Outcomes {
-		last[outcome.UID] = outcome
+		if last[outcome.UID] = outcome; len(outcome.Groups) > 0 {
+			t.served.Insert(outcome.Name)
+		}
 	}
 	outcomes := make([]Outcome, len(tenant.Declarations))
 	ungranted := t.grantsOf(tenant.Namespace).refusal(tenant.Namespace)
@@ -236,7 +239,6 @@ func verdictOn(d *Declaration, ungranted string) Verdict {
 }
 
 func (t *tenantPlanner) try(tenant *Tenant, outcomes []Outcome, last map[types.UID]Outcome) {
-	t.newcomers, t.refusedSteps = 0, 0
 	t.cost, t.next = newCosts(), &TenantPlan{
 		Tenant: tenant, Outcomes: outcomes, grants: t.grantsOf(tenant.Namespace), groups: map[string]*Group{},
 	}
@@ -263,24 +265,21 @@ func (t *tenantPlanner) try(tenant *Tenant, outcomes []Outcome, last map[types.U
 
 // checkGrants expands only what may have mirrors already, since a namespace can declare far more than it may have.
 func (t *tenantPlanner) checkGrants(c *tenantClaim) {
-	if c.seniority == added && len(c.last.Groups) == 0 && len(t.next.grants) > 0 &&
-		t.newcomers > t.next.grants.quota().Mirrors {
-		t.refuseForQuota(c)
+	refs, units, refusal := t.grantedClusters(c.InUse, t.next.grants, t.declared)
+	if refusal != "" {
+		c.refuse(configv1alpha1.ReasonNotGranted, "%s", refusal)
 		return
 	}
-	refs, units, refusal := t.grantedClusters(c.InUse, t.next.grants, t.declared)
-	switch c.GrantedBy, c.IsUnmatched = units, len(refs) == 0; {
-	case refusal != "":
-		c.refuse(configv1alpha1.ReasonNotGranted, "%s", refusal)
-	case c.seniority == added && len(refs) > 0 && len(c.last.Groups) == 0:
-		c.isUnexpanded = true
-		t.newcomers++
-	default:
+	c.GrantedBy, c.IsUnmatched = units, len(refs) == 0
+	if c.seniority == added && !t.served.Has(c.Name) {
+		c.unexpanded = t.countMirrors(c.InUse, refs)
+	}
+	if c.unexpanded == 0 {
 		t.expandOn(c, refs)
 	}
 }
 
 func (t *tenantPlanner) expandOn(c *tenantClaim, refs []config.ClusterRef) {
 	// What is skipped is the platform's to see, and one tenant could fill a MirrorCluster's problems.
-	c.wanted, c.isUnexpanded = t.expand(c.InUse, refs, func(_, _, _ string) {}), false
+	c.wanted, c.unexpanded = t.expand(c.InUse, refs, func(_, _, _ string) {}), 0
 }
