@@ -133,8 +133,17 @@ func (w *world) set(cluster, name, value string) {
 }
 
 func (w *world) setState(cluster string, state source.State) {
-	w.locked(func() { w.states[cluster] = state })
+	var all []types.NamespacedName
+	w.locked(func() {
+		w.states[cluster] = state
+		for name := range w.values[cluster] {
+			all = append(all, inApps(name))
+		}
+	})
 	w.notify(cluster, true)
+	for i := 0; i < len(all) && state.Live(); i++ { // A query that turns live counts all its objects as changed.
+		w.notify(cluster, false, all[i])
+	}
 }
 
 func (w *world) notify(cluster string, stateChanged bool, objects ...types.NamespacedName) {
