@@ -66,7 +66,8 @@ func TestANarrowedProjectionHidesStaleDataAndHistory(t *testing.T) {
 	_, err := e.mirrors().
 		List(t.Context(), metav1.ListOptions{ResourceVersion: before, ResourceVersionMatch: metav1.ResourceVersionMatchExact})
 	requireStatus(t, http.StatusGone, err)
-	requireStatus(t, http.StatusGone, e.watch(metav1.ListOptions{ResourceVersion: before}).expectError())
+	first := e.watch(metav1.ListOptions{ResourceVersion: before}).expect(watch.Modified, "a")
+	assert.Empty(t, valueOf(t, first), "a watcher skips the versions that showed it")
 }
 
 func TestOptionalAndDataOnlyMirrorsOfAMissingSource(t *testing.T) {

@@ -87,8 +87,9 @@ func narrowADefinition(s *replicas, east *remote) {
 
 	for i, r := range s.set.Replicas {
 		config := r.Direct(s.host.Admin)
-		send(s.t, config, request{path: s.mirrorsPath() + "?continue=" + pages[i]}).require(s.t, http.StatusGone)
+		send(s.t, config, request{path: s.mirrorsPath() + "?continue=" + pages[i]}).require(s.t, http.StatusOK)
 		for _, query := range []string{
+			"?continue=" + pages[i],
 			"?watch=true&timeoutSeconds=1&resourceVersion=" + before, "?resourceVersionMatch=Exact&resourceVersion=" + shown,
 		} {
 			assert.NotContains(s.t, string(send(s.t, config, request{path: s.mirrorsPath() + query}).body), confidential)

@@ -55,6 +55,9 @@ type log struct {
 	start uint64
 	// expired is the part of start that is due to age, or to another process. The rest is due to size.
 	expired uint64
+	// term is the first version of the current writer. A new one hides much that it cannot vouch for, and readers
+	// from before it list again rather than get by without that.
+	term uint64
 	changes []change
 	// footprint is that of the changes, and of what only they hold.
 	footprint

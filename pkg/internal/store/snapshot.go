@@ -49,7 +49,8 @@ func (s *Store) At(version uint64, namespace string) (*Snapshot, error) {
 }
 
 // ForNextPage is At for a list that has begun, which no change may fail. An object whose version has left the history
-// is as it is now, or is left out if it has gone. Only a version that has grown old gets ErrExpired.
+// is as it is now, or is left out if it has gone. Only a version that has grown old, or is of an earlier writer,
+// may get ErrExpired.
 func (s *Store) ForNextPage(version uint64, namespace string) (*Snapshot, error) {
 	snapshot, later, err := s.startSnapshot(version, namespace)
 	if err != nil {
@@ -77,8 +78,8 @@ func (s *Store) startPatchedSnapshot(version uint64) (*Snapshot, []change, error
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	later, err := s.log.after(version)
-	if err != nil && (version < s.log.expired || version > s.log.start) {
-		return nil, nil, err
+	if version < s.log.term || err != nil && (version < s.log.expired || version > s.log.start) {
+		return nil, nil, ErrExpired
 	}
 	if version < s.copyFloor {
 		later = nil

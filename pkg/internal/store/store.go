@@ -140,9 +140,6 @@ func (s *Store) WaitFor(ctx context.Context, version uint64) error {
 func (s *Store) Advance(version uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.log.latest() == 0 {
-		s.log.expired = version // Anything earlier is of another process.
-	}
 	if version > s.log.latest() {
 		s.commit(change{version: version})
 	}
@@ -181,6 +178,9 @@ func (s *Store) commit(c change) {
 		s.wakeCursors(key)
 	} else {
 		s.wakeScope(scope{}) // Copies must learn of it.
+		if !c.withdraws {
+			s.log.term = c.version
+		}
 	}
 	s.bytes.Add(c.next.Size() - c.previous.Size())
 	s.replacedBytes.Add(c.previous.Size())

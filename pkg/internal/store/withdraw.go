@@ -84,7 +84,7 @@ func (l *log) shown(c change) change {
 		c.previous = c.previous.withoutContent()
 	}
 	if l.isWithdrawn(c.next) {
-		c.next, c.isSkipped = c.next.withoutContent(), true
+		c.next, c.isSkipped = c.next.withoutContent(), c.version > l.term
 	}
 	return c
 }

@@ -266,3 +266,17 @@ func TestACopySendsNothingSweptInADeletion(t *testing.T) {
 	require.Len(t, events, 1)
 	assert.NotContains(t, string(events[0].Object.AppendMembers(nil, 1)), "hidden")
 }
+
+func TestReadersFromBeforeAFailoverListAgainForWhatIsWithdrawn(t *testing.T) {
+	s := New(1 << 20)
+	s.Set("a/1", definedBy("retired", "a/1", "hidden"))
+	s.Advance(100)
+	hideRetired(s)
+	s.Set("a/1", definedBy("kept", "a/1", "narrowed"))
+	_, err := s.ForNextPage(1, "")
+	assert.ErrorIs(t, err, ErrExpired)
+	_, _, err = s.Follow(Selection{}, 0).Read(nil)
+	assert.ErrorIs(t, err, ErrExpired)
+	_, err = s.ForNextPage(100, "")
+	assert.NoError(t, err)
+}
