@@ -57,7 +57,7 @@ type log struct {
 	expired uint64
 	// term is the first version of the current writer. A new one hides much that it cannot vouch for, and readers
 	// from before it list again rather than get by without that.
-	term uint64
+	term    uint64
 	changes []change
 	// footprint is that of the changes, and of what only they hold.
 	footprint
