@@ -80,7 +80,7 @@ func checkCollections(h History) (found []Violation) {
 	for _, consumer := range h.consumers() {
 		state := view{}
 		for _, o := range h.Streams[consumer] {
-			if state.apply(o); o.Version == 0 {
+			if state.apply(o); o.Version == 0 || o.hasLaterPage() {
 				continue
 			}
 			if first, ok := claims[o.Version]; !ok {
@@ -92,6 +92,12 @@ func checkCollections(h History) (found []Violation) {
 		}
 	}
 	return found
+}
+
+// hasLaterPage reports whether a list shows a withdrawn mirror as it was after the list began.
+func (o Observation) hasLaterPage() bool {
+	isLater := func(object Object) bool { return object.Version > o.Version }
+	return o.Kind == Listed && slices.ContainsFunc(o.Objects, isLater)
 }
 
 func (v view) without(other view) view {

@@ -42,6 +42,8 @@ func TestCheck(t *testing.T) {
 		"two lists at one version":   {stream{saw(Listed, 12, named, member), final}, []Property{OneContent}},
 		"a skipped event":            {stream{saw(Listed, 10, named), saw(Bookmark, 13), final}, []Property{OneContent}},
 
+		"a later page with a mirror as it is now": {stream{saw(Listed, 11, named, recreated), final}, nil},
+
 		"a relist that goes back": {stream{saw(Listed, 21, named, recreated), final}, []Property{Rising}},
 		"a repeated event": {
 			stream{saw(Listed, 13, named, recreated), saw(Changed, 13, recreated)}, []Property{Rising},
