@@ -92,7 +92,7 @@ func (g *merging) forget(m *member) {
 
 // mergedOutcome returns the last result. It runs no expression, since it has the lock.
 func (c *Controller) mergedOutcome(m *member, previous *mirror.Object, recorded bool) mirror.Outcome {
-	if fault := c.lateness(m); fault != m.merged.lateFor && fault != (source.Fault{}) {
+	if fault, isNew := c.newLateness(m); isNew {
 		c.showLate(m, previous, fault)
 	}
 	outcome := m.merged.outcome
@@ -107,8 +107,7 @@ func (c *Controller) mergedOutcome(m *member, previous *mirror.Object, recorded 
 		in.Recorded, in.Existed = true, true
 		return mirror.Merge(in) // While no cluster has answered, there is nothing to compute.
 	default:
-		pending := mirror.Verdict{Reason: v1alpha1.ReasonPending, Message: "it is being computed"}
-		return mirror.Outcome{Exists: true, Object: previous, Verdict: pending, IsDeferred: true}
+		return mirror.Outcome{Exists: true, Object: previous, Verdict: mirror.BeingComputed, IsDeferred: true}
 	}
 }
 

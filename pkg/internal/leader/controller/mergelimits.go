@@ -62,10 +62,16 @@ func (c *Controller) checkMerges() {
 		}
 	}
 	for m := range c.merger.waiting {
-		if fault := c.lateness(m); fault != m.merged.lateFor && fault != (source.Fault{}) {
+		if _, isNew := c.newLateness(m); isNew {
 			c.enqueueMember(m)
 		}
 	}
+}
+
+// newLateness reports whether the mirror is late in a way that it does not show yet.
+func (c *Controller) newLateness(m *member) (fault source.Fault, isNew bool) {
+	fault = c.lateness(m)
+	return fault, fault != (source.Fault{}) && fault != m.merged.lateFor
 }
 
 // lateness returns the zero Fault while the mirror may stay as it is until its round.

@@ -91,7 +91,8 @@ func (c *Controller) removeGroup(planned *plan.Group) {
 	g := c.groups[planned]
 	delete(c.groups, planned)
 	removeFrom(c.merges, g.Digest, g)
-	if g.removed, c.historyOutdated = true, true; g.merging != nil && g.merging.stopRound != nil {
+	g.removed, c.historyOutdated = true, true
+	if g.merging != nil && g.merging.stopRound != nil {
 		g.merging.stopRound()
 	}
 	for i := range g.steps {

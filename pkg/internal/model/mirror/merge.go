@@ -283,7 +283,7 @@ func (m *merger) content() (shown content) {
 	}
 	if m.KeepsLastKnown {
 		if len(m.faults) == 0 { // It has no cluster.
-			m.faults = []Verdict{{Reason: v1alpha1.ReasonPending, Message: "it is being computed"}}
+			m.faults = []Verdict{BeingComputed}
 		}
 		shown.data, shown.fields = m.lastKnown()
 		return shown

@@ -114,6 +114,9 @@ type Verdict struct {
 	Undecided, Unlisted bool
 }
 
+// BeingComputed is the Verdict of a merged mirror that has no result yet.
+var BeingComputed = Verdict{Reason: v1alpha1.ReasonPending, Message: "it is being computed"}
+
 func (v Verdict) asHealth() health.Verdict {
 	return health.Verdict{Reason: v.Reason, Message: v.Message}
 }
