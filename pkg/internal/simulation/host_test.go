@@ -133,8 +133,9 @@ func (h *hostServer) noteStatus(info *request.RequestInfo, in *http.Request) {
 }
 
 func respondRefusal(refusal *apierrors.StatusError) *http.Response {
-	refusal.ErrStatus.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
-	return respondText(int(refusal.ErrStatus.Code), toJSON(refusal.ErrStatus))
+	status := refusal.ErrStatus // A copy, since concurrent requests share one refusal.
+	status.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
+	return respondText(int(status.Code), toJSON(status))
 }
 
 // admit refuses what kube-apiserver would.
