@@ -55,7 +55,9 @@ func (b *bench) computed(ctx context.Context) {
 			s.measureMerge(ctx, &merges)
 		}
 		s.measureSearches(ctx, &searches)
-		s.measureGate(ctx, &searches)
+		if s.program != s.baseline { // An earlier release may not have the command.
+			s.measureGate(ctx, &searches)
+		}
 		for _, set := range []sources{fewDeployments, fewPods, manyDeployments, manyPods} {
 			readColumns = append(readColumns, fmt.Sprint(set.objects, " ", set.kind.name, "s"))
 			s.start(ctx, selectorEntry(computing(set), set), set.objects)
