@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -62,7 +63,8 @@ func awsToken(ctx context.Context, args []string) (token, error) {
 		return token{}, fail(badArguments, fmt.Errorf("%w\n%s", err, usage))
 	}
 	cfg, err := config.LoadDefaultConfig(ctx,
-		config.WithRegion(o.region),
+		// The Pod's own exchanges stay in its region, which a private network may be the only one to reach.
+		config.WithDefaultRegion(o.region),
 		// The instance's role is the node's identity, not the Pod's.
 		config.WithEC2IMDSClientEnableState(imds.ClientDisabled),
 		// The SDK would report Pod Identity's expiry five minutes early, which can be in the past.
@@ -90,6 +92,7 @@ func awsToken(ctx context.Context, args []string) (token, error) {
 			return token{}, fail(roleRefused, err)
 		}
 	}
+	cfg.Region = cmp.Or(o.region, cfg.Region)
 	return presign(ctx, cfg, keys, o.cluster)
 }
 

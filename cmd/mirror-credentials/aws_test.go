@@ -172,6 +172,12 @@ func TestTheRegionFlagPicksTheEndpoint(t *testing.T) {
 	assert.Equal(t, "https://sts.us-east-2.amazonaws.com", address.Scheme+"://"+address.Host)
 }
 
+// The stand-in for STS checks that the request for the role is signed for the Pod's region.
+func TestThePodsOwnExchangeStaysInItsRegion(t *testing.T) {
+	assumed := invoke(t, irsa(t, time.Hour), "aws", "--cluster-name=prod", "--region=us-east-2", "--role="+remoteRole)
+	roleKeys.verify(t, assumed.token(t, 14*time.Minute), "us-east-2")
+}
+
 func TestAWSFailures(t *testing.T) {
 	web, pod := irsa(t, time.Hour), podIdentity(t, time.Hour)
 	const sts, agent = "AWS_ENDPOINT_URL_STS", "AWS_CONTAINER_CREDENTIALS_FULL_URI"
