@@ -4,7 +4,8 @@ image:
   tag: dev
 imagePullSecrets: []
 
-# Where the server runs. The chart makes and labels it, unless it exists or is the release's own, and never deletes it.
+# Where the server runs. The chart makes it unless it exists, and never deletes it. It is restricted to safe Pods, unless it is
+# the release's own. Argo CD cannot see whether it exists: set create to false for one that has other Pods.
 namespace:
   name: mirror-system
   create: true

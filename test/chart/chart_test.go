@@ -143,11 +143,25 @@ data:
 `, rendered["ConfigMap/mirror-system/mirror-apiserver-config"])
 }
 
-// A tool that applies `helm template` would prune a Namespace that went missing.
-func TestATemplateHasTheReleasesOwnNamespace(t *testing.T) {
+// Argo CD applies `helm template`, and prunes what goes missing from it.
+func TestATemplateNeitherRestrictsNorLosesOthersNamespaces(t *testing.T) {
 	rendered, err := render(t, serverChart, "mirror-system", "")
 	require.NoError(t, err)
-	assert.Contains(t, rendered, "Namespace//mirror-system")
+	assert.Contains(t, rendered["Namespace//mirror-system"], "Prune=false,Delete=false")
+	assert.NotContains(t, rendered["Namespace//mirror-system"], "pod-security")
+	for _, system := range []string{"kube-system", "default"} {
+		rendered, err = render(t, serverChart, "argocd", "namespace: {name: "+system+"}")
+		require.NoError(t, err)
+		assert.NotContains(t, rendered, "Namespace//"+system)
+	}
+}
+
+func TestOneReplicaIsNotExpectedToHaveAStandby(t *testing.T) {
+	for replicas, isExpected := range map[string]bool{"1": false, "2": true} {
+		rendered, err := helm(t, "{monitoring: {enabled: true}, replicas: "+replicas+"}")
+		require.NoError(t, err)
+		assert.Equal(t, isExpected, strings.Contains(rendered["PrometheusRule/mirror-system/mirror-apiserver"], "NoStandby"))
+	}
 }
 
 func TestTheSchemaRefusesMistakes(t *testing.T) {

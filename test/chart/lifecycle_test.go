@@ -3,9 +3,7 @@ package chart
 import (
 	"fmt"
 	"testing"
-	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,7 +11,7 @@ import (
 )
 
 const (
-	oldChart = "testdata/chart-0.1.0"
+	firstChart, secondChart = "testdata/chart-0.1.0", "testdata/chart-0.2.0"
 	// broken passes the schema, and the API server refuses it.
 	broken = "priorityClassName: Not_A_Name"
 )
@@ -92,17 +90,19 @@ func TestHelmOnAHost(t *testing.T) {
 			s.rollback = false
 			s.ok(s.install(serverChart, s.with(true, "")))
 		})
-		run("an upgrade of 0.1.0 is rolled back", apart, mode, func(s *scenario) {
-			s.ok(s.install(oldChart, s.with(true, "")))
+		run("an upgrade of 0.2.0 is rolled back", apart, mode, func(s *scenario) {
+			s.ok(s.install(secondChart, s.with(true, "")))
 			s.rollback = true
 			s.fails(s.upgrade(s.with(false, broken)), "has been rolled back")
 			s.rollback = false
 			s.ok(s.upgrade(s.renamed()))
 		})
-		run("0.1.0 did not make the namespace", own, mode, func(s *scenario) {
-			s.ok(s.install(oldChart, s.with(false, "")))
-			s.ok(s.upgrade(s.with(true, "")))
-			assert.Empty(s.t, s.live().Annotations)
+		run("0.1.0 needs the upgrade step", apart, mode, func(s *scenario) {
+			s.ok(s.install(firstChart, s.with(true, "")))
+			s.fails(s.upgrade(s.with(true, "")), "kubectl annotate namespace "+s.server+" helm.sh/resource-policy=keep")
+			s.patch(`{"annotations":{"helm.sh/resource-policy":"keep"}}`)
+			s.reuse = true
+			s.ok(s.upgrade(nil))
 		})
 	}
 	for name, values := range map[string]func(*scenario) map[string]any{
@@ -110,43 +110,21 @@ func TestHelmOnAHost(t *testing.T) {
 		"create=false":    func(s *scenario) map[string]any { return s.with(false, "") },
 		"another name":    (*scenario).renamed,
 	} {
-		run("0.1.0 is upgraded with "+name, own, serverSide, func(s *scenario) {
-			s.ok(s.install(oldChart, s.with(true, "")))
+		for _, place := range []bool{own, apart} {
+			run("0.2.0 is upgraded with "+name, place, clientSide, func(s *scenario) {
+				s.ok(s.install(secondChart, s.with(true, "")))
+				s.ok(s.upgrade(values(s)))
+			})
+		}
+		run("0.2.0 has lost its annotations, and is upgraded with "+name, apart, serverSide, func(s *scenario) {
+			s.ok(s.install(secondChart, s.with(true, "")))
+			s.installNeighbour()
 			s.ok(s.upgrade(values(s)))
 		})
-		run("half of 0.1.0 is upgraded with "+name, own, clientSide, func(s *scenario) {
-			s.fails(s.install(oldChart, s.with(true, "")), "already exists")
-			s.ok(s.upgrade(values(s)))
-			assert.Equal(s.t, "keep", s.live().Annotations["helm.sh/resource-policy"])
-		})
 	}
-	for _, mode := range []bool{clientSide, serverSide} {
-		run("0.1.0 failed without the namespace", own, mode, func(s *scenario) {
-			s.fails(s.install(oldChart, s.with(false, broken)), "Not_A_Name")
-			if mode == clientSide {
-				// This looks like a half-applied release, so the chart errs on the side of holding the namespace.
-				s.fails(s.upgrade(s.with(false, "")), "cannot be imported")
-				s.patch(`{"annotations":{"helm.sh/resource-policy":"keep"}}`)
-			}
-			s.ok(s.upgrade(s.with(false, "")))
-		})
-	}
-	run("the values of 0.1.0 are reused", apart, clientSide, func(s *scenario) {
-		s.ok(s.install(oldChart, s.with(true, "")))
-		s.reuse = true
-		s.ok(s.upgrade(nil))
-	})
 	run("a neighbour wipes the annotations", apart, serverSide, func(s *scenario) {
 		s.ok(s.install(serverChart, s.with(true, "")))
 		s.installNeighbour()
-		s.ok(s.upgrade(s.with(false, "")))
-	})
-	run("a neighbour wipes the annotations of 0.1.0", apart, serverSide, func(s *scenario) {
-		s.ok(s.install(oldChart, s.with(true, "")))
-		time.Sleep(time.Second) // The resolution of timestamps.
-		s.installNeighbour()
-		s.fails(s.upgrade(s.with(false, "")), "kubectl annotate namespace "+s.server+" helm.sh/resource-policy=keep")
-		s.patch(`{"annotations":{"helm.sh/resource-policy":"keep"}}`)
 		s.ok(s.upgrade(s.with(false, "")))
 	})
 	run("hostNetwork needs a namespace that admits it", own, clientSide, func(s *scenario) {

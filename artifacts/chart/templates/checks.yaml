@@ -4,6 +4,15 @@
   {{- end }}
 {{- end }}
 
+{{- /* Without the record of mirror.namespaces, only the annotation keeps Helm from deleting the namespace. */}}
+{{- with lookup "rbac.authorization.k8s.io/v1" "ClusterRoleBinding" "" "mirror-apiserver" }}
+  {{- $name := (first .subjects).namespace }}
+  {{- $policy := lookup "v1" "Namespace" "" $name | dig "metadata" "annotations" "helm.sh/resource-policy" "" }}
+  {{- if and $.Release.IsUpgrade (ne $policy "keep") (not (hasKey (.metadata.annotations | default dict) "mirror.example.io/helm-namespaces")) }}
+    {{- fail (printf "this upgrade might delete the namespace %s. Protect it and try again: kubectl annotate namespace %s helm.sh/resource-policy=keep" $name $name) }}
+  {{- end }}
+{{- end }}
+
 {{- if .Values.hostNetwork }}
   {{- $port := include "mirror.port" . | int }}
   {{- if eq $port 10250 }}
@@ -13,7 +22,7 @@
   {{- end }}
   {{- $name := .Values.namespace.name }}
   {{- $level := lookup "v1" "Namespace" "" $name | dig "metadata" "labels" "pod-security.kubernetes.io/enforce" "privileged" }}
-  {{- if and (ne $level "privileged") (not (include "mirror.namespaces" . | splitList " " | has $name)) }}
+  {{- if and (ne $level "privileged") (or (eq $name .Release.Namespace) (not (include "mirror.namespaces" . | splitList " " | has $name))) }}
     {{- fail (printf "the namespace %s does not admit hostNetwork. Run: kubectl label --overwrite namespace %s pod-security.kubernetes.io/enforce=privileged" $name $name) }}
   {{- end }}
 {{- end }}

@@ -19,12 +19,14 @@ spec:
       labels: {severity: critical}
       annotations:
         summary: No replica is known to serve mirrors. While the APIService is down, no namespace can be deleted.
+    {{- if gt (int .Values.replicas) 1 }}
     - alert: MirrorNoStandby
       expr: 'absent(mirror_standby_current{job="mirror-apiserver"} == 1)'
       for: 15m
       labels: {severity: warning}
       annotations:
         summary: No follower has a current copy, so a failover would start cold.
+    {{- end }}
     - alert: MirrorConfigurationRejected
       expr: 'min(mirror_config_last_reload_successful{job="mirror-apiserver"}) == 0'
       for: 5m
