@@ -1,17 +1,17 @@
 package apiserver
 
 import (
-	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
+	"example.io/inputmirror/pkg/internal/connect/agent"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/plan"
 )
 
 func TestADeclarationThatLostItsNameDoesNotCount(t *testing.T) {
-	access := cluster.ThroughAgent(http.NewFileTransport(nil))
+	access := cluster.ThroughAgent(agent.NewHub().TunnelTo("plant"))
 	loser := plan.Cluster{Name: "plant", UID: "loser", Access: access}
 	owner := plan.Cluster{Name: "plant", UID: "owner", Access: access}
 	declared := []plan.Cluster{loser, owner}

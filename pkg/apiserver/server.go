@@ -76,7 +76,7 @@ func Run(ctx context.Context, o *Options) error {
 	go stores.Mirrors.ExpireHistory(background)
 	go stores.Clusters.ExpireHistory(background)
 	go loader.Run(background)
-	go token.KeepRenewed(background, client, loader.Latest)
+	go token.KeepClustersCurrent(background, client, loader.Latest)
 	go reportClashes(background, client)
 	limiter := o.newLimiter(stores.Mirrors, leader, processor, budget)
 	go limiter.Run(background)

@@ -11,12 +11,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/apimachinery/pkg/util/wait"
 	genericserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/klog/v2"
 
 	"example.io/inputmirror/pkg/internal/connect/agent"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
@@ -59,6 +58,7 @@ func checkClusterName(name string) error {
 func (a *agentCommand) run(ctx context.Context) error {
 	serving := &agent.Agent{
 		Name: a.name, Host: cluster.Resolver(a.hostKubeconfig), Cluster: cluster.Resolver(a.kubeconfig),
+		RenewsToken: a.hostSecret != "",
 	}
 	err := cmp.Or(checkClusterName(a.name),
 		checkAccess("--host-kubeconfig", serving.Host()), checkAccess("--kubeconfig", serving.Cluster()))
@@ -95,13 +95,9 @@ func (a *agentCommand) startRenewing(ctx context.Context) error {
 		return err
 	}
 	mounted := cluster.Resolver(a.hostKubeconfig)
-	go wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if access := mounted(); token.IsDue(&access) {
-			if err := token.Renew(ctx, own.CoreV1().Secrets(namespace), name); err != nil {
-				klog.ErrorS(err, "Cannot renew the token for the host", "expires", access.Validity().Expires)
-			}
-		}
-	}, token.CheckInterval)
+	go token.KeepCurrent(ctx, own, func() []token.Stored {
+		return []token.Stored{{Secret: types.NamespacedName{Namespace: namespace, Name: name}, Access: mounted()}}
+	})
 	return nil
 }
 

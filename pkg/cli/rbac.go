@@ -10,7 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"example.io/inputmirror/artifacts"
@@ -18,6 +20,7 @@ import (
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/source"
 	"example.io/inputmirror/pkg/internal/read/listwatch"
+	"example.io/inputmirror/pkg/internal/tools/join"
 	"example.io/inputmirror/pkg/internal/tools/rbac"
 )
 
@@ -29,16 +32,20 @@ type rbacCommand struct {
 	labels                      map[string]string
 	user, group, serviceAccount string
 
-	out  io.Writer
-	warn func(format string, args ...any)
+	// remote is nil without --kubeconfig.
+	remote *join.Remote
+	out    io.Writer
+	warn   func(format string, args ...any)
 }
 
 func newRBACCommand() *cobra.Command {
 	r := &rbacCommand{}
 	command := &cobra.Command{
-		Use:   "rbac --config PATH --cluster NAME",
-		Short: "Print the narrowest RBAC that a cluster needs, for kubectl apply",
-		Args:  cobra.NoArgs,
+		Use:   "rbac --config PATH [--cluster NAME]",
+		Short: "Print the RBAC that remotes need, for kubectl apply",
+		Long: "Print the ClusterRole mirror-remote-reader, which is the same for every remote and covers no Secret.\n" +
+			"`join --cluster-role` binds it. With --cluster, print the narrowest roles and bindings for that cluster.",
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			r.out = command.OutOrStdout()
 			r.warn = warningsOf(command)
@@ -47,49 +54,81 @@ func newRBACCommand() *cobra.Command {
 	}
 	r.path = addConfigFlags(command)
 	flags := command.Flags()
-	flags.StringVar(&r.cluster, "cluster", "", "A configured cluster, or <name>.<namespace> of a discovered one.")
+	flags.StringVar(&r.cluster, "cluster", "",
+		"A configured or joined cluster, or <name>.<namespace> of a discovered one.")
 	flags.StringToStringVar(&r.labels, "labels", nil,
-		"The labels of a discovered cluster, to match each clusterSelector against.")
+		"The labels of a discovered or joined cluster, to match each clusterSelector against.")
 	flags.StringVar(&r.kubeconfig, "kubeconfig", "",
-		"How to ask the cluster for its resource names. The default is its configured kubeconfig.")
+		"How to ask a cluster for its resource names and the account of its join. The default is the configured one.")
 	flags.StringVar(&r.user, "user", "",
 		"Grant to this user. The default is whoever the cluster's configured kubeconfig is.")
 	flags.StringVar(&r.group, "group", "", "Grant to this group.")
 	flags.StringVar(&r.serviceAccount, "service-account", "", "Grant to this ServiceAccount, as NAMESPACE:NAME.")
-	cobra.CheckErr(command.MarkFlagRequired("cluster"))
 	command.MarkFlagsMutuallyExclusive("user", "group", "service-account")
 	return command
 }
 
 func (r *rbacCommand) run(ctx context.Context) error {
-	configuration, err := r.path.LoadWithManifests(false)
-	if err != nil {
-		return err
-	}
-	declared, err := r.findCluster(configuration)
-	if err != nil {
-		return err
-	}
-	access := cluster.NoAccess(source.Misconfigured("its kubeconfig is not a file here"))
-	if declared.Kubeconfig != "" && declared.Identity == nil {
-		access = (&cluster.File{Path: declared.Kubeconfig, Context: declared.Context}).Resolve()
-	}
-	subject, err := r.subject(ctx, declared, listwatch.NewInspector(ctx, access))
+	// The clusters that join has declared are on the host, and not in these files.
+	configuration, err := r.path.LoadWithManifests(true)
 	if err != nil {
 		return err
 	}
 	if r.kubeconfig != "" {
-		access = (&cluster.File{Path: r.kubeconfig}).Resolve()
+		remote, err := join.OpenRemote(r.kubeconfig)
+		if err != nil {
+			return err
+		}
+		r.remote = &remote
 	}
-	lookup := rbac.Lookup{Inspector: listwatch.NewInspector(ctx, access), Warn: r.warn}
-	needs, err := lookup.Needs(ctx, configuration, declared)
+	if r.cluster == "" {
+		return r.printFleetRole(ctx, configuration)
+	}
+	declared, isDeclared := r.findCluster(configuration)
+	access := noAccess
+	if declared.Kubeconfig != "" && declared.Identity == nil {
+		access = (&cluster.File{Path: declared.Kubeconfig, Context: declared.Context}).Resolve()
+	}
+	subject, err := r.subject(ctx, declared, isDeclared, listwatch.NewInspector(ctx, access))
 	if err != nil {
 		return err
 	}
+	needs, err := r.lookup(ctx, access).Needs(ctx, configuration, declared)
+	if err != nil {
+		return err
+	}
+	needs.AddIdentity(declared)
 	objects := needs.Objects("mirror-apiserver:"+r.cluster, subject)
 	if len(objects) == 0 {
 		r.warn("no entry or grant reads from cluster %s, or all that do are left out", r.cluster)
 	}
+	return r.print(objects...)
+}
+
+var noAccess = cluster.NoAccess(source.Misconfigured("there is no --kubeconfig"))
+
+func (r *rbacCommand) lookup(ctx context.Context, configured cluster.Access) rbac.Lookup {
+	if r.remote != nil {
+		return rbac.Lookup{Inspector: r.remote.Inspector(ctx), Warn: r.warn}
+	}
+	return rbac.Lookup{Inspector: listwatch.NewInspector(ctx, configured), Warn: r.warn}
+}
+
+func (r *rbacCommand) printFleetRole(ctx context.Context, configuration *config.Configuration) error {
+	if r.labels != nil || r.user+r.group+r.serviceAccount != "" {
+		return errors.New("--labels, --user, --group and --service-account need --cluster")
+	}
+	needs, err := r.lookup(ctx, noAccess).Needs(ctx, configuration, nil)
+	if err != nil {
+		return err
+	}
+	if len(needs.Secrets()) > 0 {
+		r.warn("Secrets are left out; after a change in those that are read, run join again on their clusters")
+	}
+	return r.print(needs.FleetRole())
+}
+
+func (r *rbacCommand) print(objects ...runtime.Object) error {
 	for _, object := range objects {
 		text, err := yaml.Marshal(object)
 		if err == nil {
@@ -102,24 +141,49 @@ func (r *rbacCommand) run(ctx context.Context) error {
 	return nil
 }
 
-func (r *rbacCommand) findCluster(configuration *config.Configuration) (*config.Cluster, error) {
+// findCluster takes a name that the files neither declare nor can discover for one that was joined.
+func (r *rbacCommand) findCluster(configuration *config.Configuration) (_ *config.Cluster, isDeclared bool) {
 	at := slices.IndexFunc(configuration.Clusters, func(c config.Cluster) bool { return c.Name == r.cluster })
 	if at >= 0 {
-		return &configuration.Clusters[at], nil
-	}
-	_, discovered := config.DiscoveredValues(r.cluster)
-	if !discovered || len(configuration.ClusterDiscovery) == 0 {
-		return nil, fmt.Errorf("the configuration has no cluster %q", r.cluster)
+		return &configuration.Clusters[at], true
 	}
 	if r.labels == nil {
 		r.warn("the cluster is taken to have no labels; give them with --labels")
 	}
-	return &config.Cluster{Name: r.cluster, Labels: r.labels}, nil
+	_, isDiscovered := config.DiscoveredValues(r.cluster)
+	return &config.Cluster{Name: r.cluster, Labels: r.labels}, isDiscovered && len(configuration.ClusterDiscovery) > 0
+}
+
+// joinedAccount returns nil if the cluster cannot be asked, or has none.
+func (r *rbacCommand) joinedAccount(ctx context.Context, declared *config.Cluster) (*rbacv1.Subject, error) {
+	if r.remote == nil || declared.Kubeconfig != "" || declared.Host || declared.Identity != nil {
+		return nil, nil
+	}
+	accounts, err := r.remote.Accounts(ctx, r.cluster)
+	switch {
+	case len(accounts) > 1:
+		return nil, fmt.Errorf("several hosts have joined this cluster as %s; give --service-account", r.cluster)
+	case len(accounts) == 1:
+		return &accounts[0], nil
+	case err != nil:
+		r.warn("%v", err)
+	}
+	return nil, nil
 }
 
 func (r *rbacCommand) subject(
-	ctx context.Context, declared *config.Cluster, inspector listwatch.Inspector,
+	ctx context.Context, declared *config.Cluster, isDeclared bool, inspector listwatch.Inspector,
 ) (rbacv1.Subject, error) {
+	if r.user+r.group+r.serviceAccount == "" {
+		joined, err := r.joinedAccount(ctx, declared)
+		if joined != nil || err != nil {
+			return ptr.Deref(joined, rbacv1.Subject{}), err
+		}
+		if !isDeclared {
+			return rbacv1.Subject{}, fmt.Errorf("the configuration has no cluster %q; if it was joined, "+
+				"give that cluster's --kubeconfig, or --service-account", r.cluster)
+		}
+	}
 	user := r.user
 	switch {
 	case user != "":

@@ -42,6 +42,20 @@ data:
     - {name: own, namespaces: [mirror-test], clusters: [direct], targets: [Secret],
        resources: [{kinds: [Secret], namespaces: [mirror-test]}]}`
 
+const laterEntry = `
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: later, namespace: mirror-system, labels: {mirror.example.io/config: "true"}}
+data:
+  mirrors.yaml: |
+    apiVersion: config.mirror.example.io/v1alpha1
+    kind: MirrorConfiguration
+    mirrors:
+    - name: later
+      namespace: default
+      clusters: [direct]
+      sourceResource: {apiVersion: v1, kind: Service, namespace: default, name: kubernetes}`
+
 const definition = `
 apiVersion: config.mirror.example.io/v1alpha1
 kind: MirrorDefinition
@@ -68,14 +82,16 @@ spec:
 type installation struct {
 	manifests string
 	// address is the cluster's own, for its Pods.
-	address   string
+	address string
+	// joined is the name that the cluster has as a remote. It can have only one at a time.
+	joined    string
 	hasTarget bool
 }
 
 func TestInRealPods(t *testing.T) {
 	existing := kubectl(t, "get", "--ignore-not-found", "-o", "name",
 		"apiservice/"+v1alpha1.APIServiceName, "namespace/mirror-system", "namespace/"+namespace,
-		"clusterrole/mirror-apiserver",
+		"clusterrole/mirror-apiserver", "clusterrole/mirror-remote-reader",
 		"crd/"+crd)
 	require.Empty(t, existing, "this test installs and removes these, so it refuses a cluster that has them")
 
@@ -89,7 +105,9 @@ func TestInRealPods(t *testing.T) {
 		name string
 		play func(*testing.T)
 	}{
-		{"install", s.install}, {"join", s.join}, {"a rollout under load", s.rollOut}, {"a crash", s.crash},
+		{"install", s.install}, {"join with an agent", s.joinWithAgent},
+		{"a rollout under load", s.rollOut}, {"a crash", s.crash},
+		{"join", s.join}, {"an entry from git", s.addEntry}, {"a rollout without an agent", s.rollOut},
 		{"a tenant", s.tenant}, {"a Pod's volume", s.target},
 	} {
 		if !t.Run(step.name, step.play) {
@@ -106,17 +124,41 @@ func (s *installation) install(t *testing.T) {
 	kubectl(t, "wait", "--for=condition=Available", "apiservice/"+v1alpha1.APIServiceName, "--timeout=3m")
 }
 
-func (s *installation) join(t *testing.T) {
-	apply(t, configuration, "--namespace=")
-	for _, args := range [][]string{{"join", "direct"}, {"join", "tunnelled", "--agent"}} {
-		require.NoError(t, command(t, append(args, "--server="+s.address, "--host-server="+s.address, "--timeout=3m")...))
-	}
+func (s *installation) joinAs(t *testing.T, name string, flags ...string) {
+	s.joined = name
+	require.NoError(t, command(t, append([]string{"join", name, "--timeout=3m"}, flags...)...))
 	s.requireEditsArrive(t, "joined")
+}
+
+func (s *installation) joinWithAgent(t *testing.T) {
+	apply(t, configuration, "--namespace=")
+	s.joinAs(t, "tunnelled", "--agent=true", "--host-server="+s.address)
+}
+
+func (s *installation) join(t *testing.T) {
+	require.ErrorContains(t, command(t, "join", "direct"), "already joined as tunnelled")
+	require.NoError(t, command(t, "leave", "tunnelled"))
+	commit(t, configuration)
+	s.joinAs(t, "direct", "--server="+s.address, "--cluster-role=mirror-remote-reader")
+}
+
+// commit does what git does: it gives the host the configuration, and the remote the role that covers it.
+func commit(t *testing.T, manifests string) {
+	path := filepath.Join(t.TempDir(), "config.yaml")
+	require.NoError(t, os.WriteFile(path, []byte(manifests), 0o600))
+	role, err := run(t.Context(), "", "bin/mirror-apiserver", "rbac", "--config", path)
+	require.NoError(t, err)
+	apply(t, manifests+"\n"+role, "--namespace=")
+}
+
+func (s *installation) addEntry(t *testing.T) {
+	commit(t, configuration+"\n---"+laterEntry)
+	awaitOutput(t, "kubernetes", "get", "im/later", "-n", "default", "-o", "jsonpath={.status.data.metadata.name}")
 }
 
 func (s *installation) requireEditsArrive(t *testing.T, value string) {
 	apply(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {value: "+value+"}}")
-	awaitOutput(t, value+" "+value, "get", "im", "direct", "tunnelled", "-o", "jsonpath={..data.value}")
+	awaitOutput(t, value, "get", "im", s.joined, "-o", "jsonpath={..data.value}")
 }
 
 // requireUndisturbed requires that the mirrors' next change after disturb is an edit that follows it.
@@ -140,7 +182,7 @@ func (s *installation) requireUndisturbed(t *testing.T, value string, disturb fu
 	go func() {
 		var failed []error
 		for loading.Err() == nil {
-			if _, err := mirrors.Get(t.Context(), "direct", metav1.GetOptions{}); err != nil {
+			if _, err := mirrors.Get(t.Context(), s.joined, metav1.GetOptions{}); err != nil {
 				failed = append(failed, err)
 			}
 		}
@@ -211,6 +253,7 @@ func (s *installation) uninstall(t *testing.T) {
 	for _, name := range []string{"direct", "tunnelled"} {
 		assert.NoError(t, command(t, "leave", name, "--namespace=mirror-system"))
 	}
+	kubectl(t, "delete", "--ignore-not-found", "clusterrole/mirror-remote-reader")
 	kubectl(t, "delete", "--ignore-not-found", "apiservice", v1alpha1.APIServiceName)
 	_, err := try(s.manifests, "--namespace=", "delete", "--ignore-not-found", "--timeout=3m", "--filename=-")
 	assert.NoError(t, err)

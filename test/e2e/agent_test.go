@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -183,4 +184,26 @@ func TestAnAgentFollowsTheLeaderAndOutlastsTheHost(t *testing.T) {
 		value = valueOf(t, events.expect(watch.Modified, "settings"))
 		require.Contains(t, []string{valueOf(t, before), "after the restart"}, value)
 	}
+}
+
+func TestAnAgentAttachesOverASlowLink(t *testing.T) {
+	e := newEnv(t)
+	plant := e.remote("east")
+	e.remotes = nil
+	plant.setValue("settings", "initial")
+	e.startEntries(plantBehindAgent)
+	slow, err := testbed.StartGateway(e.host)
+	require.NoError(t, err)
+	t.Cleanup(slow.Stop)
+	slow.SetFilter(func(w http.ResponseWriter, in *http.Request, next http.Handler) {
+		time.Sleep(6 * time.Second) // The three round trips of TCP, TLS and the upgrade, of 2 s each.
+		next.ServeHTTP(w, in)
+	})
+	config, err := e.host.ServiceAccountConfig(t.Context(), e.namespace, "agent")
+	require.NoError(t, err)
+	e.kubectl("create", "clusterrolebinding", e.namespace, "--clusterrole=cluster-admin",
+		"--serviceaccount="+e.namespace+":agent")
+	config.Host, config.CAData = slow.URL(), slow.CAData()
+	e.startAgent("plant", config, plant)
+	e.awaitValue("settings", "initial")
 }

@@ -154,6 +154,7 @@ func TestADiscoveredKubeconfigRunsAndReadsNothing(t *testing.T) {
 		refused[cause] = map[string]string{"server": gateway.URL(), "config": config}
 		e.applySecret(e.namespace, strings.ToLower(cause), argoLabel, refused[cause])
 	}
+	e.applySecret(e.namespace, "in-cluster", argoLabel, map[string]string{"server": "https://kubernetes.default.svc"})
 	e.startEntries(`clusterDiscovery:
 - {format: ArgoCD, namespaces: [NAMESPACE]}
 - {format: Kubeconfig, namespaces: [NAMESPACE], selector: {matchLabels: {fleet: "true"}}}
@@ -162,6 +163,8 @@ mirrors: [{name: $(cluster), namespace: NAMESPACE, clusterSelector: {}, ` + sett
 	for cause := range refused {
 		assert.Contains(t, synced(e.awaitReason(strings.ToLower(cause), v1alpha1.ReasonClusterMisconfigured)).Message, cause)
 	}
+	awaitOutput(t, e.server.Process, "own cluster is skipped.*in-cluster")
+	assert.NotContains(t, e.kubectl("get", "mirrorclusters", "-o", "name"), "in-cluster")
 	assert.NoFileExists(t, marker)
 	assert.Empty(t, gateway.Requests())
 	e.applySecret(e.namespace, "exec", "fleet=true", kubeconfig(unverified, "token: "+token))

@@ -64,7 +64,7 @@ func (j *joining) try(verb string, args ...string) (string, error) {
 	args = append([]string{verb, j.name, "--kubeconfig=" + filepath.Join(j.dir, "contexts"),
 		"--namespace=" + j.namespace}, args...)
 	out, err := exec.CommandContext(j.t.Context(), serverBinary, args...).CombinedOutput()
-	assert.NotRegexp(j.t, `eyJ|ZXlK|PRIVATE KEY|kubeconfig: `, string(out), "a credential is printed")
+	assert.NotRegexp(j.t, `eyJ|ZXlK|PRIVATE KEY|kubeconfig: |password`, string(out), "a credential is printed")
 	return string(out), err
 }
 
@@ -130,7 +130,7 @@ func TestJoinAndLeave(t *testing.T) {
 	j := newJoining(t)
 	mirror := "settings." + j.name
 	j.fails(`no context "nowhere" for the remote`, "join", "--context=nowhere")
-	j.fails(`remote \(context down\) cannot be reached.*refused`, "join", "--context=down")
+	j.fails(`remote \(context down\) cannot be reached.*refused; check --context`, "join", "--context=down")
 	j.fails(`remote \(context reader\) refused.*forbidden`, "join", "--context=reader", "--labels=env=prod")
 	j.fails(`has no mirror-apiserver`, "join", "--context=host", "--host-context=east", "--namespace=")
 	j.fails(`--labels`, "join", "--context=east", "--labels=a b=c")
@@ -146,6 +146,10 @@ func TestJoinAndLeave(t *testing.T) {
 	assert.Contains(t, j.metricsOf(j.server), `mirror_cluster_credential_expiry_timestamp_seconds{cluster="`+j.name+`"}`)
 	j.fails("another cluster", "join", "--context=west")
 	j.fails("another cluster", "leave", "--context=west")
+	twin := *j
+	twin.name += "-twin"
+	twin.fails("already joined as "+j.name+"; check --context", "join", "--context=east")
+	assert.Empty(t, twin.leftovers())
 	j.fails("already declares", "join", "--context=east", "--namespace=default")
 	assert.Contains(t, j.must("leave", "--context=east", "--namespace=default"), "nothing")
 
@@ -159,7 +163,9 @@ func TestJoinAndLeave(t *testing.T) {
 	j.east.setValue("second", "second")
 	j.declare("second")
 	j.awaitReason("second."+j.name, v1alpha1.ReasonForbidden)
-	j.must("join", "--context=east")
+	assert.Contains(t, j.must("join", "--context=east"),
+		fmt.Sprintf("Added the right to read configmaps named \"second\" in %s.\n"+
+			"Removed the right to read configmaps named \"settings\" in %[1]s.\n", j.namespace))
 	want := []rbacv1.PolicyRule{{
 		Verbs: []string{"list", "watch"}, APIGroups: []string{""}, Resources: []string{"configmaps"},
 		ResourceNames: []string{"second"},
@@ -196,13 +202,14 @@ func TestJoinAndLeave(t *testing.T) {
 func TestJoinWithAnAgent(t *testing.T) {
 	j := newJoining(t)
 	j.fails("give --image", "join", "--context=east", "--agent")
+	assert.Empty(t, j.leftovers())
 	j.fails(`not connected.*\n.*logs deployment/`, "join", "--context=east", "--agent", "--image=agent:1", "--timeout=1s",
-		"--labels=env=prod")
+		"--labels=env=prod", "--image-pull-secret=pull")
 
 	// There is no kubelet, so this does what the Deployment would.
 	secret, awaitRenewal := j.ageToken(j.east.Cluster, j.host)
-	assert.Equal(t, "agent:1 "+secret.Name, j.east.kubectl("get", "deployment", secret.Name, "-n", secret.Namespace,
-		"-o", "jsonpath={..image} {..serviceAccountName}"))
+	assert.Equal(t, "agent:1 pull "+secret.Name, j.east.kubectl("get", "deployment", secret.Name, "-n", secret.Namespace,
+		"-o", "jsonpath={..image} {..imagePullSecrets[*].name} {..serviceAccountName}"))
 	own, err := j.east.ServiceAccountConfig(t.Context(), secret.Namespace, secret.Name)
 	require.NoError(t, err)
 	require.NoError(t, testbed.WriteKubeconfig(j.east.kubeconfig, own))
@@ -211,6 +218,7 @@ func TestJoinWithAnAgent(t *testing.T) {
 	j.runAgent("--name="+string(secret.Data["name"]), "--host-kubeconfig="+filepath.Join(j.dir, "mounted"),
 		"--kubeconfig="+j.east.kubeconfig, "--host-kubeconfig-secret="+secret.Namespace+"/"+secret.Name)
 	j.awaitValue("settings."+j.name, "initial")
+	assert.Contains(t, connected(j.awaitConnected(j.name, v1alpha1.ReasonConnected)).Message, "The token lasts 120m")
 	awaitRenewal()
 
 	assert.Contains(t, j.must("join", "--context=east"), "is connected")

@@ -67,6 +67,8 @@ func (g *generator) edit() string {
 
 func (g *generator) step() string {
 	switch n := g.IntN(100); {
+	case n < 2:
+		return fmt.Sprintf("agent %s %s", g.cluster(), g.pick("replica", "copy", "copy"))
 	case n < 12:
 		return fmt.Sprintf("put %s %s %s", g.cluster(), g.source(),
 			g.pick("", "", "", "shared=no", "export=no", "export=unset", "unhealthy", "unhealthy", "lacksTwo"))

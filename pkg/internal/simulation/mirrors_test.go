@@ -21,6 +21,7 @@ type mirror struct {
 	Status struct {
 		Clusters   *struct{ Total, Synced, Healthy int } `json:"clusters"`
 		Data       json.RawMessage                       `json:"data"`
+		Fields     map[string]json.RawMessage            `json:"fields"`
 		Conditions []metav1.Condition                    `json:"conditions"`
 	} `json:"status"`
 }

@@ -24,6 +24,7 @@ import (
 
 	typedconfig "example.io/inputmirror/pkg/client/clientset/versioned/typed/config/v1alpha1"
 	"example.io/inputmirror/pkg/internal/base/share"
+	"example.io/inputmirror/pkg/internal/connect/agent"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/leader/roster"
 	"example.io/inputmirror/pkg/internal/leader/target"
@@ -51,6 +52,9 @@ type process struct {
 	address   string
 	handler   http.Handler
 	processor *share.Processor
+	hub       *agent.Hub
+	// agents has the first of each remote.
+	agents map[string]*standIn
 	// alive ends when the process dies.
 	alive context.Context
 	kill  context.CancelFunc
@@ -97,20 +101,21 @@ func (s *simulation) startProcess(address string) *process {
 	client := &hostClient{
 		config: config, core: typedcore.NewForConfigOrDie(config), leases: leaseClient{host: s.host, link: p.alive},
 	}
-	tunnels := map[string]http.RoundTripper{}
+	p.hub, p.agents = agent.NewHub(), map[string]*standIn{}
 	for name, server := range s.remotes {
-		tunnels[name] = p.through(server)
+		p.agents[name] = p.attach(name, &standIn{id: "first", cluster: server})
 	}
 	reading := remote.DefaultOptions
 	reading.WatchTimeout, reading.DenialGrace = watchTimeout, grace
 
-	ownHost := host.Connect(p.alive, func() cluster.Access { return cluster.ThroughAgent(config.Transport) }, reading)
+	ownHost := host.Connect(p.alive,
+		func() cluster.Access { return cluster.ThroughClient("http://cluster", config.Transport) }, reading)
 	processor := share.NewProcessor()
 	p.processor = processor
 	loader := must(inputs.NewLoader(inputs.Options{
 		Namespace: serverNamespace, MaxBytes: 1 << 20, Host: ownHost, Reloaded: s.checkReload,
 		DefinitionBytes: s.budget / 6, Processor: processor,
-		TunnelTo: func(cluster string) http.RoundTripper { return tunnels[cluster] },
+		TunnelTo: p.hub.TunnelTo,
 	}))
 	stores := replica.Stores{Mirrors: store.New(1 << 20), Clusters: store.New(1 << 20)}
 	p.Leader = term.NewLeader(term.Options{
@@ -126,7 +131,7 @@ func (s *simulation) startProcess(address string) *process {
 	})
 	p.Replica = replica.New(stores, p.Leader)
 	p.handler = newHandler(p.Replica, stores)
-	peers := cluster.ThroughAgent(new(transport(func(in *http.Request) (*http.Response, error) {
+	peers := cluster.ThroughClient("http://cluster", new(transport(func(in *http.Request) (*http.Response, error) {
 		return s.callLeader(p, in)
 	})))
 	election := must(replica.NewElection(p.Replica, replica.ElectionOptions{

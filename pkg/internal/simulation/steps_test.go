@@ -23,6 +23,7 @@ import (
 //	leader resigns|crashes|dies  a crashed process comes back at its address, and a dead one at another
 //	follower cut|joined|dies
 //	all die
+//	agent east replica|copy      attach another agent, in the same cluster or in a snapshot of it
 //	watch|page|replay SELECTOR   start a reader; see selectors
 //	tamper p1 delete|freeze      change the slot's targets by hand
 //	adopt p1                     hand an object with an owner over to each mirror that has no target yet
@@ -96,6 +97,8 @@ func (s *simulation) take(step string) {
 		s.disturb(verb, subject)
 	case "watch", "page", "replay":
 		s.read(verb, subject)
+	case "agent":
+		s.addAgent(subject, words[2] == "copy")
 	case "tamper":
 		s.tamper(slices.Index(slotNames, subject), words[2])
 	case "adopt":

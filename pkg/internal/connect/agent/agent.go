@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,7 +21,8 @@ import (
 )
 
 const (
-	dialTimeout = 5 * time.Second
+	// A dial gets little time, since it may be to a leader that has died. It gets more on a link that has proved slow.
+	minDialTimeout, maxDialTimeout = 5 * time.Second, 40 * time.Second
 	// An agent tries often for as long as a failover can take, and then less often.
 	quickRetry, quickRetriesFor, slowRetry = 200 * time.Millisecond, 30 * time.Second, 2 * time.Second
 	// displacedRetry is slower still, so that after a failover the agent that had the name gets it again.
@@ -35,8 +37,14 @@ type Agent struct {
 	Name string
 	// Host and Cluster return the current credentials.
 	Host, Cluster func() cluster.Access
+	// RenewsToken is set if the token for the host is one that the agent renews.
+	RenewsToken bool
 
-	attached atomic.Bool
+	attached, hasWatched atomic.Bool
+	// These belong to the goroutine in Run.
+	id          string
+	role        role
+	dialTimeout time.Duration
 }
 
 // Attached reports whether the Agent has a tunnel.
@@ -45,6 +53,7 @@ func (a *Agent) Attached() bool { return a.attached.Load() }
 // Run keeps a tunnel open until ctx ends.
 func (a *Agent) Run(ctx context.Context) {
 	own := &upstream{lifetime: ctx, resolve: a.Cluster}
+	a.id, a.role, a.dialTimeout = rand.Text(), roleNew, minDialTimeout
 	lastAttached, lastError, isDisplaced := time.Now(), "", false
 	for {
 		err := a.serve(ctx, own)
@@ -87,7 +96,16 @@ func (a *Agent) serve(ctx context.Context, own *upstream) error {
 	defer klog.InfoS("The tunnel has ended", "cluster", a.Name)
 	a.attached.Store(true)
 	defer a.attached.Store(false)
-	serveTunnel(ctx, conn, newProxy(own, cancel))
+	proxy := newProxy(own, cancel)
+	serveTunnel(ctx, conn, http.HandlerFunc(func(w http.ResponseWriter, in *http.Request) {
+		if in.URL.Query().Has("watch") {
+			a.hasWatched.Store(true)
+		}
+		proxy.ServeHTTP(w, in)
+	}))
+	if a.role = roleStandby; a.hasWatched.Load() {
+		a.role = roleServing
+	}
 	return nil
 }
 
@@ -100,12 +118,20 @@ func serveTunnel(ctx context.Context, conn *websocket.Conn, handler http.Handler
 
 func (a *Agent) dial(ctx context.Context, header http.Header) (*websocket.Conn, error) {
 	access := a.Host()
-	host, err := cluster.Connect(ctx, &access, cluster.SocketOptions{PingInterval: pingInterval})
+	host, err := cluster.Connect(ctx, &access, cluster.SocketOptions{PingInterval: a.dialTimeout})
 	if err != nil {
 		return nil, err
 	}
-	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
+	header.Set(idHeader, a.id)
+	header.Set(roleHeader, string(a.role))
+	if token := access.Validity(); a.RenewsToken && token.Subject != "" {
+		header.Set(tokenHeader, fmt.Sprint(token.Issued.Unix(), token.Expires.Unix()))
+	}
+	dialing, cancel := context.WithTimeout(ctx, a.dialTimeout)
 	defer cancel()
+	defer func(began time.Time) {
+		a.dialTimeout = min(max(2*time.Since(began), minDialTimeout), maxDialTimeout)
+	}(time.Now())
 	url := fmt.Sprintf("%s/apis/%s/%s/%s/%s",
 		access.Server(), v1alpha1.SchemeGroupVersion, v1alpha1.ResourceMirrorClusters, a.Name, v1alpha1.SubresourceAttach)
 	conn, response, err := websocket.Dial(dialing, url, &websocket.DialOptions{ //nolint:bodyclose // Dial closes it.

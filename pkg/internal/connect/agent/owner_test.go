@@ -11,10 +11,10 @@ import (
 
 func TestADuplicateDoesNotGetTheNameInAnOutageButAReplacementDoes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := &attachment{rivals: map[string]time.Time{}}
+		a := &nameOwner{rivals: map[string]time.Time{}}
 		require.Nil(t, a.claim("plant", "first", false))
 		require.NotNil(t, a.claim("plant", "duplicate", false))
-		a.claims, a.releasedAt = 0, time.Now()
+		a.release()
 		assert.NotNil(t, a.claim("plant", "replacement", false), "the first may be back soon")
 		for range 10 {
 			time.Sleep(2 * displacedRetry)

@@ -19,6 +19,10 @@ const (
 	fingerprintHeader = "Mirror-Cluster-Fingerprint"
 	// uidHeader has the UID of the cluster's namespace kube-system, if the agent may read that.
 	uidHeader = "Mirror-Cluster-UID"
+	// idHeader is the same for all tunnels of one agent's process, and roleHeader has that process's role.
+	idHeader, roleHeader = "Mirror-Agent-ID", "Mirror-Agent-Role"
+	// tokenHeader has the Unix times of issue and expiry of the agent's token for the host, if it renews that.
+	tokenHeader = "Mirror-Agent-Token"
 	// causeHeader has the cause when the agent answers in place of its cluster.
 	causeHeader = "Mirror-Agent-Cause"
 
@@ -27,6 +31,16 @@ const (
 	pingInterval = 5 * time.Second
 	// streamBufferBytes bounds what each response may send ahead of its reader.
 	streamBufferBytes = 1 << 20
+)
+
+// role is an agent's past, which tells a new leader whom the last one had chosen.
+type role string
+
+const (
+	// roleNew has had no tunnel, and roleStandby only ones that it was not asked to watch on.
+	roleNew, roleStandby role = "new", "standby"
+	// roleServing is also that of an agent which does not say.
+	roleServing role = ""
 )
 
 // socket is a WebSocket as a stream of bytes.

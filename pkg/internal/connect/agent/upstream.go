@@ -19,7 +19,12 @@ const (
 	credentialPoll = time.Second
 	// maxSocketAge is short enough for the server to notice in time that the cluster's address has moved.
 	maxSocketAge = 15 * time.Second
+
+	namespacesPath = "/api/v1/namespaces"
 )
+
+// systemNamespace asks for the object whose UID tells clusters apart.
+var systemNamespace = url.Values{"fieldSelector": {"metadata.name=" + metav1.NamespaceSystem}}
 
 // upstream is a connection to the agent's own cluster that follows changes of the credentials.
 type upstream struct {
@@ -73,10 +78,9 @@ func (u *upstream) identify(ctx context.Context) (http.Header, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	query := url.Values{"fieldSelector": {"metadata.name=" + metav1.NamespaceSystem}}
-	response, err := connection.Send(ctx, "/api/v1/namespaces", query, nil)
+	response, err := connection.Send(ctx, namespacesPath, systemNamespace, nil)
 	if err != nil {
 		return nil, cluster.Classify(err)
 	}

@@ -28,7 +28,9 @@ type Access struct {
 	user     api.AuthInfo
 	identity identity
 	// tunnel is set, and nothing else, for a cluster that is read through its agent.
-	tunnel http.RoundTripper
+	tunnel Tunnel
+	// client is set, with the server's address, for a command that has client-go log in.
+	client http.RoundTripper
 	fault  Fault
 	// holder names where the credential is kept, if that is not in a kubeconfig on disk.
 	holder string
@@ -47,11 +49,10 @@ func Of(planned *plan.Cluster) Access {
 	return planned.Access.(Access) // A plan only carries it, so that planning needs no code for connections.
 }
 
-// ThroughAgent returns the Access of a cluster whose agent has the address and the credentials.
-func ThroughAgent(tunnel http.RoundTripper) Access { return Access{tunnel: tunnel} }
-
-// HasAgent reports whether the Access came from ThroughAgent.
-func (a Access) HasAgent() bool { return a.tunnel != nil }
+// ThroughClient returns the Access of a command, which takes whatever kubectl takes.
+func ThroughClient(server string, client http.RoundTripper) Access {
+	return Access{cluster: api.Cluster{Server: server}, client: client}
+}
 
 // Fingerprint tells clusters apart, by their addresses and certificate authorities.
 func (a *Access) Fingerprint() string {

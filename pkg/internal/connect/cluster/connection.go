@@ -37,6 +37,9 @@ func Connect(ctx context.Context, access *Access, options SocketOptions) (*Conne
 	if err != nil {
 		return nil, err
 	}
+	if access.client != nil {
+		return &Connection{server: server, sender: access.client}, nil
+	}
 	proxy, err := access.proxy()
 	if err != nil {
 		return nil, err
@@ -59,11 +62,12 @@ func Connect(ctx context.Context, access *Access, options SocketOptions) (*Conne
 		connection.sender = transport.NewBearerAuthRoundTripper(user.Token, base)
 	case user.Username != "" || user.Password != "":
 		connection.sender = transport.NewBasicAuthRoundTripper(user.Username, user.Password, base)
+	case access.identity.tokens != nil:
+		connection.sender = &credentialSender{cache: access.identity.tokens.use(ctx, access.identity), next: base}
 	case user.Exec != nil:
-		cache := &credentialCache{lifetime: ctx, source: &plugin{access}, next: base, certificateChanged: base.rotate}
-		connection.sender, tlsConfig.GetClientCertificate = cache, cache.clientCertificate
-	case access.identity.issuer != nil:
-		connection.sender = &credentialCache{lifetime: ctx, source: access.identity, next: base}
+		cache := &credentialCache{lifetime: ctx, source: &plugin{access}, certificateChanged: base.rotate}
+		connection.sender = &credentialSender{cache: cache, next: base}
+		tlsConfig.GetClientCertificate = cache.clientCertificate
 	}
 	if user := &access.user; user.Impersonate != "" {
 		connection.sender = transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{
@@ -125,11 +129,17 @@ func (a *Access) proxy() (func(*http.Request) (*url.URL, error), error) {
 	if a.cluster.ProxyURL == "" {
 		return utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment), nil
 	}
-	proxy, err := url.Parse(a.cluster.ProxyURL)
-	if err != nil || !slices.Contains([]string{"http", "https", "socks5"}, proxy.Scheme) {
+	proxy, err := ParseProxy(a.cluster.ProxyURL)
+	return http.ProxyURL(proxy), err
+}
+
+// ParseProxy does not quote the URL in its error.
+func ParseProxy(text string) (*url.URL, error) {
+	proxy, err := url.Parse(text)
+	if err != nil || proxy.Host == "" || !slices.Contains([]string{"http", "https", "socks5"}, proxy.Scheme) {
 		return nil, source.Misconfigured("proxy-url is not an http, https or socks5 URL")
 	}
-	return http.ProxyURL(proxy), nil
+	return proxy, nil
 }
 
 func (a *Access) tlsConfig() (*tls.Config, error) {

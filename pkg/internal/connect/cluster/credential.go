@@ -9,8 +9,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 	authentication "k8s.io/client-go/pkg/apis/clientauthentication/v1"
-
-	"example.io/inputmirror/pkg/internal/model/source"
+	"k8s.io/utils/ptr"
 )
 
 const (
@@ -22,37 +21,38 @@ const (
 // credentialSource is an exec plugin, or the host.
 type credentialSource interface {
 	obtain(ctx context.Context) (authentication.ExecCredentialStatus, error)
-	fault(what string) Fault
+	// timeout is the fault of a request that could wait no longer.
+	timeout() Fault
 }
 
-// credentialCache authenticates requests with a short-lived credential, which it renews before it ends.
+// credentialCache holds a short-lived credential, and renews it before it ends. Many connections may share one.
 type credentialCache struct {
 	lifetime           context.Context
 	source             credentialSource
-	next               http.RoundTripper
 	certificateChanged func()
 
 	running singleflight.Group
 	latest  atomic.Pointer[credential]
 }
 
-// credential is the outcome of asking the source once.
+// credential is the outcome of asking the source once. If that failed, it still has the last token that is valid.
 type credential struct {
 	status      authentication.ExecCredentialStatus
 	certificate tls.Certificate
 	err         error
 	obtained    time.Time
-	refused     atomic.Bool
 }
 
 func (c *credential) isExpired() bool {
 	return c.status.ExpirationTimestamp != nil && time.Now().After(c.status.ExpirationTimestamp.Time)
 }
 
-func (c *credential) isGood() bool { return c.err == nil && !c.refused.Load() && !c.isExpired() }
+// secret is empty if there is no credential.
+func (c *credential) secret() string { return c.status.Token + c.status.ClientCertificateData }
 
-func (c *credential) isUsable() bool {
-	return c.isGood() || !c.isExpired() && time.Since(c.obtained) < obtainPause
+// isGood takes the secret that the asking connection's server has refused, if any.
+func (c *credential) isGood(refused string) bool {
+	return c.secret() != "" && c.secret() != refused && !c.isExpired()
 }
 
 // isDue holds in the last third of the lifetime, which leaves room for an outage of the source and for clock skew.
@@ -61,8 +61,15 @@ func (c *credential) isDue() bool {
 	return expires != nil && age > obtainPause && age > 2*time.Until(expires.Time)
 }
 
-func (c *credentialCache) RoundTrip(request *http.Request) (*http.Response, error) {
-	current, err := c.current(request.Context())
+// credentialSender authenticates the requests of one connection. What its server refuses stays good for the others.
+type credentialSender struct {
+	cache   *credentialCache
+	next    http.RoundTripper
+	refused atomic.Pointer[string]
+}
+
+func (s *credentialSender) RoundTrip(request *http.Request) (*http.Response, error) {
+	current, err := s.cache.current(request.Context(), ptr.Deref(s.refused.Load(), ""))
 	if err != nil {
 		return nil, err
 	}
@@ -70,9 +77,13 @@ func (c *credentialCache) RoundTrip(request *http.Request) (*http.Response, erro
 		request = request.Clone(request.Context())
 		request.Header.Set("Authorization", "Bearer "+current.status.Token)
 	}
-	response, err := c.next.RoundTrip(request)
-	if err == nil && response.StatusCode == http.StatusUnauthorized {
-		current.refused.Store(true)
+	response, err := s.next.RoundTrip(request)
+	switch {
+	case err != nil:
+	case response.StatusCode == http.StatusUnauthorized:
+		s.refused.Store(new(current.secret()))
+	default:
+		s.refused.Store(nil)
 	}
 	return response, err
 }
@@ -82,52 +93,49 @@ func (c *credentialCache) clientCertificate(*tls.CertificateRequestInfo) (*tls.C
 	return &c.latest.Load().certificate, nil
 }
 
-func (c *credentialCache) current(ctx context.Context) (*credential, error) {
-	refresh := func() <-chan singleflight.Result {
-		return c.running.DoChan("", func() (any, error) { c.refresh(); return struct{}{}, nil })
+func (c *credentialCache) current(ctx context.Context, refused string) (*credential, error) {
+	refresh := func(seen *credential) <-chan singleflight.Result {
+		return c.running.DoChan("", func() (any, error) {
+			if c.latest.Load() == seen { // Otherwise another caller has just finished.
+				c.refresh()
+			}
+			return struct{}{}, nil
+		})
 	}
-	if latest := c.latest.Load(); latest != nil && latest.isUsable() {
+	latest := c.latest.Load()
+	switch {
+	case latest != nil && latest.isGood(refused):
 		if latest.isDue() {
-			refresh()
+			refresh(latest)
 		}
+		return latest, nil
+	case latest != nil && !latest.isExpired() && time.Since(latest.obtained) < obtainPause:
 		return latest, latest.err
 	}
 	select {
 	case <-ctx.Done():
-		return nil, c.source.fault("did not finish in time")
-	case <-refresh():
-		latest := c.latest.Load()
-		return latest, latest.err
+		return nil, c.source.timeout()
+	case <-refresh(latest):
 	}
+	if latest = c.latest.Load(); latest.isGood(refused) {
+		return latest, nil
+	}
+	return latest, latest.err
 }
 
 func (c *credentialCache) refresh() {
 	fresh, old := &credential{}, c.latest.Load()
 	fresh.status, fresh.err = c.source.obtain(c.lifetime)
-	if fresh.status.ClientCertificateData+fresh.status.ClientKeyData != "" {
-		var err error
-		certificate, key := []byte(fresh.status.ClientCertificateData), []byte(fresh.status.ClientKeyData)
-		fresh.certificate, err = tls.X509KeyPair(certificate, key)
-		if err != nil {
-			fresh.err = c.source.fault("returned a certificate and key that are not a matching PEM pair")
-		}
+	if fresh.status.ClientCertificateData != "" {
+		fresh.certificate, _ = keyPairOf(&fresh.status) // The source has checked it.
 	}
-	if fresh.err != nil && old != nil && old.isGood() {
-		fresh = &credential{status: old.status, certificate: old.certificate}
+	if fresh.err != nil && old != nil && old.isGood("") {
+		fresh.status, fresh.certificate = old.status, old.certificate
 	}
 	fresh.obtained = time.Now()
 	c.latest.Store(fresh)
-	if old != nil && old.status.ClientCertificateData != fresh.status.ClientCertificateData {
+	if old != nil && old.status.ClientCertificateData != fresh.status.ClientCertificateData &&
+		c.certificateChanged != nil {
 		c.certificateChanged()
 	}
-}
-
-func (i identity) obtain(ctx context.Context) (authentication.ExecCredentialStatus, error) {
-	ctx, cancel := context.WithTimeout(ctx, obtainTimeout)
-	defer cancel()
-	return i.issuer.Issue(ctx, i.audience)
-}
-
-func (i identity) fault(what string) Fault {
-	return source.Misconfigured("the request for a token of the provider %s %s", i.provider, what)
 }

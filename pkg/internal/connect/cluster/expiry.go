@@ -25,6 +25,14 @@ type Validity struct {
 	credential string
 }
 
+// Lifetime is 0 unless both times are known.
+func (v Validity) Lifetime() time.Duration {
+	if v.Issued.IsZero() || v.Expires.IsZero() {
+		return 0
+	}
+	return v.Expires.Sub(v.Issued)
+}
+
 // FromSecret returns the Access with a note of the Secret that it came from, for messages.
 func (a Access) FromSecret(namespace, name string) Access {
 	a.holder = "the Secret " + namespace + "/" + name
@@ -34,7 +42,10 @@ func (a Access) FromSecret(namespace, name string) Access {
 // Validity returns the validity of the token or the client certificate, whichever expires first.
 // An exec plugin's credential has none, since the plugin is run again when it expires.
 func (a *Access) Validity() Validity {
-	token, certificate := tokenValidity(a.user.Token), certificateValidity(a.user.ClientCertificateData)
+	if a.tunnel != nil {
+		return a.tunnel.Validity()
+	}
+	token, certificate := TokenValidity(a.user.Token), certificateValidity(a.user.ClientCertificateData)
 	if a.user.TokenFile != "" {
 		token.credential += " in the tokenFile"
 	}
@@ -52,8 +63,8 @@ func (a *Access) Unauthorized() Fault {
 	cause := "the credential was not accepted"
 	switch {
 	case a.tunnel != nil:
-		cause = "the agent's credential was not accepted"
-	case a.identity.issuer != nil:
+		return Fault{Reason: v1alpha1.ReasonUnauthorized, Cause: "the agent's credential was not accepted"}
+	case a.identity.audience != "":
 		cause = "the token was not accepted; the cluster must trust the host's issuer, for the audience " +
 			a.identity.audience
 	case a.identity.provider != "":
@@ -67,8 +78,8 @@ func (a *Access) Unauthorized() Fault {
 	return Fault{Reason: v1alpha1.ReasonUnauthorized, Cause: cause}
 }
 
-// tokenValidity reads a JWT without verifying it. The result only explains and warns: the server decides.
-func tokenValidity(token string) Validity {
+// TokenValidity reads a JWT without verifying it. The result only explains and warns: the server decides.
+func TokenValidity(token string) Validity {
 	parts := strings.SplitN(token, ".", 4)
 	if len(parts) != 3 {
 		return Validity{}

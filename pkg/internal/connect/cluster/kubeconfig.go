@@ -95,7 +95,7 @@ func (k Kubeconfig) Untrusted() Kubeconfig {
 		name string
 		set  bool
 	}{
-		{"exec", user.Exec != nil && k.unresolved.identity.provider == ""},
+		{"exec", user.Exec != nil},
 		{"auth-provider", user.AuthProvider != nil},
 		{"tokenFile", user.TokenFile != ""},
 		{"client-certificate", user.ClientCertificate != ""},

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"io"
@@ -33,10 +34,22 @@ const (
 type plugin struct{ access *Access }
 
 func (p *plugin) obtain(ctx context.Context) (authentication.ExecCredentialStatus, error) {
-	if p.access.identity.provider != "" {
-		credentialsSlots <- struct{}{}
-		defer func() { <-credentialsSlots }()
+	status, err := p.run(ctx)
+	return status, p.explain(err)
+}
+
+// explain turns an error of run into a Fault.
+func (p *plugin) explain(err error) error {
+	if exit, hasExited := errors.AsType[*exec.ExitError](err); hasExited {
+		return p.fault("failed with " + exit.String())
 	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return p.timeout()
+	}
+	return err
+}
+
+func (p *plugin) run(ctx context.Context) (authentication.ExecCredentialStatus, error) {
 	var none authentication.ExecCredentialStatus
 	config := p.access.user.Exec
 	if config.APIVersion != pluginGroup+"/v1" && config.APIVersion != pluginGroup+"/v1beta1" {
@@ -64,13 +77,11 @@ func (p *plugin) obtain(ctx context.Context) (authentication.ExecCredentialStatu
 	command.Stdout = output
 
 	err = command.Run()
-	switch exit, hasExited := errors.AsType[*exec.ExitError](err); {
+	switch {
 	case ctx.Err() != nil:
-		return none, p.fault("did not finish in time")
-	case hasExited && p.access.identity.provider != "" && causeOfExit[exit.ExitCode()] != "":
-		return none, p.fault("failed: " + causeOfExit[exit.ExitCode()])
-	case hasExited:
-		return none, p.fault("failed with " + exit.String())
+		return none, context.DeadlineExceeded
+	case is[*exec.ExitError](err):
+		return none, err
 	case command.Process == nil:
 		return none, p.fault("cannot be started")
 	}
@@ -91,7 +102,15 @@ func (p *plugin) parse(output []byte) (authentication.ExecCredentialStatus, erro
 	if answer.APIVersion != "" && answer.APIVersion != p.access.user.Exec.APIVersion {
 		return none, p.fault("printed another apiVersion than the kubeconfig asks for")
 	}
+	if _, err := keyPairOf(answer.Status); err != nil &&
+		answer.Status.ClientCertificateData+answer.Status.ClientKeyData != "" {
+		return none, p.fault("returned a certificate and key that are not a matching PEM pair")
+	}
 	return *answer.Status, nil
+}
+
+func keyPairOf(status *authentication.ExecCredentialStatus) (tls.Certificate, error) {
+	return tls.X509KeyPair([]byte(status.ClientCertificateData), []byte(status.ClientKeyData))
 }
 
 // request is the same in v1beta1 and v1.
@@ -114,10 +133,9 @@ func (p *plugin) request() *authentication.ExecCredential {
 	return request
 }
 
+func (p *plugin) timeout() Fault { return p.fault("did not finish in time") }
+
 func (p *plugin) fault(what string) Fault {
-	if provider := p.access.identity.provider; provider != "" {
-		return source.Misconfigured("%s for %s %s", credentialsProgram, provider, what)
-	}
 	return source.Misconfigured("the exec plugin %q %s", filepath.Base(p.access.user.Exec.Command), what)
 }
 

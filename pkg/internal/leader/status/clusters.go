@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/connect/cluster"
+	"example.io/inputmirror/pkg/internal/connect/token"
 	"example.io/inputmirror/pkg/internal/model/mirror"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/plan"
@@ -96,8 +98,8 @@ func describe(
 	if previous == nil || health.Fault != source.NoAnswerYet {
 		reason := cmp.Or(health.Fault.Reason, v1alpha1.ReasonConnected)
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-			Type: v1alpha1.ConditionConnected, Status: mirror.StatusOf(reason), Reason: reason, Message: health.Fault.Cause,
-			ObservedGeneration: object.Generation,
+			Type: v1alpha1.ConditionConnected, Status: mirror.StatusOf(reason), Reason: reason,
+			Message: connectedMessage(declared, health.Fault, status.Conditions), ObservedGeneration: object.Generation,
 		})
 	}
 	isPending := func(p v1alpha1.Problem) bool { return p.Reason == v1alpha1.ReasonPending }
@@ -105,6 +107,28 @@ func describe(
 		status.ProblemCount, status.Problems = int32(len(problems)), problems[:min(len(problems), maxProblemsShown)]
 	}
 	return object
+}
+
+// expiryNote follows the cause of an outage.
+const expiryNote = "; if this lasts past its token's expiry at "
+
+// connectedMessage also says how long an outage may last before the token that join has stored is of no use.
+func connectedMessage(declared *plan.Cluster, fault source.Fault, previous []metav1.Condition) string {
+	access := cluster.Of(declared)
+	validity := access.Validity()
+	isShort := (declared.RenewsToken || access.HasAgent()) && token.IsShort(validity.Lifetime())
+	switch earlier := meta.FindStatusCondition(previous, v1alpha1.ConditionConnected); {
+	case fault == source.Fault{} && isShort:
+		return token.Describe(validity.Lifetime())
+	case fault.Reason != v1alpha1.ReasonClusterUnreachable:
+	case isShort:
+		return fault.Cause + expiryNote + validity.Expires.UTC().Format(time.RFC3339) + ", run join again"
+	case access.HasAgent() && validity.Expires.IsZero() && earlier != nil: // Only an earlier leader has met the agent.
+		if _, rest, found := strings.Cut(earlier.Message, expiryNote); found {
+			return fault.Cause + expiryNote + rest
+		}
+	}
+	return fault.Cause
 }
 
 // problemsOn has one Problem for each entry and reason, in order.

@@ -11,7 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/mirror"
+	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/model/source"
 	"example.io/inputmirror/pkg/internal/store"
 )
@@ -82,4 +84,33 @@ func TestAMirrorClusterShowsItsFirstTwentyProblems(t *testing.T) {
 	require.Len(t, status.Problems, 20)
 	assert.Equal(t, v1alpha1.Problem{Entry: "team/m19", Reason: down.Reason, Message: "cluster east: it is down"},
 		status.Problems[19])
+}
+
+// agentWith is a tunnel whose agent has a token.
+type agentWith struct {
+	cluster.Tunnel
+	token cluster.Validity
+}
+
+func (a agentWith) Validity() cluster.Validity { return a.token }
+
+func TestAMirrorClusterSaysHowLongAShortTokenLasts(t *testing.T) {
+	issued := time.Date(2030, 1, 4, 0, 0, 0, 0, time.UTC)
+	var previous *v1alpha1.MirrorCluster
+	message := func(lifetime time.Duration, fault source.Fault) string {
+		var agent agentWith
+		if lifetime > 0 {
+			agent.token = cluster.Validity{Issued: issued, Expires: issued.Add(lifetime)}
+		}
+		previous = describe(&plan.Cluster{Access: cluster.ThroughAgent(agent)}, previous, source.Health{Fault: fault}, nil)
+		return previous.Status.Conditions[0].Message
+	}
+	const day = 24 * time.Hour
+	const warning = "it is down; if this lasts past its token's expiry at 2030-01-05T00:00:00Z, run join again"
+	assert.Empty(t, message(30*day, source.Fault{}))
+	assert.Equal(t, "it is down", message(30*day, down))
+	assert.Equal(t, "The token lasts 24h, so after an outage of over 18h join must be run again.",
+		message(day, source.Fault{}))
+	assert.Equal(t, warning, message(day, down))
+	assert.Equal(t, warning, message(0, down), "a new leader has not met the agent")
 }

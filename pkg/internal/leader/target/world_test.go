@@ -94,7 +94,7 @@ func (w *world) restart(meanwhile func()) {
 	access := &rest.Config{Host: "host.invalid", Transport: w.fakeHost, QPS: -1}
 	access.ContentType = "application/json"
 	ctx, cancel := context.WithCancel(w.Context())
-	resolve := func() cluster.Access { return cluster.ThroughAgent(w.fakeHost) }
+	resolve := func() cluster.Access { return cluster.ThroughClient("http://cluster", w.fakeHost) }
 	w.writer = target.New(target.Options{
 		Client: kubernetes.NewForConfigOrDie(access), Metadata: metadata.NewForConfigOrDie(access),
 		Host: host.Connect(ctx, resolve, remote.DefaultOptions), GracePeriod: grace,

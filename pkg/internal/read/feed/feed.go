@@ -26,6 +26,10 @@ type feed struct {
 	handler Handler
 
 	versions versions
+	// beforeList has the versions as of resourceVersion, from the start of a new list until one has ended.
+	beforeList map[nameHash]version
+	// takeover is the last that they have been compared for.
+	takeover *cluster.Takeover
 	// resourceVersion is how far the feed has read. It is empty if the API has no versions.
 	resourceVersion string
 	listDuration    time.Duration
@@ -74,11 +78,10 @@ func (f *feed) attempt(ctx context.Context, s *listwatch.Session, succeeded func
 	defer func() { f.emitEnd(AttemptEnded, cluster.Classify(err)) }()
 	resumeOn := f.resumeOn
 	f.resumeOn = listwatch.Endpoint{}
-	r, err := s.NewReader(ctx, f.query)
+	r, err := f.newReader(ctx, s)
 	if err != nil {
 		return err
 	}
-	r.Party = f.handler.Party
 	realReadInterval := f.client.connection.WatchTimeout / 6
 	if time.Since(f.refusal.at) < realReadInterval && r.ReviewDenies(ctx, string(f.refusal.verb)) {
 		return f.refusal.fault
@@ -149,7 +152,9 @@ func (f *feed) list(ctx context.Context, r *listwatch.Reader) error {
 	err := f.client.inTurn(ctx, f.handler.Party(), func() error {
 		started := time.Now()
 		r.WasWarned = false
-		f.versions.reset()
+		if held := f.versions.reset(); f.beforeList == nil && f.live.EverListed() {
+			f.beforeList = held
+		}
 		if err := f.emit(ctx, Event{Type: ListBegan}); err != nil {
 			return err
 		}
@@ -167,7 +172,7 @@ func (f *feed) list(ctx context.Context, r *listwatch.Reader) error {
 		if f.live.EverListed() {
 			f.client.relists.Add(1)
 		}
-		f.resourceVersion, f.listDuration = resourceVersion, time.Since(started)
+		f.resourceVersion, f.listDuration, f.beforeList = resourceVersion, time.Since(started), nil
 		f.live = source.State{APIVersion: r.Resource.GroupVersion().String(), MayLackObjects: r.WasWarned}
 		return nil
 	})

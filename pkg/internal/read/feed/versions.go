@@ -56,10 +56,13 @@ type versions struct {
 	changed sets.Set[nameHash]
 }
 
-func (v *versions) reset() {
+// reset returns what was held.
+func (v *versions) reset() map[nameHash]version {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	held := v.byName
 	v.byName, v.digest, v.edited, v.deleted, v.newest = map[nameHash]version{}, 0, nil, nil, ""
+	return held
 }
 
 func (v *versions) contents() Contents {

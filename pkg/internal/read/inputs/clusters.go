@@ -1,7 +1,6 @@
 package inputs
 
 import (
-	"net/http"
 	"slices"
 	"strings"
 
@@ -22,8 +21,8 @@ var (
 
 // clusterResolver finds the clusters of a configuration, and their current credentials.
 type clusterResolver struct {
-	issuer     cluster.TokenIssuer
-	tunnelTo   func(cluster string) http.RoundTripper
+	tokens     *cluster.Tokens
+	tunnelTo   func(cluster string) cluster.Tunnel
 	files      memo[fileKey, *cluster.File]
 	referenced memo[referenceKey, referencedSecret]
 	discovery  discoverer
@@ -80,13 +79,13 @@ func (r *clusterResolver) resolveOne(
 	case declared.SecretRef != nil:
 		resolved.Secret = &v1alpha1.SecretReference{Namespace: declared.SecretRef.Namespace, Name: declared.SecretRef.Name}
 		ref, found := declared.SecretRef, r.fromSecret(declared, host)
-		access := found.kubeconfig.WithIdentity(declared.Identity, r.issuer).Resolve()
+		access := found.kubeconfig.WithIdentity(declared.Identity, r.tokens).Resolve()
 		resolved.Access = access.FromSecret(ref.Namespace, ref.Name)
 		resolved.RenewsToken = found.renewsToken
 	default:
 		resolved.Access = r.files.get(fileKey{declared.Kubeconfig, declared.Context}, func() *cluster.File {
 			return &cluster.File{Path: declared.Kubeconfig, Context: declared.Context}
-		}).Load().WithIdentity(declared.Identity, r.issuer).Resolve()
+		}).Load().WithIdentity(declared.Identity, r.tokens).Resolve()
 	}
 	return resolved
 }

@@ -22,7 +22,7 @@ var capiClusterKind = source.NewKind("cluster.x-k8s.io/v1beta2", "Cluster", "v1b
 
 // discoverer finds clusters in the host's Secrets and ClusterProfiles. The code calls both Secrets.
 type discoverer struct {
-	issuer            cluster.TokenIssuer
+	tokens            *cluster.Tokens
 	secrets           memo[secretKey, *candidate]
 	capiClusters      memo[payload.Payload, *metav1.ObjectMeta]
 	withoutClusterAPI memo[source.Query, *bool]
@@ -146,6 +146,6 @@ func (d *discoverer) declaredIn(s *secret, rule *config.Discovery) *candidate {
 		Labels:     s.Labels,
 		DeclaredBy: string(rule.Format),
 		Secret:     &v1alpha1.SecretReference{Namespace: s.Namespace, Name: s.Name, CreationTimestamp: s.CreationTimestamp},
-		Access:     kubeconfig.WithIdentity(rule.Identity, d.issuer).Untrusted().Resolve().FromSecret(s.Namespace, s.Name),
+		Access:     kubeconfig.WithIdentity(rule.Identity, d.tokens).Untrusted().Resolve().FromSecret(s.Namespace, s.Name),
 	}}
 }

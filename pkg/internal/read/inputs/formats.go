@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd/api"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
+	"k8s.io/klog/v2"
 
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/config"
@@ -17,6 +18,8 @@ import (
 const (
 	capiNameLabel    = "cluster.x-k8s.io/cluster-name"
 	kubeconfigSuffix = "-kubeconfig"
+	// argoOwnCluster is the address by which Argo CD means the cluster that it runs in.
+	argoOwnCluster = "https://kubernetes.default.svc"
 )
 
 // format is how one project declares a cluster in a Secret.
@@ -81,22 +84,25 @@ func readArgoCD(s *secret, rule *config.Discovery) (string, cluster.Kubeconfig) 
 	if text := s.Data["config"]; len(text) > 0 && json.Unmarshal(text, &c) != nil {
 		return name, cluster.Unusable(source.Misconfigured("the Secret's config is not the JSON that Argo CD writes"))
 	}
-	tls := &c.TLSClientConfig
+	tls, server := &c.TLSClientConfig, strings.TrimSpace(string(s.Data["server"]))
+	hasCredential := c.BearerToken != "" || c.Username != "" || len(tls.CertData) > 0
 	switch {
+	case strings.TrimSuffix(server, "/") == argoOwnCluster && (!hasCredential || rule.Identity != nil):
+		klog.InfoS("Argo CD's Secret for its own cluster is skipped; to read the host, declare it with host: true",
+			"secret", klog.KObj(s))
+		return "", cluster.Kubeconfig{}
 	case rule.Identity != nil:
 	case c.ExecProviderConfig != nil || c.AWSAuthConfig != nil:
 		return name, cluster.Unusable(source.Misconfigured(
 			"a discovered cluster may not use execProviderConfig or awsAuthConfig, which run a plugin: " +
 				"its credentials must be inline, or come from the rule's identity",
 		))
-	case c.BearerToken == "" && c.Username == "" && len(tls.CertData) == 0:
+	case !hasCredential:
 		// Argo CD would use its own identity. Doing so here would lend ours to whoever can write the Secret.
-		return name, cluster.Unusable(
-			source.Misconfigured("the Secret has no credential; declare the host itself with host: true"),
-		)
+		return name, cluster.Unusable(source.Misconfigured("the Secret has no credential"))
 	}
 	return name, cluster.FromParts(api.Cluster{
-		Server:                   strings.TrimSpace(string(s.Data["server"])),
+		Server:                   server,
 		TLSServerName:            tls.ServerName,
 		InsecureSkipTLSVerify:    tls.Insecure,
 		CertificateAuthorityData: tls.CAData,

@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"net/http"
 	"reflect"
 	"slices"
 	"sync"
@@ -51,7 +50,7 @@ type Options struct {
 	Processor       *share.Processor
 	// Issuer is for the identity provider ServiceAccountToken, and TunnelTo for a cluster with an agent.
 	Issuer   cluster.TokenIssuer
-	TunnelTo func(cluster string) http.RoundTripper
+	TunnelTo func(cluster string) cluster.Tunnel
 	// Reloaded is told the outcome of each new version of a unit. A Reload without a Unit is about all of them.
 	Reloaded func(Reload)
 }
@@ -80,9 +79,8 @@ type Loader struct {
 // NewLoader fails if there is a Path and what it holds is not a good configuration.
 func NewLoader(options Options) (*Loader, error) {
 	l := &Loader{options: options, units: newUnitSet(options.MaxBytes, options.Reloaded)}
-	l.clusters = clusterResolver{
-		issuer: options.Issuer, tunnelTo: options.TunnelTo, discovery: discoverer{issuer: options.Issuer},
-	}
+	tokens := cluster.NewTokens(options.Issuer)
+	l.clusters = clusterResolver{tokens: tokens, tunnelTo: options.TunnelTo, discovery: discoverer{tokens: tokens}}
 	if options.Path == "" {
 		l.configMaps = &configMapSource{namespace: options.Namespace, maxBytes: options.MaxBytes}
 		return l, nil

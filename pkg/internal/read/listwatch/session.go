@@ -65,7 +65,7 @@ func (s *Session) Run(ctx context.Context, work func(context.Context) error) err
 	if s.unusable != nil {
 		return s.unusable
 	}
-	return work(ctx)
+	return work(s.access.WithTakeover(ctx))
 }
 
 var plainVersion = regexp.MustCompile(`^[\w.+-]{1,64}$`)

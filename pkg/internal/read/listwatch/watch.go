@@ -100,14 +100,14 @@ func (r *Reader) Watch(ctx context.Context, w WatchRequest) (WatchEnd, error) {
 	return clock.judge(err), ctx.Err()
 }
 
-// errWatchFailed is an ERROR event. The commonest says that the version is too old, so the cure is a new list.
-var errWatchFailed = source.Unreachable("the server ended the watch with an error")
+// ErrWatchFailed is an ERROR event. The commonest says that the version is too old, so the cure is a new list.
+var ErrWatchFailed = source.Unreachable("the server ended the watch with an error")
 
 func relayEvents(body *stream, onEvent func(watch.EventType, *payload.Object) error, lastEvent *time.Time) error {
 	for {
 		err := body.readEvent(func(eventType watch.EventType, object *payload.Object) error {
 			if eventType == watch.Error {
-				return errWatchFailed
+				return ErrWatchFailed
 			}
 			return onEvent(eventType, object)
 		})

@@ -73,7 +73,7 @@ func nameOf(i int) string { return fmt.Sprintf("o-%05d", i) }
 
 func (m *memoryRemote) connect(t *testing.T) *Cluster {
 	budget := NewBudget(share.NewLedger(math.MaxInt64), share.NewProcessor())
-	return NewCluster(t.Context(), cluster.ThroughAgent(m), DefaultOptions, budget, ignoringListener{})
+	return NewCluster(t.Context(), cluster.ThroughClient("http://cluster", m), DefaultOptions, budget, ignoringListener{})
 }
 
 type ignoringListener struct{}

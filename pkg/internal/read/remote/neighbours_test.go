@@ -39,7 +39,7 @@ func (p *proxy) QueryChanged(query source.Query, _ []types.NamespacedName, _ boo
 
 func (p *proxy) connect(t *testing.T) *Cluster {
 	budget := NewBudget(share.NewLedger(math.MaxInt64), share.NewProcessor())
-	return NewCluster(t.Context(), cluster.ThroughAgent(p), DefaultOptions, budget, p)
+	return NewCluster(t.Context(), cluster.ThroughClient("http://cluster", p), DefaultOptions, budget, p)
 }
 
 func TestOneReloadAfterAnotherKeepsNothingLiveWithoutAWatch(t *testing.T) {

@@ -82,7 +82,8 @@ func (l *scriptedLeader) RoundTrip(in *http.Request) (*http.Response, error) {
 }
 
 func (s *standby) catchesUp(t *testing.T, leader *scriptedLeader) bool {
-	connection, err := cluster.Connect(t.Context(), new(cluster.ThroughAgent(leader)), cluster.SocketOptions{})
+	connection, err := cluster.Connect(t.Context(), new(cluster.ThroughClient("http://cluster", leader)),
+		cluster.SocketOptions{})
 	require.NoError(t, err)
 	calls := 0
 	require.Error(t, s.copy(t.Context(), connection, time.Minute, func() { calls++ }))

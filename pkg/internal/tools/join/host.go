@@ -1,6 +1,7 @@
 package join
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -40,14 +41,16 @@ type host struct {
 	// others is all that the other units declare, and invalidUnits names those that could not be read.
 	others       config.Configuration
 	invalidUnits []string
+	// nameByUID has the other clusters that were joined, or are declared with a uid.
+	nameByUID map[string]string
 }
 
 func (o *Options) connectToHost(ctx context.Context) (*host, error) {
-	s, err := connect(ctx, "host", o.Kubeconfig, o.HostContext)
+	s, err := connect(ctx, "host", "--host-context", o.Kubeconfig, o.HostContext)
 	if err != nil {
 		return nil, err
 	}
-	h := &host{site: s}
+	h := &host{site: s, nameByUID: map[string]string{}}
 	h.name, h.namespace = "mirror-cluster-"+o.Name, o.Namespace
 	if len(o.Name) > maxNameLength {
 		h.name = "mirror-cluster-" + shortened(o.Name, "")
@@ -97,6 +100,11 @@ func (h *host) readUnits(ctx context.Context) error {
 			continue
 		}
 		h.others.Add(parsed)
+		var other record
+		_ = json.Unmarshal([]byte(unit.Annotations[recordAnnotation]), &other) // Most units have none.
+		for _, declared := range parsed.Clusters {
+			h.nameByUID[cmp.Or(declared.UID, other.ClusterUID)] = declared.Name
+		}
 	}
 	return nil
 }
@@ -129,17 +137,4 @@ func (h *host) checkSameCluster(name string, remote *site) error {
 			"or if that cluster is gone run `leave %[1]s --host-only` first", name, remote.title)
 	}
 	return nil
-}
-
-// remoteNamespace is shared by all joins of a remote, so leave never deletes it.
-const remoteNamespace = "mirror-system"
-
-func (o *Options) connectToRemote(ctx context.Context, h *host) (*site, error) {
-	remote, err := connect(ctx, "remote", o.Kubeconfig, o.Context)
-	if err != nil {
-		return nil, err
-	}
-	// Several hosts may join one remote under the same name.
-	remote.name, remote.namespace = "mirror-"+shortened(o.Name, h.uid+"/"+h.namespace), remoteNamespace
-	return remote, h.checkSameCluster(o.Name, remote)
 }

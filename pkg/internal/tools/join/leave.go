@@ -30,10 +30,14 @@ func Leave(ctx context.Context, o *Options, hostOnly bool) error {
 	}
 	removed := 0
 	for _, s := range sites {
-		deleted, err := s.prune(ctx, nil)
-		if removed += deleted; err != nil {
+		existing, err := s.owned(ctx)
+		if err == nil {
+			err = s.prune(ctx, existing, nil)
+		}
+		if err != nil {
 			return err
 		}
+		removed += len(existing)
 	}
 	if removed == 0 {
 		_, err = fmt.Fprintf(o.Out, "There is nothing of a join of %s to remove.\n", o.Name)

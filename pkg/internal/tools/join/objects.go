@@ -39,11 +39,23 @@ func (s *site) ruleOn(resource string, verbs ...string) []rbacv1.PolicyRule {
 
 // mayRenewToken is for the site that issues the token, and mayStoreToken for the one that uses it.
 func (s *site) mayRenewToken() []runtime.Object {
-	return rbac.Bind(s.namespace, s.name+".renew", s.ruleOn("serviceaccounts/token", "create"), s.account())
+	rules := append(s.ruleOn("serviceaccounts/token", "create"), rbacv1.PolicyRule{
+		APIGroups: []string{""}, Resources: []string{"configmaps"}, ResourceNames: []string{token.AuthoritiesConfigMap},
+		Verbs: []string{"get"},
+	})
+	return rbac.Bind(s.namespace, s.name+".renew", rules, s.account())
 }
 
 func (s *site) mayStoreToken(user rbacv1.Subject) []runtime.Object {
 	return rbac.Bind(s.namespace, s.name+".renew", s.ruleOn("secrets", "get", "update"), user)
+}
+
+// bindClusterRole has the role in the binding's name, since a binding's role cannot be changed.
+func (s *site) bindClusterRole(role string) *rbacv1.ClusterRoleBinding {
+	return &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: s.name + "." + shortened(role, "")}, Subjects: []rbacv1.Subject{s.account()},
+		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
+	}
 }
 
 func (h *host) mayAttach(name string) []runtime.Object {
@@ -55,7 +67,6 @@ func (h *host) mayAttach(name string) []runtime.Object {
 
 // kubeconfigSecret lets this site's Pod reach the other site.
 func (s *site) kubeconfigSecret(name string, other api.Cluster, bearer string) *corev1.Secret {
-	other.Extensions = nil
 	kubeconfig, _ := clientcmd.Write(api.Config{
 		Clusters:       map[string]*api.Cluster{name: &other},
 		AuthInfos:      map[string]*api.AuthInfo{name: {Token: bearer}},
@@ -69,10 +80,13 @@ func (s *site) kubeconfigSecret(name string, other api.Cluster, bearer string) *
 	return secret
 }
 
-func (s *site) agentDeployment(image string) *appsv1.Deployment {
+func (s *site) agentDeployment(image, pullSecret string) *appsv1.Deployment {
 	deployment := &appsv1.Deployment{}
 	_ = yaml.Unmarshal([]byte(strings.ReplaceAll(artifacts.AgentDeployment, artifacts.AgentName, s.name)), deployment)
 	deployment.Spec.Template.Spec.Containers[0].Image = image
+	if pullSecret != "" {
+		deployment.Spec.Template.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: pullSecret}}
+	}
 	return deployment
 }
 

@@ -35,9 +35,6 @@ func poll(ctx context.Context, timeout time.Duration, check func(context.Context
 }
 
 func (r *run) awaitConnected(ctx context.Context) error {
-	if r.dryRun {
-		return nil
-	}
 	settled := time.Now()
 	if r.host.joined != nil && r.host.joined.Address != r.address.Server {
 		settled = settled.Add(min(settleTime, r.Timeout/2))
@@ -85,9 +82,10 @@ func (r *run) cure(reason string) string {
 			"If it is a login proxy, give the API server's with --server."
 	}
 	if r.hasAgent() {
-		return fmt.Sprintf("See `kubectl -n %s logs deployment/%s` on the remote. Its Pod must pull the image (--image), "+
-			"and reach %s (--host-server). Run join again, or leave.", r.remote.namespace, r.remote.name, r.address.Server)
+		return fmt.Sprintf("See `kubectl -n %s logs deployment/%s` on the remote. Its Pod must pull the image (--image, "+
+			"--image-pull-secret), and reach %s (--host-server, --proxy-url, --certificate-authority). "+
+			"Run join again, or leave.", r.remote.namespace, r.remote.name, r.address.Server)
 	}
-	return fmt.Sprintf("The host's Pods must reach %s. Run join again with another --server or with --agent, or leave.",
-		r.address.Server)
+	return fmt.Sprintf("The host's Pods must reach %s (--server, --proxy-url, --certificate-authority). "+
+		"Run join again with those or with --agent, or leave.", r.address.Server)
 }

@@ -1,13 +1,13 @@
 package rbac
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"example.io/inputmirror/pkg/internal/base/labelset"
@@ -19,20 +19,43 @@ import (
 )
 
 // addGrant spells a wildcard out, since one in a Role would also cover Secrets.
-func (l Lookup) addGrant(ctx context.Context, needs Needs, grant *definition.Grant, declared *config.Cluster) {
-	if !grant.CoversCluster(declared.Name, labelset.Known(declared.Labels)) {
-		return
+func (l Lookup) addGrant(ctx context.Context, needs Needs, grant *definition.Grant, declared *config.Cluster) error {
+	if declared != nil && !grant.CoversCluster(declared.Name, labelset.Known(declared.Labels)) {
+		return nil
 	}
 	for i := range grant.Resources {
 		granted := &grant.Resources[i]
-		namespaces := l.sourceNamespaces(grant, granted)
-		for kind, resource := range l.resourcesOf(ctx, grant, granted) {
-			for _, namespace := range namespaces {
-				query := source.Query{Namespace: namespace}
-				if granted.CoversKind(kind) && resource.CheckScope(query) == nil {
-					needs.Add(query, resource.GroupResource())
-				}
+		resources, err := l.resourcesOf(ctx, grant, granted, declared == nil)
+		if err != nil {
+			return err
+		}
+		maps.DeleteFunc(resources, func(kind schema.GroupKind,
+			_ listwatch.Resource) bool {
+			return !granted.CoversKind(kind)
+		})
+		if declared == nil {
+			needs.addAnywhere(resources, len(granted.Namespaces) > 0)
+		} else {
+			needs.addIn(resources, l.sourceNamespaces(grant, granted))
+		}
+	}
+	return nil
+}
+
+func (n Needs) addIn(resources map[schema.GroupKind]listwatch.Resource, namespaces []string) {
+	for _, resource := range resources {
+		for _, namespace := range namespaces {
+			if query := (source.Query{Namespace: namespace}); resource.CheckScope(query) == nil {
+				n.Add(query, resource.GroupResource())
 			}
+		}
+	}
+}
+
+func (n Needs) addAnywhere(resources map[schema.GroupKind]listwatch.Resource, areNamespaced bool) {
+	for _, resource := range resources {
+		if resource.Namespaced == areNamespaced {
+			n.Add(source.Query{}, resource.GroupResource())
 		}
 	}
 }
@@ -58,26 +81,38 @@ func (l Lookup) sourceNamespaces(grant *definition.Grant, granted *config.Grante
 }
 
 func (l Lookup) resourcesOf(
-	ctx context.Context, grant *definition.Grant, granted *config.GrantedResource,
-) map[schema.GroupKind]listwatch.Resource {
+	ctx context.Context, grant *definition.Grant, granted *config.GrantedResource, isForAll bool,
+) (map[schema.GroupKind]listwatch.Resource, error) {
 	served, err := l.Inspector.Resources(ctx, granted.Group)
+	why := errNotServed
+	if err != nil {
+		why = cluster.Classify(err)
+	}
+	isNamespaced := len(granted.Namespaces) > 0
 	for _, name := range granted.Kinds {
 		kind := schema.GroupKind{Group: granted.Group, Kind: name}
 		isServed := slices.ContainsFunc(slices.Collect(maps.Keys(served)), func(k schema.GroupKind) bool {
 			return k.Kind == name || name == config.Wildcard
 		})
+		isWildcard := name == config.Wildcard || granted.Group == config.Wildcard
 		switch {
+		case isForAll && name == config.Wildcard && granted.Group != "" && granted.Group != config.Wildcard:
+			// Such a group has no Secrets, and other clusters may have more of its kinds.
+			all := kind.WithVersion("").GroupVersion().WithResource(rbacv1.ResourceAll)
+			served = map[schema.GroupKind]listwatch.Resource{kind: {GroupVersionResource: all, Namespaced: isNamespaced}}
+			return served, nil
 		case isServed:
-		case err == nil || name == config.Wildcard || granted.Group == config.Wildcard:
-			l.Warn("%s of grant %s is left out: %v", kind, grant.Name, cmp.Or(err, errNotServed))
+		case isForAll && isWildcard && err != nil:
+			return nil, fmt.Errorf("grant %s: only a cluster can spell out the wildcard in %s: %w", grant.Name, kind, why)
+		case isWildcard || err == nil && !isForAll:
+			l.Warn("%s of grant %s is left out: %v", kind, grant.Name, why)
 		default:
-			guess, _ := meta.UnsafeGuessKindToResource(kind.WithVersion(""))
-			l.Warn("the resource of %s is assumed to be %q, as the cluster could not say: %v",
-				kind, guess.Resource, cluster.Classify(err))
-			served[kind] = listwatch.Resource{GroupVersionResource: guess, Namespaced: len(granted.Namespaces) > 0}
+			resource := l.guess(kind, why)
+			resource.Namespaced = isNamespaced
+			served[kind] = resource
 		}
 	}
-	return served
+	return served, nil
 }
 
 var errNotServed = errors.New("the cluster does not serve it")

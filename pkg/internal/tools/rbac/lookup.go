@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -39,13 +39,11 @@ type kindLookup struct {
 }
 
 // Needs returns what the entries and grants read from a cluster, and an error for each kind that is misspelled.
+// Without a cluster it is for all of them, which may serve kinds that the Inspector's does not.
 func (l Lookup) Needs(
 	ctx context.Context, configuration *config.Configuration, declared *config.Cluster,
 ) (Needs, error) {
 	needs := Needs{}
-	if declared.UID != "" {
-		needs.Add(source.Query{Name: metav1.NamespaceSystem}, schema.GroupResource{Resource: "namespaces"})
-	}
 	lookups := map[source.Kind]kindLookup{}
 	var errs []error
 	for i := range configuration.Mirrors {
@@ -57,23 +55,26 @@ func (l Lookup) Needs(
 		query := definition.New(entry).QueryOn(ref)
 		lookup, known := lookups[query.Kind]
 		if !known {
-			lookup = l.lookUp(ctx, query.Kind)
+			lookup = l.lookUp(ctx, query.Kind, declared == nil)
 			lookups[query.Kind] = lookup
 		}
 		if lookup.misspelled != nil {
 			errs = append(errs, fmt.Errorf("entry %s: %w", entry.ID(), lookup.misspelled))
-		} else if l.canGrant(entry, query, lookup) {
+		} else if declared == nil || l.canGrant(entry, query, lookup) {
 			needs.Add(query, lookup.resource.GroupResource())
 		}
 	}
 	for _, grant := range configuration.Grants {
-		l.addGrant(ctx, needs, definition.NewGrant(grant), declared)
+		errs = append(errs, l.addGrant(ctx, needs, definition.NewGrant(grant), declared))
 	}
 	return needs, errors.Join(errs...)
 }
 
 // referenceTo returns how an entry refers to a cluster, and whether it reads from it.
 func referenceTo(declared *config.Cluster, entry *config.Mirror) (config.ClusterRef, bool) {
+	if declared == nil {
+		return config.ClusterRef{}, true
+	}
 	for _, listed := range entry.Clusters {
 		if listed.Name == declared.Name {
 			return listed, true
@@ -83,7 +84,7 @@ func referenceTo(declared *config.Cluster, entry *config.Mirror) (config.Cluster
 	return config.ClusterRef{Name: declared.Name}, selected
 }
 
-func (l Lookup) lookUp(ctx context.Context, kind source.Kind) kindLookup {
+func (l Lookup) lookUp(ctx context.Context, kind source.Kind, isForAll bool) kindLookup {
 	resource, err := l.Inspector.FindResource(ctx, kind)
 	if err == nil {
 		return kindLookup{resource: resource}
@@ -96,14 +97,29 @@ func (l Lookup) lookUp(ctx context.Context, kind source.Kind) kindLookup {
 	case looksLikeResourceName(kind.Kind):
 		return kindLookup{misspelled: fmt.Errorf(
 			`%q is the name of a resource; write its kind, such as "Deployment" for "deployments"`, kind.Kind)}
-	case refused:
+	case isForAll && missingFromBuiltInGroup(kind):
+		return kindLookup{misspelled: fmt.Errorf("%s is no kind of Kubernetes", kind.GroupKind)}
+	case refused && !isForAll:
 		return kindLookup{notServed: fault}
 	}
-	resource.GroupVersionResource, _ = meta.UnsafeGuessKindToResource(kind.WithVersion(""))
-	l.Warn("the resource of %s is assumed to be %q, as the cluster could not say: %v",
-		kind.GroupKind, resource.Resource, fault)
-	return kindLookup{resource: resource, guessed: true}
+	return kindLookup{resource: l.guess(kind.GroupKind, fault), guessed: true}
 }
+
+// guess names the resource of a kind as Kubernetes and its code generators do.
+func (l Lookup) guess(kind schema.GroupKind, why error) listwatch.Resource {
+	resource, singular := meta.UnsafeGuessKindToResource(kind.WithVersion(""))
+	if endsInVowelAndY.MatchString(singular.Resource) {
+		resource.Resource = singular.Resource + "s"
+	} else if endsInHiss.MatchString(singular.Resource) {
+		resource.Resource = singular.Resource + "es"
+	}
+	if len(scheme.Scheme.VersionsForGroupKind(kind)) == 0 {
+		l.Warn("the resource of %s is assumed to be %q, as no cluster could say: %v", kind, resource.Resource, why)
+	}
+	return listwatch.Resource{GroupVersionResource: resource}
+}
+
+var endsInVowelAndY, endsInHiss = regexp.MustCompile(`[aeiou]y$`), regexp.MustCompile(`(x|z|ch|sh)$`)
 
 // missingFromBuiltInGroup reports whether the group is one of Kubernetes' own, and no version of it has the kind.
 func missingFromBuiltInGroup(kind source.Kind) bool {

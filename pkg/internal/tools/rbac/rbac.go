@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/source"
 	"example.io/inputmirror/pkg/internal/read/listwatch"
 )
@@ -33,6 +35,75 @@ func (n Needs) Add(query source.Query, resource schema.GroupResource) {
 		n[namespace][resource] = sets.New[string]()
 	}
 	n[namespace][resource].Insert(query.Name)
+}
+
+// AddIdentity records what an agent reads to show which cluster it is in, if the cluster is declared with a uid.
+func (n Needs) AddIdentity(declared *config.Cluster) {
+	if declared.UID != "" {
+		n.Add(source.Query{Name: metav1.NamespaceSystem}, schema.GroupResource{Resource: "namespaces"})
+	}
+}
+
+// need is one name of a Needs, and where it is.
+type need struct {
+	query    source.Query
+	resource schema.GroupResource
+}
+
+func (n Needs) all(yield func(need) bool) {
+	for namespace, resources := range n {
+		for resource, names := range resources {
+			for name := range names {
+				if !yield(need{source.Query{Namespace: namespace, Name: name}, resource}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Merge adds the other's.
+func (n Needs) Merge(other Needs) {
+	for each := range other.all {
+		n.Add(each.query, each.resource)
+	}
+}
+
+var secrets = schema.GroupResource{Resource: "secrets"}
+
+// Secrets returns the part that a FleetRole leaves out.
+func (n Needs) Secrets() Needs {
+	part := Needs{}
+	for each := range n.all {
+		if each.resource == secrets {
+			part.Add(each.query, each.resource)
+		}
+	}
+	return part
+}
+
+// FleetRole returns the one ClusterRole for all clusters. It has no Secrets, as it applies in every namespace.
+func (n Needs) FleetRole() runtime.Object {
+	anywhere := Needs{}
+	for each := range n.all {
+		if each.resource != secrets {
+			anywhere.Add(source.Query{Name: each.query.Name}, each.resource)
+		}
+	}
+	return Bind(clusterWide, "mirror-remote-reader", anywhere.rules(clusterWide), rbacv1.Subject{})[0]
+}
+
+// Describe returns each need in words, such as "configmaps named settings in apps".
+func (n Needs) Describe() sets.Set[string] {
+	described := sets.New[string]()
+	for each := range n.all {
+		text := each.resource.String()
+		if each.query.Name != anyName {
+			text += " named " + strconv.Quote(each.query.Name)
+		}
+		described.Insert(text + " in " + cmp.Or(each.query.Namespace, "the whole cluster"))
+	}
+	return described
 }
 
 // AddRules records what the rules of an earlier Objects allow.
