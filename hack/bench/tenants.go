@@ -39,6 +39,7 @@ func (b *bench) tenants(ctx context.Context) {
 			c.record("from apply to a synced mirror, p90 (ms)", times, 90)
 			few.recordMemory(&results)
 			many.recordMemory(&results)
+			many.profileHeap(ctx)
 			for _, s := range []*subject{few, many} {
 				results.add("resident memory at rest (MiB)", s.design, s.restingMiB())
 				results.add("live heap (MiB)", s.design, sum(ctx, s.direct(), "go_gc_heap_live_bytes")/(1<<20))
