@@ -18,7 +18,9 @@ import (
 // standIn is an agent without the WebSocket. The hub that it attaches to is the real one.
 type standIn struct {
 	id, role string
-	cluster  *apiServer
+	// told is the role that a server has last given it.
+	told    atomic.Value
+	cluster *apiServer
 	// lacksUID is for one that may not read kube-system, and so cannot be compared by its versions.
 	lacksUID bool
 
@@ -54,6 +56,9 @@ func (p *process) attach(name string, a *standIn) *standIn {
 				path := a.path.Load()
 				if path.Err() != nil {
 					return nil, errRefused
+				}
+				if told := in.Header.Get("Mirror-Agent-Role"); told != "" {
+					a.told.Store(told)
 				}
 				ctx, cancel := context.WithCancel(in.Context())
 				stopOpen, stopPath := context.AfterFunc(open, cancel), context.AfterFunc(path, cancel)
@@ -91,8 +96,17 @@ func (s *simulation) addAgent(name string, isInACopy bool) {
 		cluster = cluster.snapshot()
 	}
 	s.started++
+	var added []*standIn
 	for i := range s.processes {
-		s.processes[i].Load().attach(name, &standIn{id: fmt.Sprint(s.started), role: "new", cluster: cluster})
+		a := &standIn{id: fmt.Sprint(s.started), role: "new", cluster: cluster}
+		added = append(added, s.processes[i].Load().attach(name, a))
+	}
+	if isInACopy { // The cluster is not read for as long as the copy's agent stays.
+		s.wait(time.Second)
+		for _, a := range added {
+			a.stop()
+		}
+		s.wait(15 * time.Second)
 	}
 }
 
@@ -161,14 +175,17 @@ func TestACopyOfAClusterNeverDisplacesIt(t *testing.T) {
 						if way == "in its outage" {
 							x.first.cut()
 						}
-						x.add(&standIn{id: "copy", role: "new", cluster: restored, lacksUID: way == "without a uid"})
-						if way != "in its outage" {
+						copied := x.add(&standIn{id: "copy", role: "new", cluster: restored, lacksUID: way == "without a uid"})
+						if way == "without a uid" {
 							x.expect(90*time.Second, "Synced "+test.shown)
 							x.first.cut()
 						}
 						x.expect(30*time.Second, "ClusterMisconfigured "+test.shown)
 						x.expect(5*time.Minute, "ClusterMisconfigured "+test.shown)
+						assert.Equal(x, "copy", copied.told.Load())
 						x.first.mend()
+						x.expect(15*time.Second, "ClusterMisconfigured "+test.shown)
+						copied.stop()
 						x.expect(15*time.Second, "Synced "+test.shown)
 					})
 				})
@@ -192,7 +209,7 @@ func TestACopyIsToldApartEvenIfNoMirroredObjectDiffers(t *testing.T) {
 		x.expect(15*time.Second, "Synced restored")
 
 		x.Log("If the original then comes back, nothing says which is meant.")
-		original := x.add(&standIn{id: "first", cluster: x.east})
+		original := x.add(&standIn{id: "back", role: "new", cluster: x.east})
 		x.expect(15*time.Second, "ClusterMisconfigured restored")
 		original.stop()
 		x.expect(15*time.Second, "Synced restored")
@@ -231,10 +248,26 @@ func TestANewLeaderWaitsForTheAgentThatHasServed(t *testing.T) {
 		setValue(live, "a", "live")
 		s.configure("own", "clusters: [{name: plant, agent: true}]\nmirrors: [{name: a, namespace: platform, "+
 			"clusters: [plant], sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: own, name: a}}]")
-		s.leader().attach("plant", &standIn{id: "copy", role: "standby", cluster: restored})
+		copied := s.leader().attach("plant", &standIn{id: "copy", role: "standby", cluster: restored})
 		s.wait(4 * time.Second)
 		s.leader().attach("plant", &standIn{id: "live", cluster: live})
 		s.wait(10 * time.Second)
+		assert.NotContains(t, s.textOfMirrors(), `"v":"old"`)
+		copied.stop()
+		s.wait(15 * time.Second)
 		assert.Contains(t, s.textOfMirrors(), `"v":"live"`)
+	})
+}
+
+func TestANewLeaderDoesNotUseAnAgentThatWasFoundToBeInACopy(t *testing.T) {
+	withoutModel(t, func(t *testing.T, s *simulation, _ *[]revision) {
+		restored := newAPIServer("plant")
+		setValue(restored, "a", "old")
+		s.configure("own", "clusters: [{name: plant, agent: true}]\nmirrors: [{name: a, namespace: platform, "+
+			"clusters: [plant], sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: own, name: a}}]")
+		s.leader().attach("plant", &standIn{id: "copy", role: "copy", cluster: restored})
+		s.wait(5 * time.Minute)
+		assert.NotContains(t, s.textOfMirrors(), `"v":"old"`)
+		assert.Contains(t, s.textOfMirrors(), "ClusterMisconfigured")
 	})
 }

@@ -40,7 +40,7 @@ type Agent struct {
 	// RenewsToken is set if the token for the host is one that the agent renews.
 	RenewsToken bool
 
-	attached, hasWatched atomic.Bool
+	attached, hasWatched, isCopy atomic.Bool
 	// These belong to the goroutine in Run.
 	id          string
 	role        role
@@ -100,11 +100,19 @@ func (a *Agent) serve(ctx context.Context, own *upstream) error {
 	serveTunnel(ctx, conn, http.HandlerFunc(func(w http.ResponseWriter, in *http.Request) {
 		if in.URL.Query().Has("watch") {
 			a.hasWatched.Store(true)
+			a.isCopy.Store(false)
+		} else if told := role(in.Header.Get(roleHeader)); told != "" {
+			a.isCopy.Store(told == roleCopy)
 		}
 		proxy.ServeHTTP(w, in)
 	}))
-	if a.role = roleStandby; a.hasWatched.Load() {
+	switch {
+	case a.isCopy.Load():
+		a.role = roleCopy
+	case a.hasWatched.Load():
 		a.role = roleServing
+	default:
+		a.role = roleStandby
 	}
 	return nil
 }

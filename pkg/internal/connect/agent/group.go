@@ -41,8 +41,7 @@ type group struct {
 
 // member is one process of an agent, across its tunnels.
 type member struct {
-	id   string
-	role role
+	id string
 	// tunnel is nil while it is not attached. changedAt is when that last began or ended.
 	tunnel    *tunnel
 	changedAt time.Time
@@ -90,15 +89,19 @@ func (g *group) attach(header http.Header, own *tunnel) *member {
 			m = other
 		}
 	}
-	if m == nil {
-		m = &member{id: id, role: role(header.Get(roleHeader))}
+	past, isNew := role(header.Get(roleHeader)), m == nil
+	if isNew {
+		m = &member{id: id}
 		g.members = append(g.members, m)
 	}
 	if m.tunnel != nil {
 		m.tunnel.close() // It has died unnoticed.
 	}
 	m.tunnel, m.changedAt, m.token, m.isFailing = own, time.Now(), parseToken(header.Get(tokenHeader)), false
-	if g.serving == nil && m.role != roleStandby {
+	switch {
+	case m.relation == differs, isNew && past == roleCopy:
+		g.markAsCopy(m)
+	case g.serving == nil && past != roleStandby:
 		g.serve(m)
 	}
 	g.changed.Send()
@@ -141,9 +144,7 @@ func (g *group) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil && !m.isFailing {
 		g.changed.Send()
 	}
-	if m.isFailing = err != nil; m.isFailing && request.Context().Err() == nil && g.hasCopy() {
-		return nil, errCopies
-	}
+	m.isFailing = err != nil
 	return response, err
 }
 
@@ -153,10 +154,7 @@ func (g *group) await(ctx context.Context) (*member, *tunnel, error) {
 	defer cancel()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for g.serving == nil || g.serving.tunnel == nil {
-		if ctx.Err() != nil && g.hasCopy() {
-			return nil, nil, errCopies
-		}
+	for !g.isDisputed() && (g.serving == nil || g.serving.tunnel == nil) {
 		if ctx.Err() != nil {
 			return nil, nil, errNoAgent
 		}
@@ -177,14 +175,10 @@ func (g *group) await(ctx context.Context) (*member, *tunnel, error) {
 	return g.serving, g.serving.tunnel, nil
 }
 
-// hasCopy reports whether an agent is attached whose cluster differs.
-func (g *group) hasCopy() bool {
-	return slices.ContainsFunc(g.members, func(m *member) bool { return m.tunnel != nil && m.relation == differs })
-}
-
-// isDisputed reports whether such an agent has served too. Then nothing says which cluster is meant.
+// isDisputed reports whether an agent whose cluster differs is attached, or may be reconnecting. Nothing says which
+// cluster is meant then: the copy's agent may have come first, while the original's was restarting.
 func (g *group) isDisputed() bool {
 	return slices.ContainsFunc(g.members, func(m *member) bool {
-		return m.tunnel != nil && m.relation == differs && m.role == roleServing
+		return m.relation == differs && (m.tunnel != nil || time.Since(m.changedAt) < reconnectWait)
 	})
 }

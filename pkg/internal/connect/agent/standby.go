@@ -70,6 +70,10 @@ func (g *group) check(ctx context.Context, m *member) time.Duration {
 	if theirs != nil && serving != m && m.relation == unrelated {
 		m.relation = unproven
 	}
+	told := roleStandby
+	if m.relation == differs {
+		told = roleCopy
+	}
 	g.mu.Unlock()
 	switch {
 	case serving == m || own == nil:
@@ -78,11 +82,11 @@ func (g *group) check(ctx context.Context, m *member) time.Duration {
 		return wait
 	}
 
-	before, theyRead := theirs.version(ctx)
-	between, canRead := own.version(ctx)
+	before, theyRead := theirs.version(ctx, roleServing)
+	between, canRead := own.version(ctx, told)
 	var after string
 	if theyRead {
-		after, _ = theirs.version(ctx)
+		after, _ = theirs.version(ctx, roleServing)
 	}
 
 	g.mu.Lock()
@@ -107,7 +111,8 @@ func (g *group) check(ctx context.Context, m *member) time.Duration {
 }
 
 // version asks the cluster for its current resourceVersion. It is empty if the agent may not ask.
-func (t *tunnel) version(ctx context.Context) (version string, canRead bool) {
+// It also tells the agent its role, for the next leader.
+func (t *tunnel) version(ctx context.Context, told role) (version string, canRead bool) {
 	if t == nil {
 		return "", false
 	}
@@ -118,6 +123,7 @@ func (t *tunnel) version(ctx context.Context) (version string, canRead bool) {
 		url = "http://agent" + namespacesPath + "?" + systemNamespace.Encode()
 	}
 	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody) // The URL is valid.
+	request.Header.Set(roleHeader, string(told))
 	response, err := t.RoundTrip(request)
 	if err != nil {
 		return "", false
@@ -137,23 +143,28 @@ func (g *group) relate(m *member, before, between, after string) {
 	switch {
 	case firstErr != nil || secondErr != nil || overall > 0: // There are no versions, or a restore came between.
 	case first <= 0 && second <= 0:
+		if m.relation == differs {
+			g.changed.Send() // The next check tells the agent.
+		}
 		m.relation = same
 	case m.relation != differs:
 		g.markAsCopy(m)
-		if g.isDisputed() {
-			g.serving.tunnel.close() // This ends the watches.
-		}
 	}
 }
 
+// markAsCopy needs the lock.
 func (g *group) markAsCopy(m *member) {
 	m.relation = differs
-	klog.InfoS("An agent is not used, as its cluster differs from that of the one that serves", "cluster", g.name)
+	klog.InfoS("No agent is used, as their clusters differ", "cluster", g.name)
+	if g.serving != nil && g.serving.tunnel != nil {
+		g.serving.tunnel.close() // This ends the watches.
+	}
+	g.changed.Send()
 }
 
 // takeOver needs the lock.
 func (g *group) takeOver(m *member) {
-	previous, known, earlierRole := g.serving, m.relation, m.role
+	previous, known := g.serving, m.relation
 	if g.serve(m); previous == nil {
 		return
 	}
@@ -171,13 +182,13 @@ func (g *group) takeOver(m *member) {
 	}
 	if g.takeover = nil; known == unproven {
 		takeover := &cluster.Takeover{}
-		takeover.Refuse = func() cluster.Fault { return g.undo(takeover, previous, earlierRole) }
+		takeover.Refuse = func() cluster.Fault { return g.undo(takeover, previous) }
 		g.takeover = takeover
 	}
 }
 
 // undo has the previous member serve again, unless another has taken over since.
-func (g *group) undo(takeover *cluster.Takeover, previous *member, earlierRole role) cluster.Fault {
+func (g *group) undo(takeover *cluster.Takeover, previous *member) cluster.Fault {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	refused := g.serving
@@ -189,7 +200,7 @@ func (g *group) undo(takeover *cluster.Takeover, previous *member, earlierRole r
 	}
 	g.serve(previous)
 	g.markAsCopy(refused)
-	if g.takeover, refused.role = nil, earlierRole; refused.tunnel != nil {
+	if g.takeover = nil; refused.tunnel != nil {
 		refused.tunnel.close()
 	}
 	return errCopies
@@ -197,6 +208,6 @@ func (g *group) undo(takeover *cluster.Takeover, previous *member, earlierRole r
 
 // serve needs the lock.
 func (g *group) serve(m *member) {
-	g.serving, m.role, m.relation = m, roleServing, unrelated
+	g.serving, m.relation = m, unrelated
 	g.changed.Send()
 }

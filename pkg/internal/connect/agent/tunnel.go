@@ -20,6 +20,7 @@ const (
 	// uidHeader has the UID of the cluster's namespace kube-system, if the agent may read that.
 	uidHeader = "Mirror-Cluster-UID"
 	// idHeader is the same for all tunnels of one agent's process, and roleHeader has that process's role.
+	// The server tells a standby its role in the same header.
 	idHeader, roleHeader = "Mirror-Agent-ID", "Mirror-Agent-Role"
 	// tokenHeader has the Unix times of issue and expiry of the agent's token for the host, if it renews that.
 	tokenHeader = "Mirror-Agent-Token"
@@ -39,6 +40,8 @@ type role string
 const (
 	// roleNew has had no tunnel, and roleStandby only ones that it was not asked to watch on.
 	roleNew, roleStandby role = "new", "standby"
+	// roleCopy was told that its cluster differs from that of the agent that served.
+	roleCopy role = "copy"
 	// roleServing is also that of an agent which does not say.
 	roleServing role = ""
 )
