@@ -15,7 +15,7 @@ import (
 const (
 	obtainTimeout = 15 * time.Second
 	// obtainPause keeps a source that fails, or whose credential is refused, from being asked for each request.
-	obtainPause = 2 * time.Second
+	obtainPause, maxRefusedPause = 2 * time.Second, time.Minute
 )
 
 // credentialSource is an exec plugin, or the host.
@@ -65,11 +65,19 @@ func (c *credential) isDue() bool {
 type credentialSender struct {
 	cache   *credentialCache
 	next    http.RoundTripper
-	refused atomic.Pointer[string]
+	refused atomic.Pointer[refusal]
+}
+
+// refusal is the credential that a server has last answered with 401.
+type refusal struct {
+	secret string
+	// pause is how old that must be before it is replaced. It grows, or one such server would keep a fleet's source busy.
+	pause time.Duration
 }
 
 func (s *credentialSender) RoundTrip(request *http.Request) (*http.Response, error) {
-	current, err := s.cache.current(request.Context(), ptr.Deref(s.refused.Load(), ""))
+	refused := ptr.Deref(s.refused.Load(), refusal{})
+	current, err := s.cache.current(request.Context(), refused)
 	if err != nil {
 		return nil, err
 	}
@@ -80,10 +88,10 @@ func (s *credentialSender) RoundTrip(request *http.Request) (*http.Response, err
 	response, err := s.next.RoundTrip(request)
 	switch {
 	case err != nil:
-	case response.StatusCode == http.StatusUnauthorized:
-		s.refused.Store(new(current.secret()))
-	default:
+	case response.StatusCode != http.StatusUnauthorized:
 		s.refused.Store(nil)
+	case refused.secret != current.secret():
+		s.refused.Store(&refusal{current.secret(), min(2*refused.pause+obtainPause, maxRefusedPause)})
 	}
 	return response, err
 }
@@ -93,7 +101,7 @@ func (c *credentialCache) clientCertificate(*tls.CertificateRequestInfo) (*tls.C
 	return &c.latest.Load().certificate, nil
 }
 
-func (c *credentialCache) current(ctx context.Context, refused string) (*credential, error) {
+func (c *credentialCache) current(ctx context.Context, refused refusal) (*credential, error) {
 	refresh := func(seen *credential) <-chan singleflight.Result {
 		return c.running.DoChan("", func() (any, error) {
 			if c.latest.Load() == seen { // Otherwise another caller has just finished.
@@ -104,12 +112,12 @@ func (c *credentialCache) current(ctx context.Context, refused string) (*credent
 	}
 	latest := c.latest.Load()
 	switch {
-	case latest != nil && latest.isGood(refused):
+	case latest != nil && latest.isGood(refused.secret):
 		if latest.isDue() {
 			refresh(latest)
 		}
 		return latest, nil
-	case latest != nil && !latest.isExpired() && time.Since(latest.obtained) < obtainPause:
+	case latest != nil && !latest.isExpired() && time.Since(latest.obtained) < max(obtainPause, refused.pause):
 		return latest, latest.err
 	}
 	select {
@@ -117,7 +125,7 @@ func (c *credentialCache) current(ctx context.Context, refused string) (*credent
 		return nil, c.source.timeout()
 	case <-refresh(latest):
 	}
-	if latest = c.latest.Load(); latest.isGood(refused) {
+	if latest = c.latest.Load(); latest.isGood(refused.secret) {
 		return latest, nil
 	}
 	return latest, latest.err

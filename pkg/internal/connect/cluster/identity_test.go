@@ -3,6 +3,8 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -123,7 +125,7 @@ func TestClustersShareATokenThatOneOfThemRefuses(t *testing.T) {
 		for range 1000 {
 			cache := issuer.cache(connected)
 			all.Go(func() {
-				_, err := cache.current(connected, "")
+				_, err := cache.current(connected, refusal{})
 				assert.NoError(t, err)
 			})
 		}
@@ -132,9 +134,9 @@ func TestClustersShareATokenThatOneOfThemRefuses(t *testing.T) {
 
 		time.Sleep(time.Minute)
 		issuer.down.Store(true)
-		_, err := issuer.cache(connected).current(connected, "1")
+		_, err := issuer.cache(connected).current(connected, refusal{secret: "1"})
 		require.EqualError(t, err, "down", "the cluster that refuses it needs another")
-		kept, err := issuer.cache(connected).current(connected, "")
+		kept, err := issuer.cache(connected).current(connected, refusal{})
 		require.NoError(t, err)
 		assert.Equal(t, "1", kept.status.Token)
 
@@ -151,7 +153,7 @@ func TestATokenIsRenewedEarlyAndOutlastsItsIssuersOutage(t *testing.T) {
 		tokenAfter := func(pause time.Duration) string {
 			time.Sleep(pause)
 			defer synctest.Wait()
-			current, err := cache.current(t.Context(), "")
+			current, err := cache.current(t.Context(), refusal{})
 			if err != nil {
 				return err.Error()
 			}
@@ -162,5 +164,25 @@ func TestATokenIsRenewedEarlyAndOutlastsItsIssuersOutage(t *testing.T) {
 		issuer.down.Store(true)
 		assert.Equal(t, []string{"2", "2", "down"},
 			[]string{tokenAfter(7 * time.Minute), tokenAfter(time.Minute), tokenAfter(2 * time.Minute)})
+	})
+}
+
+type refusingServer struct{}
+
+func (refusingServer) RoundTrip(*http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: http.StatusUnauthorized, Body: http.NoBody}, nil
+}
+
+func TestAClusterThatRefusesEveryTokenDoesNotKeepTheIssuerBusy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		issuer := &countingIssuer{}
+		sender := &credentialSender{cache: issuer.cache(t.Context()), next: refusingServer{}}
+		for range 600 {
+			response, err := sender.RoundTrip(httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", http.NoBody))
+			require.NoError(t, err)
+			require.NoError(t, response.Body.Close())
+			time.Sleep(time.Second)
+		}
+		assert.InDelta(t, 14, issuer.calls.Load(), 2)
 	})
 }
