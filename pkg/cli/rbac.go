@@ -27,12 +27,12 @@ import (
 const installNamespace = "mirror-system"
 
 type rbacCommand struct {
-	path                        *config.Path
-	cluster, kubeconfig         string
-	labels                      map[string]string
-	user, group, serviceAccount string
+	path                         *config.Path
+	cluster, kubeconfig, context string
+	labels                       map[string]string
+	user, group, serviceAccount  string
 
-	// remote is nil without --kubeconfig.
+	// remote is nil without --kubeconfig or --context.
 	remote *join.Remote
 	out    io.Writer
 	warn   func(format string, args ...any)
@@ -60,6 +60,7 @@ func newRBACCommand() *cobra.Command {
 		"The labels of a discovered or joined cluster, to match each clusterSelector against.")
 	flags.StringVar(&r.kubeconfig, "kubeconfig", "",
 		"How to ask a cluster for its resource names and the account of its join. The default is the configured one.")
+	flags.StringVar(&r.context, "context", "", "The context of that cluster in the kubeconfig.")
 	flags.StringVar(&r.user, "user", "",
 		"Grant to this user. The default is whoever the cluster's configured kubeconfig is.")
 	flags.StringVar(&r.group, "group", "", "Grant to this group.")
@@ -74,8 +75,8 @@ func (r *rbacCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.kubeconfig != "" {
-		remote, err := join.OpenRemote(r.kubeconfig)
+	if r.kubeconfig != "" || r.context != "" {
+		remote, err := join.OpenRemote(r.kubeconfig, r.context)
 		if err != nil {
 			return err
 		}
@@ -181,7 +182,7 @@ func (r *rbacCommand) subject(
 		}
 		if !isDeclared {
 			return rbacv1.Subject{}, fmt.Errorf("the configuration has no cluster %q; if it was joined, "+
-				"give that cluster's --kubeconfig, or --service-account", r.cluster)
+				"give that cluster's --kubeconfig or --context, or --service-account", r.cluster)
 		}
 	}
 	user := r.user

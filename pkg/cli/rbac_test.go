@@ -15,6 +15,8 @@ func TestTheFleetsRoleCoversAllButSecrets(t *testing.T) {
 	out, warnings, err := execute(t, newRBACCommand(), "--config", tempFile(t, header+`mirrors:
 - {name: a, namespace: a, clusters: [joined], sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: a, name: a}}
 - {name: b, namespace: a, clusters: [other], sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: b, name: b}}
+- {name: e.$(cluster), namespace: a, clusters: [joined, {name: other, apiVersion: old.example.io/v1}],
+   sourceResource: {apiVersion: new.example.io/v1, kind: Route, namespace: a, name: e}}
 - {name: c, namespace: a, clusters: [joined], allowSecret: true,
    sourceResource: {apiVersion: v1, kind: Secret, namespace: a, name: c}}
 - {name: d.$(cluster).$(name), namespace: a, clusterSelector: {matchLabels: {env: prod}},
@@ -37,7 +39,7 @@ grants:
 	}
 	assert.Equal(t, "mirror-remote-reader", role.Name)
 	assert.Equal(t, []string{"/configmaps a,b", "/services ", "cert-manager.io/* ",
-		"gateway.networking.k8s.io/gateways "}, rules)
+		"gateway.networking.k8s.io/gateways ", "new.example.io/routes e", "old.example.io/routes e"}, rules)
 	assert.Contains(t, warnings, "Secrets are left out")
 }
 
@@ -46,8 +48,10 @@ func TestRBACRefusesWhatItWouldGetWrong(t *testing.T) {
 	for _, test := range []struct{ text, flag, want string }{
 		{entryOf("apps/v1", "Deploymnet"), "--namespace=a", "Deploymnet.apps is no kind of Kubernetes"},
 		{wildcard, "--namespace=a", "--kubeconfig"},
+		{strings.Replace(wildcard, "*", "ConfigMpa", 1), "--namespace=a", "ConfigMpa is no kind of Kubernetes"},
+		{entryOf("v1", "Pod"), "--context=no-such-context", `no context "no-such-context"`},
 		{entryOf("v1", "Pod"), "--user=a", "need --cluster"},
-		{entryOf("v1", "Pod"), "--cluster=east", "--kubeconfig, or --service-account"},
+		{entryOf("v1", "Pod"), "--cluster=east", "--context, or --service-account"},
 	} {
 		out, _, err := execute(t, newRBACCommand(), "--config", tempFile(t, header+test.text), test.flag)
 		assert.ErrorContains(t, err, test.want)

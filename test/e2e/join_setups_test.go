@@ -10,10 +10,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -53,6 +55,8 @@ func TestAfterOneJoinTheRightsFollowGit(t *testing.T) {
 	j.declare("settings", "second")
 	j.east.apply(printRBAC())
 	j.awaitValue("second."+j.name, "second")
+
+	j.fails("no ClusterRole typo.*--cluster-role", "join", "--context=east", "--cluster-role=typo")
 
 	t.Log("The narrowest rights can come from git too.")
 	j.east.setValue("third", "third")
@@ -101,7 +105,22 @@ func TestJoinStoresNothingOfTheOperatorsWayIn(t *testing.T) {
 	j.addContext("typo", &clientcmdapi.Cluster{Server: login.URL(), ProxyURL: "htp://operator:password@proxy"}, oidc)
 	j.addContext("insecure", &clientcmdapi.Cluster{Server: operator.Host, InsecureSkipTLSVerify: true}, oidc)
 
+	j.addContext("space", &clientcmdapi.Cluster{Server: login.URL(), ProxyURL: "http://operator:a password@proxy"}, oidc)
+	limited := j.name + "-limited"
+	limitedConfig, err := j.east.UserConfig(limited)
+	require.NoError(t, err)
+	require.NoError(t, j.east.Grant(t.Context(), limited, "", rbacv1.PolicyRule{
+		Verbs: []string{"*"}, APIGroups: []string{"", "apps", rbacv1.GroupName}, Resources: []string{
+			"namespaces", "serviceaccounts", "roles", "rolebindings", "clusterroles", "clusterrolebindings", "secrets",
+			"configmaps", "deployments",
+		},
+	}))
+	j.addContext("limited", &clientcmdapi.Cluster{Server: operator.Host, CertificateAuthorityData: j.east.CA.CertPEM},
+		&clientcmdapi.AuthInfo{ClientCertificateData: limitedConfig.CertData, ClientKeyData: limitedConfig.KeyData})
+
 	j.fails("proxy-url", "join", "--context=typo")
+	j.fails("proxy-url", "join", "--context=space")
+	j.fails("refused issuing a token.*check --context", "join", "--context=limited")
 	j.fails("give --certificate-authority", "join", "--context=insecure")
 	j.fails("without a login.*--server", "join", "--context=east", "--server=https://operator:password@east")
 	j.fails("--proxy-url is not", "join", "--context=east", "--proxy-url=operator:password@proxy")
@@ -123,6 +142,12 @@ func TestJoinStoresNothingOfTheOperatorsWayIn(t *testing.T) {
 	assert.Equal(t, proxyURL, j.storedAddress().ProxyURL)
 	assert.Equal(t, string(j.east.CA.CertPEM), string(j.storedAddress().CertificateAuthorityData))
 	assert.NotContains(t, j.kubectl("get", "configmaps", "-o", "yaml"), "password")
+
+	t.Log("After a change of proxy, the status of the old one does not count.")
+	began := time.Now()
+	out, _ := j.try("join", "--context=login", "--image=unused", "--timeout=4s", "--proxy-url=")
+	assert.Greater(t, time.Since(began), 2*time.Second)
+	assert.Contains(t, out, "--image has no effect")
 	j.must("leave", "--context=east")
 }
 

@@ -1,6 +1,7 @@
 package join
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -41,8 +42,15 @@ func (r *run) chooseAddress(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	authority := stored.CertificateAuthorityData
 	r.chooseProxy(stored)
-	return r.chooseAuthority(ctx, stored)
+	err = r.chooseAuthority(ctx, stored)
+	if before := r.host.joined; before != nil {
+		r.isRerouted = before.Address != r.address.Server || stored.ProxyURL != r.address.ProxyURL ||
+			!bytes.Equal(authority, r.address.CertificateAuthorityData) || !ptr.Equal(before.Image, r.Image) ||
+			!ptr.Equal(before.ImagePullSecret, r.ImagePullSecret)
+	}
+	return err
 }
 
 // storedAddress returns what the Secret has, or nothing.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -46,6 +47,8 @@ type run struct {
 	// The holder's Pod connects to the issuer, at address.
 	issuer, holder *site
 	address        api.Cluster
+	// isRerouted is set if an earlier run had the Pod connect in another way.
+	isRerouted bool
 	// planned has the objects to write, in order, and existing has those of an earlier run.
 	planned  []placed
 	existing map[*site][]*unstructured.Unstructured
@@ -68,6 +71,9 @@ func Join(ctx context.Context, options *Options, settings Settings, dryRun bool)
 	}
 	if r.host.joined != nil {
 		r.Settings = settings.over(r.host.joined.Settings)
+	}
+	if flags := settings.unusedFlags(r.hasAgent()); len(flags) > 0 {
+		r.Warn("%s has no effect with --agent=%t", strings.Join(flags, " and "), r.hasAgent())
 	}
 	if r.remote, err = options.connectToRemote(ctx, r.host); err != nil {
 		return err

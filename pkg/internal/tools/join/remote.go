@@ -29,8 +29,8 @@ func (o *Options) connectToRemote(ctx context.Context, h *host) (*site, error) {
 type Remote struct{ site *site }
 
 // OpenRemote takes the current context.
-func OpenRemote(kubeconfig string) (Remote, error) {
-	s, err := open("remote", "its current-context", kubeconfig, "")
+func OpenRemote(kubeconfig, contextName string) (Remote, error) {
+	s, err := open("remote", "--context", kubeconfig, contextName)
 	return Remote{s}, err
 }
 

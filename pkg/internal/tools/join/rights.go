@@ -32,7 +32,12 @@ func (r *run) planSources(ctx context.Context) error {
 		needs = needs.Secrets()
 		r.plan(r.remote, r.remote.bindClusterRole(role))
 		_, err := r.remote.client.RbacV1().ClusterRoles().Get(ctx, role, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
+		switch before := r.host.joined; {
+		case !apierrors.IsNotFound(err):
+		case before != nil && !ptr.Equal(before.ClusterRole, r.ClusterRole):
+			return fmt.Errorf("%s has no ClusterRole %s, so the cluster would lose its rights; "+
+				"check --cluster-role, or first apply the role that `rbac` prints", r.remote.title, role)
+		default:
 			r.Warn("the remote has no ClusterRole %s yet; `rbac` prints one", role)
 		}
 	}

@@ -1,6 +1,12 @@
 package join
 
-import "cmp"
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"k8s.io/utils/ptr"
+)
 
 // Settings are kept from one run to the next, unless they are given again.
 type Settings struct {
@@ -33,3 +39,14 @@ func (s Settings) over(earlier Settings) Settings {
 }
 
 func (s Settings) hasAgent() bool { return s.Agent != nil && *s.Agent }
+
+// unusedFlags returns those that were given and are for the other way to connect.
+func (s Settings) unusedFlags(hasAgent bool) []string {
+	other := map[string]*string{"--host-server": s.HostServer, "--image": s.Image,
+		"--image-pull-secret": s.ImagePullSecret}
+	if hasAgent {
+		other = map[string]*string{"--server": s.Server}
+	}
+	maps.DeleteFunc(other, func(_ string, value *string) bool { return ptr.Deref(value, "") == "" })
+	return slices.Sorted(maps.Keys(other))
+}

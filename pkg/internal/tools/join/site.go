@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"regexp"
 	"strings"
@@ -26,11 +27,11 @@ const requestTimeout = 15 * time.Second
 
 // site is the host or the remote, as the person who runs the command reaches it.
 type site struct {
-	// title names it in messages.
-	title   string
-	client  kubernetes.Interface
-	dynamic dynamic.Interface
-	access  cluster.Access
+	// title names it in messages, and flag names its context.
+	title, flag string
+	client      kubernetes.Interface
+	dynamic     dynamic.Interface
+	access      cluster.Access
 	// config has the content of its certificate authority's file.
 	config *rest.Config
 	// uid is that of its namespace kube-system, which tells clusters apart.
@@ -55,11 +56,21 @@ func open(role, flag, kubeconfig, contextName string) (*site, error) {
 	if all.Contexts[contextName] == nil {
 		return nil, fmt.Errorf("the kubeconfig has no context %q for the %s; check %s", contextName, role, flag)
 	}
-	s := &site{title: fmt.Sprintf("the %s (context %s)", role, contextName)}
+	s := &site{title: fmt.Sprintf("the %s (context %s)", role, contextName), flag: flag}
+	if named := all.Clusters[all.Contexts[contextName].Cluster]; named != nil &&
+		(hasInvalidLogin(named.Server) || hasInvalidLogin(named.ProxyURL)) {
+		return nil, fmt.Errorf("%s has a server or proxy-url whose login is not percent-encoded; check %s", s.title, flag)
+	}
 	if err := s.configure(loader); err != nil {
 		return nil, fmt.Errorf("%s: %s", s.title, withoutLogins(err.Error()))
 	}
 	return s, nil
+}
+
+// hasInvalidLogin is true of an address in which withoutLogins might not find all of the password.
+func hasInvalidLogin(address string) bool {
+	parsed, err := url.Parse(address)
+	return strings.Contains(address, "@") && (err != nil || parsed.User == nil)
 }
 
 var login = regexp.MustCompile(`[^\s"/]*:[^\s"]*@`)

@@ -16,7 +16,7 @@ import (
 
 const (
 	pollInterval = 100 * time.Millisecond
-	// settleTime is longer than the server takes to report that a new address does not work.
+	// settleTime is longer than the server takes to report that a new address, proxy or authority does not work.
 	settleTime = 8 * time.Second
 )
 
@@ -36,13 +36,13 @@ func poll(ctx context.Context, timeout time.Duration, check func(context.Context
 
 func (r *run) awaitConnected(ctx context.Context) error {
 	settled := time.Now()
-	if r.host.joined != nil && r.host.joined.Address != r.address.Server {
+	if r.isRerouted {
 		settled = settled.Add(min(settleTime, r.Timeout/2))
 	}
 	err := poll(ctx, r.Timeout, func(ctx context.Context) error {
 		err := r.checkConnected(ctx)
 		if err == nil && time.Now().Before(settled) {
-			return errors.New("the server has not tried the new address yet")
+			return errors.New("the server has not tried the new settings yet")
 		}
 		return err
 	})

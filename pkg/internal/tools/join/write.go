@@ -35,13 +35,25 @@ func (r *run) printPlan(context.Context) error {
 }
 
 func (r *run) tryPlan(ctx context.Context) error {
-	if err := r.remote.try(ctx, r.plannedOn(r.remote)); err != nil {
-		return fmt.Errorf("%w; check --context", err)
-	}
-	if err := r.host.try(ctx, r.plannedOn(r.host.site)); err != nil {
-		return fmt.Errorf("%w; check --host-context", err)
+	for _, s := range []*site{r.remote, r.host.site} {
+		err := s.try(ctx, r.plannedOn(s))
+		if err == nil && s == r.issuer {
+			err = s.tryToken(ctx)
+		}
+		if err != nil {
+			return fmt.Errorf("%w; check %s", err, s.flag)
+		}
 	}
 	return nil
+}
+
+func (s *site) tryToken(ctx context.Context) error {
+	_, err := s.client.CoreV1().ServiceAccounts(s.namespace).
+		CreateToken(ctx, s.name, token.StoredRequest(), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	if apierrors.IsNotFound(err) { // The right is checked before the ServiceAccount is looked for.
+		return nil
+	}
+	return s.failed(err, "issuing a token")
 }
 
 func (r *run) writePlan(ctx context.Context) error {

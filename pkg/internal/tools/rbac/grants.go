@@ -104,6 +104,8 @@ func (l Lookup) resourcesOf(
 		case isServed:
 		case isForAll && isWildcard && err != nil:
 			return nil, fmt.Errorf("grant %s: only a cluster can spell out the wildcard in %s: %w", grant.Name, kind, why)
+		case isForAll && !isWildcard && missingFromBuiltInGroup(source.Kind{GroupKind: kind}):
+			return nil, fmt.Errorf("grant %s: %s is no kind of Kubernetes", grant.Name, kind)
 		case isWildcard || err == nil && !isForAll:
 			l.Warn("%s of grant %s is left out: %v", kind, grant.Name, why)
 		default:

@@ -48,20 +48,18 @@ func (l Lookup) Needs(
 	var errs []error
 	for i := range configuration.Mirrors {
 		entry := &configuration.Mirrors[i]
-		ref, reads := referenceTo(declared, entry)
-		if !reads {
-			continue
-		}
-		query := definition.New(entry).QueryOn(ref)
-		lookup, known := lookups[query.Kind]
-		if !known {
-			lookup = l.lookUp(ctx, query.Kind, declared == nil)
-			lookups[query.Kind] = lookup
-		}
-		if lookup.misspelled != nil {
-			errs = append(errs, fmt.Errorf("entry %s: %w", entry.ID(), lookup.misspelled))
-		} else if declared == nil || l.canGrant(entry, query, lookup) {
-			needs.Add(query, lookup.resource.GroupResource())
+		for _, ref := range referencesTo(declared, entry) {
+			query := definition.New(entry).QueryOn(ref)
+			lookup, known := lookups[query.Kind]
+			if !known {
+				lookup = l.lookUp(ctx, query.Kind, declared == nil)
+				lookups[query.Kind] = lookup
+			}
+			if lookup.misspelled != nil {
+				errs = append(errs, fmt.Errorf("entry %s: %w", entry.ID(), lookup.misspelled))
+			} else if declared == nil || l.canGrant(entry, query, lookup) {
+				needs.Add(query, lookup.resource.GroupResource())
+			}
 		}
 	}
 	for _, grant := range configuration.Grants {
@@ -70,18 +68,23 @@ func (l Lookup) Needs(
 	return needs, errors.Join(errs...)
 }
 
-// referenceTo returns how an entry refers to a cluster, and whether it reads from it.
-func referenceTo(declared *config.Cluster, entry *config.Mirror) (config.ClusterRef, bool) {
-	if declared == nil {
-		return config.ClusterRef{}, true
-	}
+// referencesTo returns how an entry refers to a cluster, if it does. Without a cluster it is each way.
+func referencesTo(declared *config.Cluster, entry *config.Mirror) (refs []config.ClusterRef) {
 	for _, listed := range entry.Clusters {
-		if listed.Name == declared.Name {
-			return listed, true
+		if declared == nil && listed.APIVersion != "" {
+			refs = append(refs, listed)
+		} else if declared != nil && listed.Name == declared.Name {
+			return []config.ClusterRef{listed}
 		}
 	}
-	selected := entry.ClusterSelector != nil && config.Selector(entry.ClusterSelector).Matches(labels.Set(declared.Labels))
-	return config.ClusterRef{Name: declared.Name}, selected
+	switch {
+	case declared == nil:
+		return append(refs, config.ClusterRef{})
+	case entry.ClusterSelector != nil && config.Selector(entry.ClusterSelector).Matches(labels.Set(declared.Labels)):
+		return []config.ClusterRef{{Name: declared.Name}}
+	default:
+		return nil
+	}
 }
 
 func (l Lookup) lookUp(ctx context.Context, kind source.Kind, isForAll bool) kindLookup {
