@@ -20,6 +20,7 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/ext"
 	"github.com/google/cel-go/interpreter"
+	apiservercel "k8s.io/apiserver/pkg/cel"
 	"k8s.io/apiserver/pkg/cel/library"
 )
 
@@ -70,6 +71,11 @@ var (
 			ext.Encoders(ext.EncodersVersion(0)),
 			library.URLs(), library.Regex(), library.Lists(library.ListsVersion(1)), library.Quantity(), library.IP(),
 			library.CIDR(), library.Format(), library.SemverLib(library.SemverVersion(1)),
+			cel.Function("string",
+				cel.Overload("quantity_to_string", []*cel.Type{apiservercel.QuantityType}, cel.StringType,
+					cel.UnaryBinding(asString)),
+				cel.Overload("semver_to_string", []*cel.Type{apiservercel.SemverType}, cel.StringType, cel.UnaryBinding(asString)),
+				cel.Overload("url_to_string", []*cel.Type{apiservercel.URLType}, cel.StringType, cel.UnaryBinding(asString))),
 			// The result is dyn, or nested macros could build types that take the checker exponential time.
 			cel.Function(rangeFunction, cel.Overload("range", []*cel.Type{cel.DynType, cel.IntType}, cel.DynType,
 				cel.BinaryBinding(func(iterable, _ ref.Val) ref.Val { return iterable }))),
@@ -174,6 +180,8 @@ func patternSteps(tree *ast.AST) (steps int64) {
 func describe(problem *cel.Error, use Use) error {
 	message := strings.TrimSuffix(problem.Message, " (in container '')")
 	switch {
+	case strings.HasSuffix(message, "'(int, double)'"), strings.HasSuffix(message, "'(double, int)'"):
+		message += "; convert the int with double()"
 	case !strings.HasPrefix(message, "undeclared reference"):
 	case use == MergedField:
 		message += "; with merge, a field sees only items"

@@ -133,6 +133,13 @@ func (c *call) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	return types.LabelErrNode(c.id, c.invoke(m, args))
 }
 
+func intAsDouble(value ref.Val) ref.Val {
+	if whole, isInt := value.(types.Int); isInt {
+		return types.Double(whole)
+	}
+	return value
+}
+
 func (c *call) invoke(m *meter, args []ref.Val) ref.Val {
 	switch c.function {
 	case operators.Equals:
@@ -143,6 +150,11 @@ func (c *call) invoke(m *meter, args []ref.Val) ref.Val {
 		return m.rangeOver(args[0], int64(args[1].(types.Int)))
 	case "distinct":
 		return m.distinct(args[0])
+	case operators.Add, operators.Subtract, operators.Multiply, operators.Divide:
+		// JSON writes 1.0 as 1, so a field that is a double today may be an int tomorrow.
+		if args[0].Type() == types.DoubleType || args[1].Type() == types.DoubleType {
+			args[0], args[1] = intAsDouble(args[0]), intAsDouble(args[1])
+		}
 	}
 	switch o := c.overload; {
 	case o == nil || o.OperandTrait != 0 && !args[0].Type().HasTrait(o.OperandTrait):

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -150,7 +151,14 @@ func sortedKeys(members traits.Mapper) (keys []ref.Val) {
 	return keys
 }
 
-var errNotJSON = errors.New("the result is not JSON: make each key a string, and convert other types with string()")
+var (
+	errKeyNotString = errors.New("the result is not JSON: convert each key with string()")
+	errNotString    = errors.New("the result is not JSON: convert a quantity, version, URL or address with string()")
+	errNotJSON      = errors.New("the result is not JSON: it has a type or a format")
+)
+
+// asString returns a value of Kubernetes' libraries as it is written.
+func asString(value ref.Val) ref.Val { return types.String(fmt.Sprint(value.Value())) }
 
 // appendJSON stops as soon as dst would pass MaxFieldsBytes.
 func appendJSON(dst []byte, value ref.Val) (_ []byte, err error) {
@@ -184,6 +192,9 @@ func appendJSON(dst []byte, value ref.Val) (_ []byte, err error) {
 		}
 		return append(dst, ']'), err
 	default:
+		if _, isText := value.Value().(fmt.Stringer); isText && value.Type() != types.TypeType {
+			return dst, errNotString
+		}
 		return dst, errNotJSON
 	}
 }
@@ -204,7 +215,7 @@ func leastBytesOf(value ref.Val) int {
 func appendMembers(dst []byte, members traits.Mapper) (_ []byte, err error) {
 	for i, key := range sortedKeys(members) {
 		if key.Type() != types.StringType {
-			return dst, errNotJSON
+			return dst, errKeyNotString
 		}
 		if dst, err = appendJSON(append(dst, ","[:min(i, 1)]...), key); err != nil {
 			return dst, err
