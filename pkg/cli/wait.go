@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/tools/clientcmd"
@@ -92,7 +91,7 @@ func checkWaitOptions(options *wait.Options, inAll bool) error {
 	if err != nil {
 		return fmt.Errorf("-l: %w", err)
 	}
-	if _, err := fields.ParseAndTransformSelector(options.FieldSelector, registry.InputMirrors.CheckField); err != nil {
+	if _, err := registry.InputMirrors.ParseSelector(options.FieldSelector); err != nil {
 		return fmt.Errorf("--field-selector: %w", err)
 	}
 	switch hasNames := len(options.Names) > 0; {

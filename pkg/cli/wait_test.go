@@ -13,7 +13,7 @@ func TestWaitNamesTheBadFlag(t *testing.T) {
 		"":                                  "either the names of mirrors or -l",
 		"web -l app=web":                    "either the names of mirrors or -l",
 		"-l app=(":                          "-l: ",
-		"web --field-selector spec.image=a": "--field-selector: field label not supported: spec.image",
+		"web --field-selector spec.image=a": `--field-selector: field label not supported: "spec.image"`,
 		"web --min=0.9":                     "such as 90%",
 		"web --timeout=-1s":                 "--timeout",
 		"web -A":                            "one namespace",

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/endpoints/handlers"
 	"k8s.io/apiserver/pkg/endpoints/handlers/negotiation"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 
@@ -49,12 +50,17 @@ func formatFrom(ctx context.Context) format {
 
 // WithFormat tells the RESTs behind next which form each response takes, which the generic server does not.
 // For a view that they write themselves, it has the generic server believe that plain objects were asked for.
+// It also refuses a field selector that is not supported.
 func WithFormat(next http.Handler, serializer runtime.NegotiatedSerializer) http.Handler {
 	restrictions := &handlers.RequestScope{TableConvertor: &REST{}}
 	return http.HandlerFunc(func(w http.ResponseWriter, in *http.Request) {
 		info, _ := request.RequestInfoFrom(in.Context())
 		if !info.IsResourceRequest || info.APIGroup != v1alpha1.GroupName {
 			next.ServeHTTP(w, in)
+			return
+		}
+		if refusal := checkSelectorOf(in, info.Resource); refusal != nil {
+			responsewriters.ErrorNegotiated(refusal, serializer, v1alpha1.SchemeGroupVersion, w, in)
 			return
 		}
 		options, encoding, err := negotiation.NegotiateOutputMediaType(in, serializer, restrictions)

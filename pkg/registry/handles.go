@@ -66,6 +66,7 @@ func (l *list) MarshalJSON() ([]byte, error) {
 func (l *list) writeJSON(w io.Writer) error {
 	out := listOutputs.open(w)
 	metadata, _ := json.Marshal(&l.ListMeta) // It has only strings and numbers.
+	var layout table
 	switch l.format.view {
 	case wholeView:
 		out.text = l.kind.appendOpening(out.text, "List")
@@ -74,7 +75,8 @@ func (l *list) writeJSON(w io.Writer) error {
 		out.add(`{"kind":"PartialObjectMetadataList","apiVersion":"`, l.format.metaVersion, `",`)
 		out.add(`"metadata":`, string(metadata), `,"items":[`)
 	case tableView:
-		columns, _ := json.Marshal(l.kind.columns)
+		layout = l.kind.tableOf(l.Items)
+		columns, _ := json.Marshal(layout.columns)
 		out.add(`{"kind":"Table","apiVersion":"`, l.format.metaVersion, `",`)
 		out.add(`"metadata":`, string(metadata), `,"columnDefinitions":`, string(columns), `,"rows":[`)
 	}
@@ -82,20 +84,22 @@ func (l *list) writeJSON(w io.Writer) error {
 		if i > 0 {
 			out.add(",")
 		}
-		l.Items[i].addTo(out, &l.format)
+		if l.format.view == tableView {
+			l.Items[i].addRowTo(out, &l.format, layout)
+		} else {
+			l.Items[i].addTo(out, &l.format)
+		}
 		out.flushIfFull()
 	}
 	out.add("]}\n")
 	return out.close()
 }
 
+// addTo is not for a table.
 func (i *item) addTo(out *output, f *format) {
-	switch f.view {
-	case wholeView:
-		out.addWhole(i.kind, i.object, i.version)
-	case metadataView:
+	if f.view == metadataView {
 		out.addMetadata(f.metaVersion, i.object, i.version)
-	case tableView:
-		i.addRowTo(out, f)
+	} else {
+		out.addWhole(i.kind, i.object, i.version)
 	}
 }

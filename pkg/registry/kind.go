@@ -1,10 +1,6 @@
 package registry
 
 import (
-	"fmt"
-	"slices"
-	"strings"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -34,27 +30,9 @@ type Kind struct {
 	// selectablePrefixes are followed by a path of the reader's choice.
 	selectablePrefixes []string
 
-	columns []metav1.TableColumnDefinition
-	cells   func(*store.Object) []string
-}
-
-// AddFieldSelectors makes scheme accept the kind's field selectors.
-func (k *Kind) AddFieldSelectors(scheme *runtime.Scheme) error {
-	return scheme.AddFieldLabelConversionFunc(k.gvk, k.CheckField)
-}
-
-// CheckField returns a term of a field selector as it is, if the kind supports it.
-func (k *Kind) CheckField(field, value string) (string, string, error) {
-	supported := append([]string{"metadata.name", "metadata.namespace"}, k.selectableFields...)
-	hasPath := func(prefix string) bool { return len(field) > len(prefix) && strings.HasPrefix(field, prefix) }
-	if !slices.Contains(supported, field) && !slices.ContainsFunc(k.selectablePrefixes, hasPath) {
-		return "", "", fmt.Errorf("field label not supported: %s (use one of %v)", field,
-			slices.Concat(supported, k.selectablePrefixes))
-	}
-	if strings.Contains(field, "[") || strings.Contains(field, ".*") {
-		return "", "", fmt.Errorf("field label not supported: %s (leave the index out; any element matches)", field)
-	}
-	return field, value, nil
+	// tableOf lays out the table of one page, and watchTable that of a watch that begins with the object.
+	tableOf    func(page []item) table
+	watchTable func(first *store.Object) table
 }
 
 func (k *Kind) groupResource() schema.GroupResource {

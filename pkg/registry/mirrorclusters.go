@@ -13,11 +13,16 @@ import (
 
 // MirrorClusters describes the mirrorclusters resource.
 var MirrorClusters = &Kind{
-	Resource:  v1alpha1.ResourceMirrorClusters,
-	gvk:       v1alpha1.SchemeGroupVersion.WithKind("MirrorCluster"),
-	singular:  "mirrorcluster",
-	newObject: func() apiObject { return &v1alpha1.MirrorCluster{} },
-	newList:   func() runtime.Object { return &v1alpha1.MirrorClusterList{} },
+	Resource:   v1alpha1.ResourceMirrorClusters,
+	gvk:        v1alpha1.SchemeGroupVersion.WithKind("MirrorCluster"),
+	singular:   "mirrorcluster",
+	newObject:  func() apiObject { return &v1alpha1.MirrorCluster{} },
+	newList:    func() runtime.Object { return &v1alpha1.MirrorClusterList{} },
+	tableOf:    func([]item) table { return clusterTable },
+	watchTable: func(*store.Object) table { return clusterTable },
+}
+
+var clusterTable = table{
 	columns: []metav1.TableColumnDefinition{
 		nameColumn,
 		column("Connected", "Whether the cluster answers and accepts the server's credentials."),

@@ -11,9 +11,27 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/duration"
+
+	"example.io/inputmirror/pkg/internal/base/text"
+	"example.io/inputmirror/pkg/internal/store"
 )
 
 const noValue = "<none>"
+
+// table is the columns of a response, and the cells that an object has in them.
+type table struct {
+	columns []metav1.TableColumnDefinition
+	cells   func(*store.Object) []string
+}
+
+// cellsOf keeps a remote's text from moving a terminal's cursor, or from looking like another row.
+func (t table) cellsOf(object *store.Object) []string {
+	cells := t.cells(object)
+	for i := range cells {
+		cells[i] = text.Printable(cells[i])
+	}
+	return cells
+}
 
 // ConvertToTable implements rest.TableConvertor, for the events of a watch. A get or list writes its own table.
 func (r *REST) ConvertToTable(ctx context.Context, object, tableOptions runtime.Object) (*metav1.Table, error) {
@@ -21,14 +39,18 @@ func (r *REST) ConvertToTable(ctx context.Context, object, tableOptions runtime.
 	if options == nil {
 		options = &metav1.TableOptions{}
 	}
-	table := &metav1.Table{}
+	var first *store.Object
+	if one, isItem := object.(*item); isItem {
+		first = one.object
+	}
+	layout, table := r.kind.watchTable(first), &metav1.Table{}
 	if !options.NoHeaders {
-		table.ColumnDefinitions = r.kind.columns
+		table.ColumnDefinitions = layout.columns
 	}
 	// The generic server needs an object in each row, but encodes Raw in its place if there is one.
 	standIn := r.kind.newObject()
 	row := func(i *item) metav1.TableRow {
-		row := tableRow(standIn, r.kind.cells(i.object))
+		row := tableRow(standIn, layout.cellsOf(i.object))
 		switch options.IncludeObject {
 		case metav1.IncludeNone:
 		case metav1.IncludeObject:
@@ -44,15 +66,15 @@ func (r *REST) ConvertToTable(ctx context.Context, object, tableOptions runtime.
 		table.Rows = []metav1.TableRow{row(object)}
 	case apiObject: // a bookmark
 		table.ResourceVersion = object.GetResourceVersion()
-		table.Rows = []metav1.TableRow{tableRow(object, make([]string, len(r.kind.columns)))}
+		table.Rows = []metav1.TableRow{tableRow(object, make([]string, len(layout.columns)))}
 	default:
 		return nil, fmt.Errorf("cannot show %T as a table", object)
 	}
 	return table, nil
 }
 
-func (i *item) addRowTo(out *output, f *format) {
-	cells, _ := json.Marshal(i.kind.cells(i.object)) // They are strings.
+func (i *item) addRowTo(out *output, f *format, layout table) {
+	cells, _ := json.Marshal(layout.cellsOf(i.object)) // They are strings.
 	out.add(`{"cells":`, string(cells), `,"object":`)
 	switch f.include {
 	case metav1.IncludeNone:

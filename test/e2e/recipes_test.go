@@ -116,7 +116,7 @@ mirrors:
 	assert.Regexp(t, `^NAME.*HEALTHY.*\nweb.west .*\nwest\.web-\w+\.web .* False .*\n$`, run(searchRecipe, 0))
 	assert.Regexp(t, `\nwest\.web-`, run(searchRecipe, 1))
 	assert.NotContains(t, run(searchRecipe, 1), "east")
-	assert.Regexp(t, `<merged>.* addresses=\["1.example.com"`, e.kubectl("get", "im/addresses", "-o", "wide"))
+	assert.Regexp(t, `<merged>.* addresses=1.example.com,`, e.kubectl("get", "im/addresses", "-o", "wide"))
 	east.deploy(web, "web:2")
 	east.reportReady(web, 2)
 	west.reportReady(web, 2)

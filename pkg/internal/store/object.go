@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -46,6 +47,14 @@ func (o *Object) Label(key string) string { return (*objectLabels)(o).Get(key) }
 
 // Labels returns the object's labels.
 func (o *Object) Labels() labels.Labels { return (*objectLabels)(o) }
+
+// Reason returns that of a condition, or "" if there is none. It is far quicker than Decode.
+func (o *Object) Reason(conditionType string) string {
+	_, rest, _ := strings.Cut(o.tail.Text(), `{"type":"`+conditionType+`"`)
+	_, rest, _ = strings.Cut(rest, `"reason":"`)
+	reason, _, _ := strings.Cut(rest, `"`)
+	return reason
+}
 
 // Data returns status.data.
 func (o *Object) Data() payload.Payload { return o.data }

@@ -1,62 +1,53 @@
 package store
 
 import (
-	"encoding/json"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/selection"
 
 	"example.io/inputmirror/pkg/internal/base/text"
 	"example.io/inputmirror/pkg/internal/model/payload"
 )
 
-// The beginnings of the field selectors that search by content.
-const (
-	FieldsPrefix = "status.fields."
-	DataPrefix   = "status.data."
-)
-
-// contentRequirement is one such selector. No index is kept, since the paths are the reader's to choose.
-type contentRequirement struct {
-	inFields, isNegated bool
-	path, value         string
-	// encoded is the value as JSON spells it. Text without it cannot match, which is much quicker to see.
-	encoded string
+// requirement is a Term that the stock selector cannot match. No index is kept, since the paths are the reader's to
+// choose.
+type requirement struct {
+	Term
+	inFields bool
+	// path is the rest of a key of the content.
+	path   string
+	passes func(text string) bool
+	// needed is much quicker to look for than the value is.
+	needed string
 }
 
-func splitFields(selector fields.Selector) (others fields.Selector, contents []contentRequirement) {
-	others, _ = selector.Transform(func(field, value string) (string, string, error) {
-		if strings.HasPrefix(field, FieldsPrefix) || strings.HasPrefix(field, DataPrefix) {
-			return "", "", nil // This drops the term.
-		}
-		return field, value, nil
-	})
+// splitFields returns the terms that the stock selector can match, those of the content, and the rest.
+func splitFields(selector fields.Selector) (stock fields.Selector, contents, others []requirement) {
+	var kept []fields.Selector
 	for _, r := range selector.Requirements() {
-		path, inFields := strings.CutPrefix(r.Field, FieldsPrefix)
-		if inData := strings.HasPrefix(path, DataPrefix); !inFields && !inData {
-			continue
-		} else if !inFields {
-			path = path[len(DataPrefix):]
+		t := TermOf(r)
+		own := requirement{Term: t, passes: t.test(), needed: t.neededText()}
+		if own.path, own.inFields = strings.CutPrefix(t.Key, FieldsPrefix); !own.inFields {
+			own.path = strings.TrimPrefix(t.Key, DataPrefix)
 		}
-		quoted, _ := json.Marshal(r.Value) // A string cannot fail.
-		contents = append(contents,
-			contentRequirement{inFields, r.Operator == selection.NotEquals, path, r.Value, string(quoted[1 : len(quoted)-1])})
+		switch {
+		case t.IsOfContent():
+			contents = append(contents, own)
+		case t.Operator == Equals:
+			kept = append(kept, fields.OneTermEqualSelector(t.Key, t.Value))
+		case t.Operator == NotEquals:
+			kept = append(kept, fields.OneTermNotEqualSelector(t.Key, t.Value))
+		default:
+			others = append(others, own)
+		}
 	}
-	return others, contents
-}
-
-func (r *contentRequirement) field() string {
-	if r.inFields {
-		return FieldsPrefix + r.path
-	}
-	return DataPrefix + r.path
+	return fields.AndSelectors(kept...), contents, others
 }
 
 // ContentPaths returns the keys of the terms that search by content.
 func (s Selection) ContentPaths() (paths []string) {
 	for i := range s.contents {
-		paths = append(paths, s.contents[i].field())
+		paths = append(paths, s.contents[i].Key)
 	}
 	return paths
 }
@@ -69,27 +60,33 @@ func (s Selection) DescribeMismatch(o *Object) string {
 		case r.matches(o):
 		case r.inFields && o.fields.Value().At(r.path) != nil:
 			value := o.fields.Value().At(r.path)
-			return r.field() + " is " + text.Cut(string(value[:min(len(value), maxShown+1)]), maxShown)
+			return r.Key + " is " + text.Cut(string(value[:min(len(value), maxShown+1)]), maxShown)
 		default:
-			return r.field() + " does not match"
+			return r.Key + " does not match"
 		}
 	}
 	return "it does not match the field selector"
 }
 
-func (r *contentRequirement) documentOf(o *Object) payload.Payload {
+func (r *requirement) documentOf(o *Object) payload.Payload {
 	if r.inFields {
 		return o.fields
 	}
 	return o.data
 }
 
-// matches takes what is missing for empty, as selectors on built-in fields do.
-func (r *contentRequirement) matches(o *Object) bool {
-	document := r.documentOf(o)
-	if !strings.Contains(document.Text(), r.encoded) {
-		return r.isNegated
+// matches takes what is missing for empty under = and !=, as selectors on built-in fields do.
+func (r *requirement) matches(o *Object) bool {
+	document, isNegated := r.documentOf(o), r.Operator == NotEquals
+	if !strings.Contains(document.Text(), r.needed) {
+		return isNegated
 	}
-	equal, found := document.Value().Equals(r.path, r.value)
-	return (equal || !found && r.value == "") != r.isNegated
+	passed, found := document.Value().Any(r.path, r.passes)
+	return (passed || !found && r.Value == "" && r.Operator != Contains) != isNegated
+}
+
+// matchesField is for a requirement that is not of the content.
+func (r *requirement) matchesField(o *Object) bool {
+	text := (*objectFields)(o).Get(r.Key)
+	return text != "" && r.passes(text)
 }

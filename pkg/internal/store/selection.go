@@ -24,8 +24,8 @@ type Selection struct {
 	// selectsUnknown is set if labels has v1alpha1.SelectUnknown.
 	selectsUnknown bool
 	fields         fields.Selector
-	// contents are the requirements on status.data and status.fields. fields has the others.
-	contents []contentRequirement
+	// contents are the requirements on status.data and status.fields. others are those that fields cannot match either.
+	contents, others []requirement
 	// texts are values that fields demands. Most objects lack them, which is much quicker to see than their fields.
 	texts []string
 	// terms counts those of labels and fields.
@@ -47,8 +47,8 @@ func Select(namespace string, byLabel labels.Selector, byField fields.Selector) 
 		}
 	}
 	if byField != nil && !byField.Empty() {
-		s.fields, s.contents = splitFields(byField)
-		s.texts, s.terms = demandedTexts(s.fields), s.terms+len(s.fields.Requirements())
+		s.fields, s.contents, s.others = splitFields(byField)
+		s.texts, s.terms = demandedTexts(s.fields), s.terms+len(s.fields.Requirements())+len(s.others)
 		s.scope.name, _ = byField.RequiresExactMatch("metadata.name")
 		if namespace == "" {
 			s.scope.namespace, _ = byField.RequiresExactMatch("metadata.namespace")
@@ -118,12 +118,18 @@ func (s Selection) cannotJudge(o *Object) bool {
 
 // Matches takes an object that is within the scope, or nil. One that has lost its data may match any content.
 func (s Selection) Matches(o *Object) bool {
-	fails := func(r contentRequirement) bool { return !s.job.WillRead(len(r.documentOf(o).Text())) || !r.matches(o) }
-	return o != nil && (s.terms == 0 || s.job.WillRead(s.terms*(len(o.values)+len(o.template.Text())))) &&
-		!slices.ContainsFunc(s.texts, o.lacks) &&
-		(s.labels == nil || s.labels.Matches((*objectLabels)(o)) || s.mayMatchLabels(o)) &&
-		(o.lacksContent || !slices.ContainsFunc(s.contents, fails)) &&
-		(s.fields == nil || s.fields.Matches((*objectFields)(o)))
+	if o == nil || s.terms > 0 && !s.job.WillRead(s.terms*(len(o.values)+len(o.template.Text()))) ||
+		slices.ContainsFunc(s.texts, o.lacks) ||
+		s.labels != nil && !s.labels.Matches((*objectLabels)(o)) && !s.mayMatchLabels(o) {
+		return false
+	}
+	for i := 0; i < len(s.contents) && !o.lacksContent; i++ {
+		if r := &s.contents[i]; !s.job.WillRead(len(r.documentOf(o).Text())) || !r.matches(o) {
+			return false
+		}
+	}
+	return (s.fields == nil || s.fields.Matches((*objectFields)(o))) &&
+		!slices.ContainsFunc(s.others, func(r requirement) bool { return !r.matchesField(o) })
 }
 
 // mayMatchLabels decodes only the few objects that have no data.

@@ -1,7 +1,11 @@
 // Package text shortens messages. The result is valid UTF-8, which API servers and protobuf demand.
 package text
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+	"unicode"
+)
 
 const ellipsis = "..."
 
@@ -19,4 +23,22 @@ func CutMiddle(text string, limit int) string {
 		text = text[:kept] + ellipsis + text[len(text)-kept:]
 	}
 	return Cut(text, limit)
+}
+
+// Printable replaces each control character, line break and mark of direction with a space.
+func Printable(text string) string {
+	return strings.Map(func(c rune) rune {
+		if ' ' <= c && c <= '~' || unicode.IsPrint(c) {
+			return c
+		}
+		return ' '
+	}, text)
+}
+
+// Some joins up to limit names, and counts the rest.
+func Some(names []string, limit int) string {
+	if len(names) <= limit {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
 }

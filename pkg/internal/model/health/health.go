@@ -115,6 +115,16 @@ func because(reason, word, text string) Verdict {
 	return Verdict{reason, text}
 }
 
+// WordOf returns the source's word in the message of a Healthy condition, or "". A merge's message has the place
+// before it, and other clusters after it.
+func WordOf(message string) string {
+	message, _, _ = strings.Cut(message, ";")
+	if word := message[strings.LastIndex(message, " ")+1:]; isWord(word) && strings.HasSuffix(": "+message, ": "+word) {
+		return word
+	}
+	return ""
+}
+
 func inProgress(text string) Verdict { return Verdict{v1alpha1.ReasonInProgress, text} }
 
 // short gives no sign if there are enough.

@@ -37,15 +37,15 @@ func (v Value) Children() iter.Seq2[[]byte, Value] {
 	}
 }
 
-// Equals reports whether a dotted path leads to a string, number or boolean with this text. A list on the way, or at
+// Any reports whether a dotted path leads to a string, number or boolean whose text passes. A list on the way, or at
 // the end, stands for each of its elements. A name may hold dots.
-func (v Value) Equals(path, want string) (equal, found bool) {
+func (v Value) Any(path string, passes func(text string) bool) (passed, found bool) {
 	switch kind := v.Kind(); {
 	case kind != '[' && kind != '{' && kind != '"':
 		found = path == "" && kind != 0 && kind != 'n'
-		return found && string(v) == want, found
+		return found && passes(string(v)), found
 	case kind == '"':
-		return path == "" && v.Text() == want, path == ""
+		return path == "" && passes(v.Text()), path == ""
 	case kind == '{' && path == "":
 		return false, true
 	}
@@ -60,8 +60,8 @@ func (v Value) Equals(path, want string) (equal, found bool) {
 				continue
 			}
 		}
-		childEqual, childFound := child.Equals(rest, want)
-		if childEqual {
+		childPassed, childFound := child.Any(rest, passes)
+		if childPassed {
 			return true, true
 		}
 		found = found || childFound

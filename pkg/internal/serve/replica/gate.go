@@ -5,7 +5,6 @@ import (
 	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -26,7 +25,7 @@ func (r *Replica) serveTally(
 	if err != nil {
 		return apierrors.NewBadRequest(err.Error())
 	}
-	wanted, err := fields.ParseAndTransformSelector(query.Get(gate.Parameter), registry.InputMirrors.CheckField)
+	wanted, err := registry.InputMirrors.ParseSelector(query.Get(gate.Parameter))
 	if err != nil {
 		return apierrors.NewBadRequest(err.Error())
 	}
