@@ -36,13 +36,12 @@ spec:
       name: Synced
       priority: 1
       type: string
-    - jsonPath: .status.conditions[?(@.type=="Ready")].message
-      name: Message
-      priority: 1
-      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -200,6 +199,17 @@ spec:
                 - AllClusters
                 - AvailableClusters
                 type: string
+              metrics:
+                description: Exports Prometheus series for each of the mirrors. Not
+                  for a MirrorDefinition.
+                properties:
+                  fields:
+                    description: The fields to export as mirror_field. Numbers and
+                      booleans are themselves, and times are Unix seconds.
+                    items:
+                      type: string
+                    type: array
+                type: object
               name:
                 description: |-
                   The name of the InputMirror. It may use $(cluster), $(clusterNamespace), $(namespace) and $(name).
@@ -210,6 +220,54 @@ spec:
                   The namespace of the InputMirror. It may use one of the same variables.
                   In a MirrorDefinition, it is always the definition's.
                 type: string
+              namespaceSelector:
+                description: |-
+                  In place of namespace, gives the mirrors in each namespace of the host whose labels match. {} selects all.
+                  Not for a MirrorDefinition.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
               optional:
                 description: Whether the mirror is Ready even when the source does
                   not exist.
@@ -323,6 +381,11 @@ spec:
                 description: Also writes a real ConfigMap or Secret in the mirror's
                   namespace.
                 properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for it.
+                    type: object
                   deletionPolicy:
                     description: Delete, the default, deletes it once its source or
                       its entry is known to be gone. Retain never does.
@@ -367,6 +430,8 @@ spec:
             - message: allowSecret must be true to mirror a Secret
               rule: self.sourceResource.kind != 'Secret' || self.sourceResource.apiVersion
                 != 'v1' || has(self.allowSecret) && self.allowSecret
+            - message: namespaceSelector and metrics are not for a MirrorDefinition
+              rule: '!has(self.namespaceSelector) && !has(self.metrics)'
           status:
             default: {}
             description: Whether the server has accepted it. The default makes tools

@@ -17,6 +17,7 @@ import (
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/read/inputs"
 	"example.io/inputmirror/pkg/internal/serve/replica"
+	"example.io/inputmirror/pkg/internal/store"
 )
 
 // metric describes one family of series.
@@ -30,6 +31,9 @@ func gauge(name, help string, labels ...string) *metric {
 	return &metric{name, help, metrics.GaugeValue, labels}
 }
 
+// remoteLabel names a cluster. Scrapers often set the label "cluster" themselves.
+const remoteLabel = "remote"
+
 // Every replica has these.
 var (
 	leaderGauge   = gauge("mirror_leader", "1 on the replica that watches the remotes.")
@@ -37,10 +41,10 @@ var (
 	acceptedGauge = gauge("mirror_config_last_reload_successful", "0 while any part of the configuration is not in use.")
 	rejectedGauge = gauge("mirror_config_unit_rejected", "1 for a file or ConfigMap that is not wholly in use.", "unit")
 	expiryGauge   = gauge("mirror_cluster_credential_expiry_timestamp_seconds",
-		"When the cluster's token or client certificate expires. Absent if that is not known.", "cluster")
+		"When the cluster's token or client certificate expires. Absent if that is not known.", remoteLabel)
 	// The lifetime lets an alert tell a credential that is nearly used up from one that is short-lived.
 	lifetimeGauge = gauge("mirror_cluster_credential_lifetime_seconds",
-		"The time from that credential's issue to its expiry. Absent if either is not known.", "cluster")
+		"The time from that credential's issue to its expiry. Absent if either is not known.", remoteLabel)
 	budgetGauge = gauge("mirror_memory_budget_bytes", "The budget less the history's share. Absent if there is none.")
 )
 
@@ -49,14 +53,15 @@ var (
 	mirrorsGauge     = gauge("mirror_mirrors", "Mirrors, by the reason of their Synced condition.", "reason")
 	definitionsGauge = gauge("mirror_definitions", "MirrorDefinitions, by the reason that they were planned with.",
 		"reason")
-	unmatchedGauge   = gauge("mirror_unmatched_entries", "Configuration entries that match no cluster.")
-	usedGauge        = gauge("mirror_memory_used_bytes", "What is counted against the memory budget.")
-	connectedGauge   = gauge("mirror_cluster_connected", "1 if the cluster answers and accepts the credential.", "cluster")
+	unmatchedGauge = gauge("mirror_unmatched_entries", "Configuration entries that match no cluster.")
+	usedGauge      = gauge("mirror_memory_used_bytes", "What is counted against the memory budget.")
+	connectedGauge = gauge("mirror_cluster_connected", "1 if the cluster answers and accepts the credential.",
+		remoteLabel)
 	lastContactGauge = gauge("mirror_cluster_last_contact_timestamp_seconds",
-		"When the cluster last answered, or 0 if it never has.", "cluster")
-	watchesGauge     = gauge("mirror_cluster_watches", "Open watches of the cluster.", "cluster")
+		"When the cluster last answered, or 0 if it never has.", remoteLabel)
+	watchesGauge     = gauge("mirror_cluster_watches", "Open watches of the cluster.", remoteLabel)
 	cachedBytesGauge = gauge("mirror_cluster_cached_bytes",
-		"What is held from the cluster, as counted against --max-cluster-cache-bytes.", "cluster")
+		"What is held from the cluster, as counted against --max-cluster-cache-bytes.", remoteLabel)
 	tenantMemoryGauge = gauge("mirror_tenant_memory_bytes",
 		"What is held for a tenant. Only the 50 largest have it.", "tenant")
 	tenantTimeCounter = &metric{
@@ -64,7 +69,7 @@ var (
 		metrics.CounterValue, []string{"tenant"},
 	}
 	relistsCounter = &metric{
-		"mirror_cluster_relists_total", "Full lists that replaced a watch.", metrics.CounterValue, []string{"cluster"},
+		"mirror_cluster_relists_total", "Full lists that replaced a watch.", metrics.CounterValue, []string{remoteLabel},
 	}
 )
 
@@ -81,6 +86,7 @@ type collector struct {
 	metrics.BaseStableCollector
 	loader    *inputs.Loader
 	leader    *term.Leader
+	mirrors   *store.Store
 	election  *replica.Election // nil without --leader-elect
 	processor *share.Processor
 	budget    int64
@@ -93,6 +99,7 @@ func (c *collector) register() {
 	for _, m := range []*metric{
 		leaderGauge, standbyGauge, acceptedGauge, rejectedGauge, expiryGauge, lifetimeGauge, budgetGauge, mirrorsGauge,
 		definitionsGauge, tenantMemoryGauge, tenantTimeCounter,
+		targetsGauge, healthGauge, syncedGauge, healthyGauge, fieldGauge, droppedGauge,
 		unmatchedGauge, usedGauge, connectedGauge, lastContactGauge, watchesGauge, cachedBytesGauge, relistsCounter,
 	} {
 		c.descriptions[m] = metrics.NewDesc(m.name, m.help, m.labels, nil, metrics.ALPHA, "")
@@ -109,9 +116,10 @@ func (c *collector) DescribeWithStability(out chan<- *metrics.Desc) {
 type setFunc func(m *metric, value int64, labels ...string)
 
 func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
-	set := func(m *metric, value int64, labels ...string) {
-		out <- metrics.NewLazyConstMetric(c.descriptions[m], m.valueType, float64(value), labels...)
+	setFloat := func(m *metric, value float64, labels ...string) {
+		out <- metrics.NewLazyConstMetric(c.descriptions[m], m.valueType, value, labels...)
 	}
+	set := func(m *metric, value int64, labels ...string) { setFloat(m, float64(value), labels...) }
 	stats, leading := c.leader.Stats()
 	set(leaderGauge, oneIf(leading))
 	set(standbyGauge, oneIf(c.election != nil && c.election.Following()))
@@ -125,6 +133,9 @@ func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
 	}
 	if leading {
 		collectStats(set, stats)
+	}
+	if planned, _ := c.leader.Plan(); leading && planned != nil {
+		collectMirrors(setFloat, c.mirrors.Current(), planned)
 	}
 	if ledger := c.leader.Ledger(); leading && ledger != nil {
 		set(usedGauge, ledger.Usage().Memory)

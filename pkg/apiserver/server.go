@@ -58,7 +58,7 @@ func Run(ctx context.Context, o *Options) error {
 	loader, err := inputs.NewLoader(inputs.Options{
 		Path: o.configPath, Namespace: o.configNamespace, MaxBytes: o.maxConfigBytes,
 		Host: watched, Reloaded: reloads.report, DefinitionBytes: budget / definitionsFraction, Processor: processor,
-		Issuer: &token.Issuer{Host: client}, TunnelTo: hub.TunnelTo,
+		Issuer: &token.Issuer{Host: client}, TunnelTo: hub.TunnelTo, OwnNamespaces: targets.OwnNamespaces,
 	})
 	if err != nil {
 		return err
@@ -97,7 +97,9 @@ func Run(ctx context.Context, o *Options) error {
 		}
 		defer campaign(ctx, background, election)()
 	}
-	(&collector{loader: loader, leader: leader, election: election, processor: processor, budget: budget}).register()
+	(&collector{
+		loader: loader, leader: leader, mirrors: stores.Mirrors, election: election, processor: processor, budget: budget,
+	}).register()
 	config.AddLivezChecks(healthz.NamedCheck("writer", leader.CheckLive))
 
 	server, err := config.Complete(nil).New(serverName, genericserver.NewEmptyDelegate())

@@ -27,7 +27,7 @@ func TestAnExpiredTokenSaysWhenAndWhere(t *testing.T) {
 clusterDiscovery: [{format: Kubeconfig, namespaces: [NAMESPACE], selector: {matchLabels: {fleet: "true"}}}]
 mirrors: [{name: $(cluster), namespace: NAMESPACE, clusterSelector: {}, ` + settingsOf + `}]`)
 	expiryOf := func(cluster string) string {
-		return fmt.Sprintf("mirror_cluster_credential_expiry_timestamp_seconds{cluster=%q}", cluster)
+		return fmt.Sprintf("mirror_cluster_credential_expiry_timestamp_seconds{remote=%q}", cluster)
 	}
 
 	for _, c := range []struct{ mirror, cluster, holder string }{
@@ -39,7 +39,7 @@ mirrors: [{name: $(cluster), namespace: NAMESPACE, clusterSelector: {}, ` + sett
 		assert.Contains(t, synced(e.awaitReason(c.mirror, v1alpha1.ReasonUnauthorized)).Message, want)
 		assert.Equal(t, want, connected(e.awaitConnected(c.cluster, v1alpha1.ReasonUnauthorized)).Message)
 		e.awaitMetric(expiryOf(c.cluster), 1000000000)
-		e.awaitMetric(fmt.Sprintf("mirror_cluster_credential_lifetime_seconds{cluster=%q}", c.cluster), 3600)
+		e.awaitMetric(fmt.Sprintf("mirror_cluster_credential_lifetime_seconds{remote=%q}", c.cluster), 3600)
 	}
 	assertUndisclosed(t, "the log", e.server.Log(), []string{claims, confidential})
 

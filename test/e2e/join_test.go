@@ -143,7 +143,7 @@ func TestJoinAndLeave(t *testing.T) {
 		"--server=https://"+j.east.relay.Address(), "--timeout=8s")
 	assert.Contains(t, j.must("join", "--context=east", "--server="), "is connected")
 	j.awaitValue(mirror, "initial")
-	assert.Contains(t, j.metricsOf(j.server), `mirror_cluster_credential_expiry_timestamp_seconds{cluster="`+j.name+`"}`)
+	assert.Contains(t, j.metricsOf(j.server), `mirror_cluster_credential_expiry_timestamp_seconds{remote="`+j.name+`"}`)
 	j.fails("another cluster", "join", "--context=west")
 	j.fails("another cluster", "leave", "--context=west")
 	twin := *j

@@ -41,7 +41,7 @@ func awaitWatches(s *faultScenario, gateway *testbed.Gateway, more int64) {
 }
 
 func (s *faultScenario) relists() int {
-	relists, found := s.env.metricsOf(s.env.server)[`mirror_cluster_relists_total{cluster="`+s.name+`"}`]
+	relists, found := s.env.metricsOf(s.env.server)[`mirror_cluster_relists_total{remote="`+s.name+`"}`]
 	require.True(s.t, found)
 	return int(relists)
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	eastWatches   = `mirror_cluster_watches{cluster="east"}`
+	eastWatches   = `mirror_cluster_watches{remote="east"}`
 	goodReloads   = `mirror_config_reloads_total{result="success"}`
 	failedReloads = `mirror_config_reloads_total{result="failure"}`
 )
@@ -68,9 +68,9 @@ func TestAReloadTouchesOnlyWhatChanged(t *testing.T) {
 	assert.Equal(t, before.Status.Revision, redefined.Status.Revision)
 
 	samples := e.metricsOf(e.server)
-	assert.Equal(t, 1, int(samples[`mirror_cluster_connected{cluster="east"}`]))
-	assert.Positive(t, samples[`mirror_cluster_cached_bytes{cluster="east"}`])
-	assert.Greater(t, samples[`mirror_cluster_last_contact_timestamp_seconds{cluster="east"}`],
+	assert.Equal(t, 1, int(samples[`mirror_cluster_connected{remote="east"}`]))
+	assert.Positive(t, samples[`mirror_cluster_cached_bytes{remote="east"}`])
+	assert.Greater(t, samples[`mirror_cluster_last_contact_timestamp_seconds{remote="east"}`],
 		float64(before.CreationTimestamp.Unix()-1))
 }
 

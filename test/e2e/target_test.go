@@ -253,7 +253,7 @@ func TestATenantWritesOnlyGrantedTargetsOfItsOwn(t *testing.T) {
 	e.awaitNames("probe")
 
 	s.define("secret", fromEast+toSecret+settingsOf)
-	assert.Contains(t, s.awaitVerdict("secret", notGranted), "targets")
+	assert.Contains(t, s.awaitVerdict("secret", notGranted), "a Secret as target is not granted")
 	s.define("shared", fromEast+toConfigMap+settingsOf)
 	assert.Contains(t, e.awaitTargetReason("shared", v1alpha1.ReasonConflict), "platform")
 	s.define("own", fromEast+toConfigMap+settingsOf)

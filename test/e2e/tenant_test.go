@@ -39,6 +39,7 @@ func TestATenantFindsNoWayOutOfItsGrant(t *testing.T) {
 	e.startEntries(`clusters:
 - {name: east, kubeconfig: east.kubeconfig, labels: {env: prod}}
 - {name: west, kubeconfig: west.kubeconfig, labels: {env: vault}}
+- {name: south, kubeconfig: west.kubeconfig}
 grants:
 - name: own
   namespaceSelector: {matchLabels: {team: NAMESPACE}}
@@ -52,6 +53,7 @@ mirrors: [{name: taken, namespace: NAMESPACE, clusters: [east], ` + settingsOf +
 	source := func(fields string) string { return fromEast + "allowSecret: true, sourceResource: {" + fields + "}" }
 	for name, c := range map[string]struct{ spec, reason string }{
 		"cluster":     {"clusters: [west], " + settingsOf, notGranted},
+		"hidden":      {"clusters: [south], " + settingsOf, notGranted},
 		"no-cluster":  {"clusters: [north], " + settingsOf, notGranted},
 		"fallback":    {"clusters: [east, west], " + settingsOf, notGranted},
 		"kind":        {source("apiVersion: apps/v1, kind: Deployment, namespace: NAMESPACE, name: a"), notGranted},
@@ -86,8 +88,16 @@ mirrors: [{name: taken, namespace: NAMESPACE, clusters: [east], ` + settingsOf +
 		s.define(name, c.spec)
 		t.Run(name, func(t *testing.T) { assert.NotEmpty(t, s.in(t).awaitVerdict(name, c.reason)) })
 	}
-	assert.Equal(t, s.awaitVerdict("cluster", notGranted),
-		strings.Replace(s.awaitVerdict("no-cluster", notGranted), "north", "west", 1), "it does not tell which exist")
+	for name, want := range map[string]string{
+		"cluster": "kind ConfigMap is not granted on cluster west; this namespace may use: Service",
+		// It does not tell which exist.
+		"hidden":     "cluster south is not granted; this namespace may use: east, west",
+		"no-cluster": "cluster north is not granted; this namespace may use: east, west",
+		"namespace": "source namespace kube-system is not granted for ConfigMap on cluster east; " +
+			"this namespace may use: open, " + e.namespace,
+	} {
+		assert.Equal(t, want, s.awaitVerdict(name, notGranted))
+	}
 	s.define("all", "name: all.$(cluster), clusterSelector: {}, "+settingsOf)
 	e.awaitValue("all.east", "granted")
 	e.awaitNames("all.east", "taken")
@@ -267,7 +277,7 @@ func TestATenantOverItsQuotaHarmsOnlyItself(t *testing.T) {
 			`{apiVersion: v1, kind: ConfigMap, namespace: NAMESPACE, selector: {matchLabels: {a: a%[1]d}}}`, i))
 	}
 	assert.Contains(t, s.awaitVerdict("flood-49", quotaExceeded), "maxMirrors")
-	assert.LessOrEqual(t, e.metricsOf(e.server)[`mirror_cluster_watches{cluster="east"}`], 5.0+1)
+	assert.LessOrEqual(t, e.metricsOf(e.server)[`mirror_cluster_watches{remote="east"}`], 5.0+1)
 
 	east.share("s3", "small")
 	other.awaitValue("s.s3", "small")

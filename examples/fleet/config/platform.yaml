@@ -10,7 +10,7 @@ data:
     kind: MirrorConfiguration
     mirrors:
     - name: $(cluster).$(namespace).$(name)
-      namespace: fleet
+      namespace: apps
       clusterSelector: {}
       sourceResource: {apiVersion: apps/v1, kind: Deployment, namespace: "*", selector: {}}
       projection: {include: [/spec/template/spec/containers/*/image]}

@@ -34,7 +34,7 @@ var entryChoices = [][]string{
 
 var rareChoices = []string{
 	"perCluster", "perSource", "requireTwo", "filter", "filter", "fromFields", "optional", "fallback", "health", "health",
-	"health", "retain",
+	"health", "retain", "bySelector", "bySelector", "bySelector",
 }
 
 func (g *generator) newEntry(slot string) string {
@@ -81,6 +81,8 @@ func (g *generator) step() string {
 	case n < 50:
 		return fmt.Sprintf("cluster %s %s", g.cluster(),
 			g.pick("declared=no", "declared=no", "declared", "declared", "prod=no", "prod", "open=no", "open"))
+	case n < 53:
+		return "unselect " + g.slot()
 	case n < 66:
 		return strings.TrimSpace(fmt.Sprintf("entry %s %s %s", g.slot(), g.edit(), g.pick("", "", "", g.edit())))
 	case n < 69:

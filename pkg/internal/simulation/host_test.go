@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,9 +29,11 @@ import (
 
 const serverNamespace = "mirror-system"
 
-// hostServer is the cluster that the server runs in. The role for targets is bound namespace by namespace.
+// hostServer is the cluster that the server runs in.
 type hostServer struct {
 	*apiServer
+	// isBoundEverywhere is false while the role for targets is bound namespace by namespace.
+	isBoundEverywhere atomic.Bool
 	// onWrite is told of each write of the server outside its own namespace. The lock is held.
 	onWrite func(revision)
 	// mutate is an admission webhook, or nil. The lock guards it.
@@ -47,9 +51,8 @@ type hostServer struct {
 
 // fixedAnswers is by resource.
 var fixedAnswers = map[string]string{
-	"selfsubjectreviews":       `{"status":{"userInfo":{"uid":"server"}}}`,
-	"selfsubjectaccessreviews": `{"status":{"allowed":false}}`,
-	"apiservices":              `{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadata","metadata":{"uid":"1"}}`,
+	"selfsubjectreviews": `{"status":{"userInfo":{"uid":"server"}}}`,
+	"apiservices":        `{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadata","metadata":{"uid":"1"}}`,
 	"customresourcedefinitions": `{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadataList",` +
 		`"items":[{"metadata":{"uid":"1"}}]}`,
 }
@@ -70,6 +73,8 @@ func (h *hostServer) RoundTrip(in *http.Request) (*http.Response, error) {
 		return nil, errCut
 	case refusal != nil:
 		return respondRefusal(refusal), nil
+	case info.Resource == "selfsubjectaccessreviews":
+		return respondText(http.StatusOK, fmt.Appendf(nil, `{"status":{"allowed":%t}}`, h.isBoundEverywhere.Load())), nil
 	case fixedAnswers[info.Resource] != "":
 		return respondText(http.StatusOK, []byte(fixedAnswers[info.Resource])), nil
 	case info.Subresource == "status":

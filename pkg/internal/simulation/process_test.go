@@ -114,7 +114,7 @@ func (s *simulation) startProcess(address string) *process {
 	p.processor = processor
 	loader := must(inputs.NewLoader(inputs.Options{
 		Namespace: serverNamespace, MaxBytes: 1 << 20, Host: ownHost, Reloaded: s.checkReload,
-		DefinitionBytes: s.budget / 6, Processor: processor,
+		DefinitionBytes: s.budget / 6, Processor: processor, OwnNamespaces: []string{serverNamespace},
 		TunnelTo: p.hub.TunnelTo,
 	}))
 	stores := replica.Stores{Mirrors: store.New(1 << 20), Clusters: store.New(1 << 20)}

@@ -3,6 +3,7 @@ package simulation
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +20,7 @@ import (
 //	cluster east SETTINGS        see siteSettings
 //	entry p1 SETTINGS            create or edit an entry or a definition; see entrySettings
 //	remove p1
+//	unselect p1                  take the label that a namespaceSelector needs from the namespace
 //	grant team SETTINGS          see grantSettings
 //	leader resigns|crashes|dies  a crashed process comes back at its address, and a dead one at another
 //	follower cut|joined|dies
@@ -61,7 +63,8 @@ func entrySettings(e *entry) map[string]func(string) {
 		"perSource": flagOf(&e.perSource), "hideTwo": flagOf(&e.hideTwo), "requireTwo": flagOf(&e.requireTwo),
 		"filter": flagOf(&e.filter), "target": textOf(&e.target), "fromFields": flagOf(&e.fromFields),
 		"broken": flagOf(&e.broken), "optional": flagOf(&e.optional), "fallback": flagOf(&e.fallback),
-		"health": flagOf(&e.health), "retain": flagOf(&e.retain), "type": textOf(&e.secretType),
+		"bySelector": flagOf(&e.bySelector),
+		"health":     flagOf(&e.health), "retain": flagOf(&e.retain), "type": textOf(&e.secretType),
 	}
 }
 
@@ -128,6 +131,10 @@ func (w *world) change(verb, subject string, words []string, version int) {
 		assign(grantSettings(&w.grant), words)
 	case "remove":
 		w.entries[slot] = entry{}
+	case "unselect":
+		if e := &w.entries[slot]; e.bySelector && !e.broken && !isTenant(slot) {
+			*e = entry{isUnselected: true}
+		}
 	case "entry":
 		if !w.entries[slot].exists {
 			w.entries[slot] = newEntry
@@ -173,10 +180,17 @@ func (s *simulation) enter(next world) {
 	}
 	for slot, e := range next.entries {
 		old := before.entries[slot]
-		if old.mayBeOlder = e.mayBeOlder; e != old {
+		if old.mayBeOlder = e.mayBeOlder; e != old && !e.isUnselected {
 			s.declare(slot, &e)
 		}
 	}
+	if own := next.platformLabels(); len(s.moments) == 1 || !maps.Equal(own, before.platformLabels()) {
+		s.host.set(objectID{namespaces, "", "platform"}, &object{ObjectMeta: metav1.ObjectMeta{Labels: own}})
+	}
+}
+
+func (w *world) platformLabels() map[string]string {
+	return map[string]string{"p1": fmt.Sprint(!w.entries[0].isUnselected), "p2": fmt.Sprint(!w.entries[1].isUnselected)}
 }
 
 func (s *simulation) declare(slot int, e *entry) {

@@ -70,6 +70,9 @@ type entry struct {
 	optional, fallback, health bool
 	retain                     bool
 	secretType                 string
+	// bySelector has an entry of the platform select its namespace. isUnselected is set while that does not match, and the
+	// entry is then as good as removed.
+	bySelector, isUnselected bool
 	// mayBeOlder is set if the server may have refused the last edit, and kept an earlier version.
 	mayBeOlder bool
 }
@@ -106,8 +109,11 @@ func (e *entry) yaml(slot int) string {
 	variables := when(e.namesCluster(), ".$(cluster)") + when(e.namesSource(), ".$(name)")
 	selects := map[string]string{"any": "selector: {}", "shared": "selector: {matchLabels: {shared: 'true'}}"}
 	clusters := map[string]string{"all": "clusterSelector: {}", "prod": "clusterSelector: {matchLabels: {prod: 'true'}}"}
-	text := fmt.Sprintf("name: %s-%s%s, namespace: %s, optional: %t, ", slotNames[slot], e.name, variables,
-		namespaceOf(slot), e.optional) +
+	place := "namespace: " + namespaceOf(slot)
+	if e.bySelector && !isTenant(slot) {
+		place = "namespaceSelector: {matchLabels: {" + slotNames[slot] + ": 'true'}}"
+	}
+	text := fmt.Sprintf("name: %s-%s%s, %s, optional: %t, ", slotNames[slot], e.name, variables, place, e.optional) +
 		clusters[e.clusters] + when(!e.selectsClusters(), "clusters: ["+e.clusters+"]") +
 		", sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: apps, " +
 		selects[e.source] + when(!e.selectsSources(), "name: "+e.source) +

@@ -10,6 +10,7 @@ import (
 
 // Entry declares one mirror or many.
 // +kubebuilder:validation:XValidation:rule="self.sourceResource.kind != 'Secret' || self.sourceResource.apiVersion != 'v1' || has(self.allowSecret) && self.allowSecret",message="allowSecret must be true to mirror a Secret"
+// +kubebuilder:validation:XValidation:rule="!has(self.namespaceSelector) && !has(self.metrics)",message="namespaceSelector and metrics are not for a MirrorDefinition"
 type Entry struct {
 	// The name of the InputMirror. It may use $(cluster), $(clusterNamespace), $(namespace) and $(name).
 	// In a MirrorDefinition, the default is the definition's name.
@@ -17,6 +18,9 @@ type Entry struct {
 	// The namespace of the InputMirror. It may use one of the same variables.
 	// In a MirrorDefinition, it is always the definition's.
 	Namespace string `json:"namespace,omitempty"`
+	// In place of namespace, gives the mirrors in each namespace of the host whose labels match. {} selects all.
+	// Not for a MirrorDefinition.
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 	// Labels for the InputMirror.
 	Labels map[string]string `json:"labels,omitempty"`
 	// Annotations for the InputMirror.
@@ -54,6 +58,14 @@ type Entry struct {
 	Merge v1alpha1.MergePolicy `json:"merge,omitempty"`
 	// Also writes a real ConfigMap or Secret in the mirror's namespace.
 	Target *v1alpha1.Target `json:"target,omitempty"`
+	// Exports Prometheus series for each of the mirrors. Not for a MirrorDefinition.
+	Metrics *Metrics `json:"metrics,omitempty"`
+}
+
+// Metrics asks for the series mirror_synced, and mirror_healthy if there is a health check.
+type Metrics struct {
+	// The fields to export as mirror_field. Numbers and booleans are themselves, and times are Unix seconds.
+	Fields []string `json:"fields,omitempty"`
 }
 
 // SourceResource selects objects in a cluster by exactly one of name and selector.

@@ -23,6 +23,9 @@ type Target struct {
 	// Labels for it.
 	// +optional
 	Labels map[string]string `json:"labels,omitempty"`
+	// Annotations for it.
+	// +optional
+	Annotations map[string]string `json:"annotations,omitempty"`
 }
 
 // TargetKind is the kind of a target.

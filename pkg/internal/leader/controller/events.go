@@ -29,8 +29,8 @@ func (c *Controller) QueryChanged(
 	if !stateChanged && len(objects)*len(steps) <= sliceSize && c.term != 0 && !c.termOver() {
 		began := time.Now()
 		for _, s := range steps {
-			for _, object := range objects {
-				c.reconcileNow(c.claim(s.group, object), began)
+			for m := range c.claimAll(s.group, objects...) {
+				c.reconcileNow(m, began)
 			}
 		}
 		return
@@ -71,12 +71,7 @@ func (c *Controller) enqueue(s *step, objects []types.NamespacedName, stateChang
 	if g.isLeaving {
 		return
 	}
-	// The group may be removed between two slices.
-	inSlices(c, slices.Values(objects), func(object types.NamespacedName) {
-		if !g.removed {
-			c.enqueueMember(c.claim(g, object))
-		}
-	})
+	inSlices(c, c.claimAll(g, objects...), c.enqueueMember)
 	if !stateChanged {
 		return
 	}

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"iter"
 	"slices"
 	"time"
 	"unique"
@@ -126,13 +127,24 @@ func (x *index) originOf(o *store.Object) *step {
 	return x.byOrigin[originKey{o.Label(v1alpha1.LabelDefinition), o.Label(v1alpha1.LabelCluster)}]
 }
 
-func (g *group) keyOf(object types.NamespacedName) string {
-	return naming.Key(g.Pattern.Render(naming.Values{SourceNamespace: object.Namespace, SourceName: object.Name}))
+func valuesOf(object types.NamespacedName) naming.Values {
+	return naming.Values{SourceNamespace: object.Namespace, SourceName: object.Name}
 }
 
-// claim returns the group's claim to the key of the object's mirror.
-func (x *index) claim(g *group, object types.NamespacedName) *member {
-	key := g.keyOf(object)
+// claimAll yields the group's claims to the keys of the objects' mirrors, until the group is removed.
+func (x *index) claimAll(g *group, objects ...types.NamespacedName) iter.Seq[*member] {
+	return func(yield func(*member) bool) {
+		for _, object := range objects {
+			for key := range g.Pattern.Keys(valuesOf(object)) {
+				if g.removed || !yield(x.claim(g, key, object)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (x *index) claim(g *group, key string, object types.NamespacedName) *member {
 	var before *member
 	for other := x.claims[key]; other != nil; other = other.rival {
 		if other.group == g {
@@ -181,8 +193,9 @@ func (x *index) adopt(key string, listed *v1alpha1.InputMirror) {
 	for _, ref := range spec.Clusters {
 		for _, namespace := range []string{object.Namespace, source.AllNamespaces} {
 			for _, s := range x.bySelector[selectorKey{ref.Name, spec.SourceResource.Kind, namespace, tenant}] {
-				if (s.Query.Covers(object) || s.group.Merge != "" && spec.Merge != "") && s.group.keyOf(object) == key {
-					x.claim(s.group, object)
+				if (s.Query.Covers(object) || s.group.Merge != "" && spec.Merge != "") &&
+					s.group.Pattern.Renders(valuesOf(object), key) {
+					x.claim(s.group, key, object)
 					return
 				}
 			}

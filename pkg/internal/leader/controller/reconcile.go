@@ -126,6 +126,7 @@ func (c *Controller) decide(key string, previous, recorded *mirror.Object) (outc
 		case outcome.Exists:
 			c.count(m, unique.Make(served{Verdict: mirror.Verdict{
 				Cluster: next.Cluster, Reason: v1alpha1.ReasonNameClash, Message: "another entry has the name " + key,
+				IsOverridden: c.claims[key].group.Overrides(m.group.Group),
 			}}))
 		default:
 			outcome, previous, recorded = next, nil, nil
@@ -227,10 +228,11 @@ func (c *Controller) setOrphan(key string, isOrphan bool) {
 }
 
 // hidesFromHistory is the one rule for the history. It shows replaced data only while the definition that showed it
-// still applies to its cluster, and this leader, or one that handed over to it, has read there
+// still applies to its cluster and namespace, and this leader, or one that handed over to it, has read there
 // and has not been refused since.
 func (c *Controller) hidesFromHistory(o *store.Object) bool {
-	if c.upstreamMayHaveWithdrawn(o) {
+	namespace, _ := naming.SplitKey(o.Key())
+	if c.upstreamMayHaveWithdrawn(o) || c.plan.IsUnselected(o.Label(v1alpha1.LabelDefinition), namespace) {
 		return true
 	}
 	for m := c.claims[o.Key()]; m != nil; m = m.rival {

@@ -77,13 +77,13 @@ func (c *Controller) addGroup(planned *plan.Group) {
 		c.addStep(s)
 		c.setState(s, c.fleet.Observe(s.Step, types.NamespacedName{}).State)
 	}
-	enqueue := func(object types.NamespacedName) { c.enqueueMember(c.claim(g, object)) }
 	if g.HasFixedName() {
-		enqueue(types.NamespacedName{Namespace: g.SourceResource.Namespace, Name: g.SourceResource.Name})
+		source := types.NamespacedName{Namespace: g.SourceResource.Namespace, Name: g.SourceResource.Name}
+		inSlices(c, c.claimAll(g, source), c.enqueueMember)
 		return
 	}
 	for i := range g.steps {
-		inSlices(c, slices.Values(c.fleet.Names(g.steps[i].Step)), enqueue)
+		inSlices(c, c.claimAll(g, c.fleet.Names(g.steps[i].Step)...), c.enqueueMember)
 	}
 }
 

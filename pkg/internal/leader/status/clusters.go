@@ -147,7 +147,7 @@ func (s *Status) problemsOn(current *plan.Plan, cluster string) []v1alpha1.Probl
 			}
 		}
 		// A watch can fail without any mirror showing it: a selector's may have none, and a lookup may pass it by.
-		if state := s.fleet.State(step); !state.Live() {
+		if state := s.fleet.State(step); !state.Live() && (!state.KindIsAbsent || !step.Group.Optional) {
 			add(step.Group, state.Fault.Reason, mirror.Message(cluster, state.Fault.Cause))
 		}
 	}

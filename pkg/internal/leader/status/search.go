@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/text"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/model/source"
 	"example.io/inputmirror/pkg/internal/store"
@@ -29,11 +30,12 @@ func (s *Status) searchWarnings(selection store.Selection) (warnings []string) {
 	})
 	if clusters.Len() > 0 {
 		warnings = append(warnings,
-			v1alpha1.WarningIncomplete+"the search has no live data from cluster "+some(sets.List(clusters), maxNamesShown))
+			v1alpha1.WarningIncomplete+"the search has no live data from cluster "+text.Some(sets.List(clusters), maxNamesShown))
 	}
 	if entries.Len() > 0 {
 		warnings = append(warnings,
-			v1alpha1.WarningIncomplete+"the search has no live data from the entry "+some(sets.List(entries), maxUnitsShown))
+			v1alpha1.WarningIncomplete+"the search has no live data from the entry "+text.Some(sets.List(entries),
+				maxUnitsShown))
 	}
 	return append(warnings, unknownPaths(groups, paths)...)
 }

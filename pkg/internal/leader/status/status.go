@@ -145,6 +145,9 @@ func (s *Status) Answered(step *plan.Step) {
 
 // Counted adds change to the number of the group's mirrors with this verdict.
 func (s *Status) Counted(group *plan.Group, verdict mirror.Verdict, change int) {
+	if verdict.IsOverridden {
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.counts[group] == nil {

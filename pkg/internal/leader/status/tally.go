@@ -281,6 +281,10 @@ func (c *counter) findBlockers() {
 	if c.current.Unconfigured != "" {
 		c.Blockers = append(c.Blockers, c.current.Unconfigured)
 	}
+	isPicked := func(d *definition.Definition) bool { return fitOf(d, "", nil, c.picks.LabelTerms()) != never }
+	if len(c.picks.LabelTerms()) > 0 && slices.ContainsFunc(c.current.AwaitingNamespaces, isPicked) {
+		c.Blockers = append(c.Blockers, namespacesUnknown)
+	}
 	if units := c.rejectedUnitsOf(c.digests); len(units) > 0 {
 		c.Blockers = append(c.Blockers, describeRejection(units))
 	}

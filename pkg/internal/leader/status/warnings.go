@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/base/text"
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/definition"
 	"example.io/inputmirror/pkg/internal/model/naming"
@@ -22,6 +23,8 @@ const (
 	// maxNamesShown keeps a warning within the size from which the generic server cuts it.
 	maxNamesShown = 40
 	maxUnitsShown = 3
+
+	namespacesUnknown = "the server cannot list the host's namespaces, for an entry's namespaceSelector"
 )
 
 // scope is a set of mirrors, known by their keys or by patterns.
@@ -67,7 +70,7 @@ func newRejectedUnit(name string, definitions ...*definition.Definition) rejecte
 	mirrors, digests := newScope(), make([]string, len(definitions))
 	for i, d := range definitions {
 		digests[i] = d.Digest
-		if d.Names.Templated() {
+		if !d.Names.IsOneKey() {
 			mirrors.patterns = append(mirrors.patterns, d.Names)
 		} else {
 			mirrors.add(naming.Key(d.Namespace, d.Name))
@@ -142,7 +145,7 @@ func (s *Status) Misconfigured(resource, namespace, name string) string {
 }
 
 func describeRejection(units []string) string {
-	return "the latest version of " + some(units, maxUnitsShown) + " was rejected, so the last good one applies"
+	return "the latest version of " + text.Some(units, maxUnitsShown) + " was rejected, so the last good one applies"
 }
 
 // Unavailable says why a dataOnly mirror that is listed has no data, or returns "".
@@ -203,11 +206,11 @@ func (s *Status) gapWarnings(resource, namespace, name string) (warnings []strin
 	}
 	if len(unmatched) > 0 {
 		slices.Sort(unmatched)
-		warnings = append(warnings, "no cluster matches the entry "+some(unmatched, maxNamesShown))
+		warnings = append(warnings, "no cluster matches the entry "+text.Some(unmatched, maxNamesShown))
 	}
 	if entries := s.undecidedEntries(namespace); len(entries) > 0 && resource == v1alpha1.ResourceInputMirrors {
 		warnings = append(warnings, "mirrors may be missing, because a filter fails on some source of the entry "+
-			some(entries, maxUnitsShown))
+			text.Some(entries, maxUnitsShown))
 	}
 	return warnings
 }
@@ -234,7 +237,11 @@ func (s *Status) causesOfGaps(namespace, name string) (causes []string) {
 		}
 	}
 	if len(clusters) > 0 {
-		causes = append(causes, "nothing has been read yet from cluster "+some(sets.List(clusters), maxNamesShown))
+		causes = append(causes, "nothing has been read yet from cluster "+text.Some(sets.List(clusters), maxNamesShown))
+	}
+	couldRender := func(d *definition.Definition) bool { return d.Names.CouldRender(namespace, name) }
+	if slices.ContainsFunc(s.plan.AwaitingNamespaces, couldRender) {
+		causes = append(causes, namespacesUnknown)
 	}
 	for _, gap := range s.plan.DiscoveryGaps {
 		if gapCouldHide(s.plan, gap, namespace, name, func(d *definition.Definition) bool { return d.Tenant() == "" }) {
@@ -244,9 +251,17 @@ func (s *Status) causesOfGaps(namespace, name string) (causes []string) {
 	return causes
 }
 
-// isComplete holds for a named entry whose one mirror is in the store, whichever of its clusters have answered.
+// isComplete holds for a named entry whose mirrors are in the store, whichever of its clusters have answered.
 func (s *Status) isComplete(g *plan.Group) bool {
-	return g.HasFixedName() && s.mirrors.Get(naming.Key(g.Pattern.Render(naming.Values{}))) != nil
+	if !g.HasFixedName() {
+		return false
+	}
+	for key := range g.Pattern.Keys(naming.Values{}) {
+		if s.mirrors.Get(key) == nil {
+			return false
+		}
+	}
+	return true
 }
 
 // gapCouldHide reports whether a definition that counts could have such a mirror from a cluster in the gap.
@@ -269,11 +284,4 @@ func gapCouldHide(
 func describeGap(gap plan.DiscoveryGap) string {
 	return fmt.Sprintf("cluster discovery cannot list the host's %ss in namespace %s: %s",
 		gap.Kind, gap.Namespace, gap.Fault.Cause)
-}
-
-func some(names []string, limit int) string {
-	if len(names) <= limit {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
 }

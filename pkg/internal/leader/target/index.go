@@ -16,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
+	"example.io/inputmirror/pkg/internal/model/source"
 )
 
 // This file is how a new leader finds the targets whose deletion the last one left undone.
@@ -55,7 +56,9 @@ func (w *Writer) loadIndex(ctx context.Context) error {
 func (w *Writer) saveIndex(ctx context.Context, scopes []scope) (err error) {
 	next := &corev1.ConfigMap{ObjectMeta: w.index.stored.ObjectMeta, Data: map[string]string{}}
 	for _, s := range scopes {
-		next.Data[s.namespace+"."+string(s.kind)] = ""
+		if s.namespace != source.AllNamespaces { // With the role for that, findLeftovers needs no index.
+			next.Data[s.namespace+"."+string(s.kind)] = ""
+		}
 	}
 	switch configMaps := w.client.ConfigMaps(w.options.OwnNamespaces[0]); {
 	case maps.Equal(next.Data, w.index.stored.Data):
@@ -88,7 +91,7 @@ func (w *Writer) findLeftovers(ctx context.Context) {
 
 // findLeftoversOf lists once each time that the server gets the role, since a forbidden scope leaves the index.
 func (w *Writer) findLeftoversOf(ctx context.Context, kind v1alpha1.TargetKind) {
-	resource := corev1.SchemeGroupVersion.WithResource(strings.ToLower(string(kind)) + "s")
+	resource := resourceOf(kind)
 	logging := rate.Sometimes{Interval: time.Minute}
 	for isListed := false; ; {
 		// It asks first, since a refused list of all Secrets alarms those who read the audit log.

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -28,29 +27,16 @@ type party struct {
 
 func (o Owner) party() party { return party{o.Mirror, o.DeclaredBy != ""} }
 
-const helmRelease = "meta.helm.sh/release-name"
-
-var (
-	// neverPruned keeps Argo CD and Flux from deleting an object that was theirs before it was handed over.
-	neverPruned = map[string]string{
-		"argocd.argoproj.io/compare-options": "IgnoreExtraneous",
-		"argocd.argoproj.io/sync-options":    "Prune=false",
-		"kustomize.toolkit.fluxcd.io/prune":  "disabled",
-	}
-	// ownershipKeys are the other labels and annotations by which tools find what they may delete.
-	ownershipKeys = []string{
-		"argocd.argoproj.io/tracking-id", corev1.LastAppliedConfigAnnotation, "applyset.kubernetes.io/part-of",
-		"config.k8s.io/owning-inventory", "kapp.k14s.io/app", "kapp.k14s.io/association", "objectset.rio.cattle.io/hash",
-		"reconcile.external-secrets.io/created-by", helmRelease, "meta.helm.sh/release-namespace",
-	}
-)
-
 // marked returns the header as a claim wants it. What others have added stays.
 func (h header) marked(c *claim, next record) header {
 	before := h.record()
 	next.Labels = slices.Sorted(maps.Keys(c.spec.Target.Labels))
+	next.Annotations = slices.Sorted(maps.Keys(c.spec.Target.Annotations))
 	h.Labels = labels.Merge(h.Labels, labels.Set{v1alpha1.LabelTarget: "true"})
-	h.Annotations = labels.Merge(h.Annotations, neverPruned)
+	h.Annotations = labels.Merge(h.Annotations, config.NeverPruned)
+	for _, name := range before.Annotations {
+		delete(h.Annotations, name)
+	}
 	for _, name := range before.Labels {
 		delete(h.Labels, name)
 	}
@@ -62,6 +48,7 @@ func (h header) marked(c *claim, next record) header {
 		h.disown()
 	}
 	maps.Copy(h.Labels, c.spec.Target.Labels)
+	maps.Copy(h.Annotations, c.spec.Target.Annotations)
 	h.Annotations[v1alpha1.AnnotationTargetOf] = c.Mirror
 	return h.withRecord(next)
 }
@@ -69,10 +56,10 @@ func (h header) marked(c *claim, next record) header {
 // disown changes the maps of the header.
 func (h *header) disown() {
 	h.OwnerReferences = nil
-	if h.Annotations[helmRelease] != "" {
-		h.Annotations["helm.sh/resource-policy"] = "keep" // Helm deletes by the names in its release.
+	if h.Annotations[config.HelmRelease] != "" {
+		h.Annotations[config.HelmPolicy] = "keep" // Helm deletes by the names in its release.
 	}
-	for _, name := range ownershipKeys {
+	for _, name := range config.OwnershipKeys {
 		delete(h.Labels, name)
 		delete(h.Annotations, name)
 	}
@@ -89,5 +76,6 @@ func (h *header) keepsOwnMarksOf(sent *header) bool {
 	}
 	return !differ(h.Labels, sent.Labels, append(sent.record().Labels, v1alpha1.LabelTarget)...) &&
 		!differ(h.Annotations, sent.Annotations, v1alpha1.AnnotationTargetOf, v1alpha1.AnnotationTargetRecord) &&
-		!differ(h.Annotations, sent.Annotations, slices.Collect(maps.Keys(neverPruned))...)
+		!differ(h.Annotations, sent.Annotations, sent.record().Annotations...) &&
+		!differ(h.Annotations, sent.Annotations, slices.Collect(maps.Keys(config.NeverPruned))...)
 }

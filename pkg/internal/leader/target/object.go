@@ -164,7 +164,7 @@ func (s *summary) abridged(isClaimed bool) *summary {
 
 // summarizer is the source.Viewer whose Data is a summary.
 type summarizer struct {
-	scope
+	kind      v1alpha1.TargetKind
 	isClaimed func(key) bool
 }
 
@@ -175,7 +175,7 @@ func (s summarizer) View(seen *payload.Object, _ *share.Job) source.View {
 	var o object
 	_ = json.Unmarshal(seen.Value(), &o.header)
 	o.content, _ = decodeContent(string(s.kind), seen.Value())
-	text, _ := json.Marshal(o.summary().abridged(s.isClaimed(key{s.scope, seen.Name})))
+	text, _ := json.Marshal(o.summary().abridged(s.isClaimed(key{scope{seen.Namespace, s.kind}, seen.Name})))
 	return source.View{Data: payload.New(text)}
 }
 

@@ -53,8 +53,9 @@ type record struct {
 	Projection string `json:"projection,omitempty"`
 	// Fields has a digest of the expression of each key.
 	Fields map[string]string `json:"fields,omitempty"`
-	// Labels has the keys of the entry's, so that they can be told from those that others add.
-	Labels []string `json:"labels,omitempty"`
+	// Labels and Annotations have the keys of the entry's, so that they can be told from those that others add.
+	Labels      []string `json:"labels,omitempty"`
+	Annotations []string `json:"annotations,omitempty"`
 
 	// Some records lack all of the following. See completedFor.
 	source.TargetOrigin

@@ -99,7 +99,7 @@ func (w *Writer) checkLag(k key) (isRunning bool) {
 
 // consider decides what can be done now, and reports the verdicts.
 func (w *Writer) consider(k key) (*facts, *decision) {
-	observed := w.host.Get(k.query(), types.NamespacedName{Namespace: k.namespace, Name: k.name})
+	observed := w.host.Get(w.watched(k.scope).query(), types.NamespacedName{Namespace: k.namespace, Name: k.name})
 	f := w.gather(k, summaryOf(&observed))
 	d := newDecision()
 	switch {

@@ -41,7 +41,7 @@ func (w *Writer) keepWatches(ctx context.Context) {
 	logging := rate.Sometimes{Interval: time.Minute}
 	for {
 		err := w.loadIndex(ctx)
-		scopes := w.sweepScopes()
+		scopes := w.chooseWatches(ctx, w.sweepScopes())
 		if err == nil {
 			err = w.saveIndex(ctx, scopes)
 		}
@@ -52,7 +52,7 @@ func (w *Writer) keepWatches(ctx context.Context) {
 		}
 		queries := make(map[source.Query]source.Viewer, len(scopes))
 		for _, s := range scopes {
-			queries[s.query()] = summarizer{s, w.isClaimed}
+			queries[s.query()] = summarizer{s.kind, w.isClaimed}
 		}
 		if len(scopes) > 0 && w.keepInstallation(ctx) {
 			retry = time.After(time.Second)
@@ -80,7 +80,7 @@ func (w *Writer) sweepScopes() []scope {
 		if len(watched.targets) > 0 || time.Since(watched.lastUsed) <= upkeepInterval {
 			return false
 		}
-		state := w.host.State(s.query())
+		state := w.host.State(w.watched(s).query())
 		return state.Live() || state.Fault.Reason == v1alpha1.ReasonForbidden
 	})
 	return slices.Collect(maps.Keys(w.scopes))
@@ -99,23 +99,31 @@ func (w *Writer) find(k key) *target {
 
 // noteChanges is a host.Listener.
 func (w *Writer) noteChanges(query source.Query, objects []types.NamespacedName, stateChanged bool) {
-	s := scope{query.Namespace, v1alpha1.TargetKind(query.Kind.Kind)}
+	watched := scope{query.Namespace, v1alpha1.TargetKind(query.Kind.Kind)}
+	isShared := watched.namespace == source.AllNamespaces
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.scopes[s] == nil {
+	if w.scopes[watched] == nil && !isShared {
 		return
 	}
-	notice := func(name string) {
-		t := w.targetOf(key{s, name})
-		t.isNoticed = true
-		w.changed.Add(key{s, name})
+	notice := func(k key) {
+		w.targetOf(k).isNoticed = true
+		w.changed.Add(k)
 	}
 	for _, object := range objects {
-		notice(object.Name)
+		notice(key{scope{object.Namespace, watched.kind}, object.Name})
 	}
-	if stateChanged {
+	if !stateChanged {
+		return
+	}
+	scopes := []scope{watched}
+	if isShared {
+		scopes = slices.DeleteFunc(slices.Collect(maps.Keys(w.scopes)), func(s scope) bool { return s.kind != watched.kind })
+		w.scopesChanged.Send() // It may have been refused.
+	}
+	for _, s := range scopes {
 		for name := range w.scopes[s].targets {
-			notice(name)
+			notice(key{s, name})
 		}
 	}
 }

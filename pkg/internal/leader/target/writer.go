@@ -67,7 +67,8 @@ type Writer struct {
 	client    client
 	startedAt time.Time
 	// index belongs to the goroutine in Run.
-	index index
+	index      index
+	everywhere map[v1alpha1.TargetKind]*sharedWatch
 
 	plan                atomic.Pointer[plan.Plan]
 	installation        atomic.Pointer[installation]
@@ -143,6 +144,7 @@ func New(options Options) *Writer {
 		options: options, changed: newChangeQueue(), lanes: newLanes(options.BytesPerSecond),
 		scopesChanged: notify.NewSignal(), logging: rate.Sometimes{First: 20, Interval: 10 * time.Second},
 		byMirror: map[types.NamespacedName]*claimant{}, scopes: map[scope]*watch{},
+		everywhere: map[v1alpha1.TargetKind]*sharedWatch{v1alpha1.TargetConfigMap: {}, v1alpha1.TargetSecret: {}},
 	}
 	w.installation.Store(&installation{})
 	return w

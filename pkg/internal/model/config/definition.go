@@ -78,6 +78,9 @@ func (d *Definition) complete(namespace string, path *field.Path) (errs field.Er
 		errs = append(errs, field.Forbidden(path.Child("namespace"),
 			"a definition's mirrors are always in its own namespace"))
 	}
+	if entry.Metrics != nil {
+		errs = append(errs, field.Forbidden(path.Child("metrics"), "is not for a MirrorDefinition"))
+	}
 	if text, _ := json.Marshal(entry); len(text) > MaxDefinitionBytes {
 		errs = append(errs, field.TooLong(path, "", MaxDefinitionBytes))
 	}

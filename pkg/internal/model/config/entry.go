@@ -19,7 +19,15 @@ import (
 // The methods here are for entries that Parse has returned.
 
 // ID names the entry in messages.
-func (m *Mirror) ID() string { return naming.Key(m.Namespace, m.Name) }
+func (m *Mirror) ID() string { return naming.Key(cmp.Or(m.Namespace, AllNamespaces), m.Name) }
+
+// NameClaim is what no two entries without variables may have in common. Different selectors may share a name.
+func (m *Mirror) NameClaim() string {
+	if m.NamespaceSelector == nil {
+		return m.ID()
+	}
+	return m.ID() + " in {" + Selector(m.NamespaceSelector).String() + "}"
+}
 
 // Pattern returns the templates of the entry's mirrors, with what the entry fixes of the source filled in.
 func (m *Mirror) Pattern() naming.Pattern { return m.patternWith(m.Name) }
@@ -29,6 +37,9 @@ func (m *Mirror) TargetPattern() naming.Pattern { return m.patternWith(cmp.Or(m.
 
 func (m *Mirror) patternWith(nameTemplate string) naming.Pattern {
 	namespace, _ := naming.ParseNamespace(m.Namespace)
+	if m.NamespaceSelector != nil {
+		namespace = naming.AnySelected
+	}
 	name, _ := naming.ParseName(nameTemplate)
 	fixed := naming.Values{SourceName: m.SourceResource.Name}
 	if m.SourceResource.Namespace != AllNamespaces {

@@ -109,6 +109,9 @@ func TestASlipIsNamedWithItsCure(t *testing.T) {
 	const named = "name: a, namespace: team, clusters: [east], "
 	const selected = "sourceResource: {apiVersion: v1, kind: ConfigMap, namespace: apps, selector: {}}"
 	projected := func(projection string) string { return withEntries(named + source + ", projection: " + projection) }
+	annotated := func(pair string) string {
+		return withEntries(named + source + ", target: {kind: ConfigMap, annotations: {" + pair + "}}")
+	}
 	bomb := header + "mirrors:\n- &a0 {name: a}\n"
 	for i := range 30 {
 		bomb += fmt.Sprintf("- &a%d {<<: [*a%d, *a%[2]d, *a%[2]d]}\n", i+1, i)
@@ -153,6 +156,17 @@ func TestASlipIsNamedWithItsCure(t *testing.T) {
 			withEntries("name: a-$(name), namespace: team, clusters: [east], "+selected,
 				"name: $(name)-b, namespace: team, clusters: [east], "+selected)},
 		{"every Secret in the namespaces", header + "clusterDiscovery: [{format: Kubeconfig, namespaces: [a]}]\n"},
+		{"cannot be given with a namespace", withEntries(named + source + ", namespaceSelector: {}")},
+		{"namespaceSelector.matchLabels",
+			withEntries("name: a, namespaceSelector: {matchLabels: {'a b': c}}, clusters: [east], " + source)},
+		{"first declared at mirrors[0] (f0", withEntries("name: a, namespaceSelector: {}, clusters: [east], "+source,
+			"name: a, namespaceSelector: {}, clusters: [east], "+source)},
+		{"is not one of the entry's fields", withEntries(named + source + ", metrics: {fields: [size]}")},
+		{"is listed twice", withEntries(named + source + ", fields: {a: '1'}, metrics: {fields: [a, a]}")},
+		{"the server owns the keys", annotated("mirror.example.io/revision: a")},
+		{"how another tool tracks", annotated("meta.helm.sh/release-name: a")},
+		{"how another tool tracks", annotated("argocd.argoproj.io/tracking-id: a")},
+		{"8192 bytes", annotated("a: " + strings.Repeat("x", 9000))},
 		{"not its content", header + "clusters:\n- name: a\n  kubeconfig: |\n    token: hunter2\n"},
 	} {
 		_, err := parse(test.content)

@@ -115,8 +115,8 @@ func (v *validator) checkEntry(m *Mirror, at place) {
 	case pattern.Templated():
 		v.addPattern(pattern, at)
 	default:
-		if first, taken := v.names.ClaimName(m.ID(), at); taken {
-			at.duplicateOf(first, m.ID())
+		if first, taken := v.names.ClaimName(m.NameClaim(), at); taken {
+			at.duplicateOf(first, m.NameClaim())
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -26,7 +27,8 @@ func (m *Mirror) FieldUse() expression.Use {
 }
 
 func checkComputed(m *Mirror, path *field.Path) field.ErrorList {
-	errs := slices.Concat(checkMerge(m, path), checkFields(m, path.Child("fields")))
+	errs := slices.Concat(checkMerge(m, path), checkFields(m, path.Child("fields")),
+		checkMetrics(m, path.Child("metrics")))
 	if filter := m.SourceResource.Filter; filter != "" {
 		errs = append(errs, checkExpression(path.Child("sourceResource", "filter"), filter, expression.Test)...)
 	}
@@ -51,6 +53,22 @@ func checkFields(m *Mirror, path *field.Path) field.ErrorList {
 	return checkAll(slices.Sorted(maps.Keys(m.Fields)), func(_ int, name string) field.ErrorList {
 		return slices.Concat(checkRequired(path.Key(name), name, validation.IsConfigMapKey),
 			checkExpression(path.Key(name), m.Fields[name], m.FieldUse()))
+	})
+}
+
+func checkMetrics(m *Mirror, path *field.Path) field.ErrorList {
+	switch {
+	case m.Metrics == nil:
+		return nil
+	case m.DataOnly:
+		return field.ErrorList{field.Forbidden(path,
+			"cannot be given with dataOnly, which does not say whether it is synced")}
+	}
+	seen := sets.New[string]()
+	return checkEach(path.Child("fields"), m.Metrics.Fields, func(name string) []string {
+		defer seen.Insert(name)
+		return append(problemIf(m.Fields[name] == "", "is not one of the entry's fields"),
+			problemIf(seen.Has(name), "is listed twice")...)
 	})
 }
 

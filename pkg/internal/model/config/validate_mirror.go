@@ -150,10 +150,16 @@ func checkNames(m *Mirror, path *field.Path) field.ErrorList {
 			return nil
 		}
 	}
-	errs := slices.Concat(
-		checkRequired(path.Child("name"), m.Name, parseInto(&pattern.Name, naming.ParseName)),
-		checkRequired(path.Child("namespace"), m.Namespace, parseInto(&pattern.Namespace, naming.ParseNamespace)),
-	)
+	errs := checkRequired(path.Child("name"), m.Name, parseInto(&pattern.Name, naming.ParseName))
+	switch selector := path.Child("namespaceSelector"); {
+	case m.NamespaceSelector == nil:
+		parse := parseInto(&pattern.Namespace, naming.ParseNamespace)
+		errs = append(errs, checkRequired(path.Child("namespace"), m.Namespace, parse)...)
+	case m.Namespace != "":
+		errs = append(errs, field.Forbidden(selector, "cannot be given with a namespace, or in a MirrorDefinition"))
+	default:
+		errs = append(errs, checkSelector(m.NamespaceSelector, selector)...)
+	}
 	if len(errs) > 0 {
 		return errs
 	}

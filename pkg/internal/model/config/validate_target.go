@@ -21,17 +21,7 @@ var (
 
 	// credentialTypes are those that make the host itself issue or accept a token.
 	credentialTypes = []corev1.SecretType{corev1.SecretTypeServiceAccountToken, corev1.SecretTypeBootstrapToken}
-	// Each of trackingLabels is a key, or the start of some.
-	trackingLabels = []string{
-		"app.kubernetes.io/instance", "argocd.argoproj.io/instance", "kustomize.toolkit.fluxcd.io/name",
-		"helm.toolkit.fluxcd.io/name",
-	}
 )
-
-// IsTrackingLabel reports whether a key makes Argo CD or Flux take an object for its own.
-func IsTrackingLabel(key string) bool {
-	return slices.ContainsFunc(trackingLabels, func(start string) bool { return strings.HasPrefix(key, start) })
-}
 
 // completeTarget spells out the defaults, except for the type, whose default may be the source's.
 func completeTarget(t *v1alpha1.Target) {
@@ -90,11 +80,29 @@ func checkTarget(m *Mirror, path *field.Path) field.ErrorList {
 				return append(reservedKeyProblems(key), problemIf(isTracking, "would make Argo CD or Flux take it for theirs")...)
 			})
 		}),
+		checkTargetAnnotations(t.Annotations, path.Child("annotations")),
 	)
 	if m.DataOnly {
 		errs = append(errs, field.Forbidden(path, "cannot be given with dataOnly, which has no conditions"))
 	}
 	return errs
+}
+
+func checkTargetAnnotations(annotations map[string]string, path *field.Path) field.ErrorList {
+	const maxBytes = 8 << 10 // The writer holds them for each target.
+	keys, size := slices.Sorted(maps.Keys(annotations)), 0
+	for _, key := range keys {
+		size += len(key) + len(annotations[key])
+	}
+	if size > maxBytes {
+		return field.ErrorList{field.TooLong(path, "", maxBytes)}
+	}
+	return append(checkAnnotations(annotations, path), checkAll(keys, func(_ int, key string) field.ErrorList {
+		return checkOptional(path.Key(key), key, func(string) []string {
+			return append(reservedKeyProblems(key),
+				problemIf(isTrackingAnnotation(key), "is how another tool tracks its objects")...)
+		})
+	})...)
 }
 
 func contentProblems(m *Mirror) []string {

@@ -112,6 +112,8 @@ type Verdict struct {
 	Absent bool
 	// Undecided is set if the filter has no answer for a source, and Unlisted if that source therefore has no mirror.
 	Undecided, Unlisted bool
+	// IsOverridden is set with a NameClash that is meant.
+	IsOverridden bool
 }
 
 // BeingComputed is the Verdict of a merged mirror that has no result yet.

@@ -8,6 +8,7 @@ package naming
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -48,6 +49,19 @@ type Template struct {
 	parts []part
 	// sanitize is nil for plain text, which is checked when it is parsed and then used as it is.
 	sanitize func(string) string
+	// isSelected is set for the namespace of an entry with a namespaceSelector. selected has those that match, in order,
+	// unless it is nil.
+	isSelected bool
+	selected   []string
+}
+
+// AnySelected is the namespace of an entry with a namespaceSelector. Its text is no namespace, so it clashes only with
+// itself.
+var AnySelected = Template{parts: []part{{text: "."}}, isSelected: true}
+
+// Selected is AnySelected once the namespaces are known. They must be in order.
+func Selected(namespaces []string) Template {
+	return Template{parts: AnySelected.parts, isSelected: true, selected: namespaces}
 }
 
 // ParseName parses the template of a name.
@@ -93,7 +107,8 @@ func (t Template) uses(variable Variable) bool {
 }
 
 func (t Template) bind(values Values) Template {
-	bound := Template{parts: slices.Clone(t.parts), sanitize: t.sanitize}
+	bound := t
+	bound.parts = slices.Clone(t.parts)
 	for i, p := range bound.parts {
 		if p.variable != "" && values.of(p.variable) != "" {
 			bound.parts[i] = part{text: values.of(p.variable)}
@@ -117,6 +132,10 @@ func (t Template) render(values Values) string {
 }
 
 func (t Template) couldRender(text string) bool {
+	if t.isSelected {
+		_, found := slices.BinarySearch(t.selected, text)
+		return found || t.selected == nil
+	}
 	if !slices.ContainsFunc(t.parts, func(p part) bool { return p.variable != "" }) {
 		return t.render(Values{}) == text
 	}
@@ -153,7 +172,39 @@ func (p Pattern) Size() int64 {
 	return size
 }
 
-// Render returns a valid namespace and name, given a value for each variable that the pattern Uses.
+// Keys yields the Key of each mirror that the values give: one, or one in each selected namespace.
+func (p Pattern) Keys(values Values) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		namespace, name := p.Render(values)
+		if !p.Namespace.isSelected {
+			yield(Key(namespace, name))
+			return
+		}
+		for _, namespace := range p.Namespace.selected {
+			if !yield(Key(namespace, name)) {
+				return
+			}
+		}
+	}
+}
+
+// Renders reports whether Keys has this one.
+func (p Pattern) Renders(values Values, key string) bool {
+	namespace, name := p.Render(values)
+	if own := NameOf(key); p.Namespace.isSelected {
+		return own.Name == name && p.Namespace.couldRender(own.Namespace)
+	}
+	return Key(namespace, name) == key
+}
+
+// Copies returns how many Keys yields.
+func (p Pattern) Copies() int64 { return max(int64(len(p.Namespace.selected)), 1) }
+
+// IsOneKey reports whether the pattern was written with no variable and no selector.
+func (p Pattern) IsOneKey() bool { return !p.Templated() && !p.Namespace.isSelected }
+
+// Render returns a valid name, and a valid namespace unless that is selected. It needs a value for each variable that
+// the pattern Uses.
 func (p Pattern) Render(values Values) (namespace, name string) {
 	return p.Namespace.render(values), p.Name.render(values)
 }

@@ -30,7 +30,9 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 	}
 	for _, c := range claims {
 		p.Definitions[c.unit.Name] = append(p.Definitions[c.unit.Name], c.Definition)
-		p.Orphans.Delete(c.Digest)
+		if !p.selectNamespaces(c.Definition) {
+			continue
+		}
 		groups := p.expand(c.Definition, clustersOf(c.Definition, clusters), func(cluster, reason, message string) {
 			p.Skipped[cluster] = append(p.Skipped[cluster], v1alpha1.Problem{Entry: c.ID(), Reason: reason, Message: message})
 		})
@@ -38,7 +40,7 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 			p.Unmatched = append(p.Unmatched, c.Definition)
 		}
 		// Mirrors that exist are never dropped to make room.
-		exists := c.seniority == edited || c.seniority == inherited
+		exists := c.seniority == edited || c.seniority == inherited || previous.namespaces[c.Digest] != nil
 		refused := false
 		for _, g := range groups {
 			switch kept := previous.Groups[g.id]; {
@@ -122,9 +124,16 @@ func (p *Plan) expand(
 		// Its list is empty.
 		groups = []*Group{{Definition: d, Pattern: d.Names, TargetNames: targetNames(d, naming.Values{})}}
 	}
+	var namespacesID string
+	selected := p.namespaces[d.Digest]
+	if selected != nil {
+		namespacesID = payload.Digest([]byte(strings.Join(selected, " ")))
+	}
 	for _, g := range groups {
 		g.ClustersUnknown = spansClusters && d.ClusterSelector != nil && len(p.DiscoveryGaps) > 0
-		g.id = g.newID()
+		if g.id = g.newID() + namespacesID; selected != nil {
+			g.Pattern.Namespace = naming.Selected(selected)
+		}
 	}
 	return groups
 }
@@ -178,7 +187,7 @@ func newCosts() costs { return costs{watches: sets.New[watchKey](), namedSteps: 
 func (c *costs) of(g *Group) int64 {
 	bytes := groupBytes + g.TemplateBytes + stepBytes*int64(len(g.Steps))
 	if !g.SelectsMany() {
-		bytes += g.MirrorBytes // The mirrors of a selector are charged as its objects arrive.
+		bytes += g.MirrorBytes * g.Pattern.Copies() // The mirrors of a selector are charged as its objects arrive.
 	}
 	for i := range g.Steps {
 		key := watchKey{g.Steps[i].Cluster.Name, g.Steps[i].Query}

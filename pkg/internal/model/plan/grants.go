@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -92,39 +91,22 @@ func (p *Plan) grantedClusters(
 	if refusal := all.refusal(d.Namespace); refusal != "" {
 		return nil, nil, refusal
 	}
-	if all = all.writing(d.Target); len(all) == 0 {
-		return nil, nil, fmt.Sprintf("no grant of namespace %s has %s among its targets", d.Namespace, d.Target.Kind)
-	}
-	query := d.QueryOn(config.ClusterRef{})
-	if d.ClusterSelector != nil && !slices.ContainsFunc(all, func(g grant) bool { return g.CoversQuery(query) }) {
-		return nil, nil, notGranted(query, d.Target)
+	writing, query := all.writing(d.Target), d.QueryOn(config.ClusterRef{})
+	if d.ClusterSelector != nil && !slices.ContainsFunc(writing, func(g grant) bool { return g.CoversQuery(query) }) {
+		return nil, nil, all.explain(query, d.Target, "")
 	}
 	for _, ref := range clustersOf(d, clusters) {
 		if d.ClusterSelector == nil { // Only a listed cluster can have a version of its own.
 			query = d.QueryOn(ref)
 		}
-		switch g := p.allowing(all, ref.Name, query); {
+		switch g := p.allowing(writing, ref.Name, query); {
 		case g != nil && !slices.Contains(units, g.unit):
 			refs, units = append(refs, ref), append(units, g.unit)
 		case g != nil:
 			refs = append(refs, ref)
 		case d.ClusterSelector == nil:
-			return nil, nil, notGranted(query, d.Target) + " on cluster " + ref.Name
+			return nil, nil, p.explainOn(all, ref.Name, query, d.Target)
 		}
 	}
 	return refs, units, ""
-}
-
-func notGranted(query source.Query, target *v1alpha1.Target) string {
-	scope := "in namespace " + query.Namespace
-	switch query.Namespace {
-	case "":
-		scope = "at cluster scope"
-	case source.AllNamespaces:
-		scope = "in all namespaces"
-	}
-	if target != nil {
-		scope += " with a " + string(target.Kind) + " as target"
-	}
-	return fmt.Sprintf("no grant of namespace %s covers %s %s", query.Tenant, query.Kind.GroupKind, scope)
 }

@@ -25,8 +25,10 @@ type Input struct {
 	DiscoveryGaps []DiscoveryGap
 	// Credentials has the queries for the host's Secrets that secretRefs and discovery rules make.
 	Credentials sets.Set[source.Query]
-	// NamespaceLabels has those of the host's namespaces. It is nil if they are not known, or no grant needs them.
+	// NamespaceLabels has those of the host's namespaces. It is nil if they are not known, or no selector needs them.
 	NamespaceLabels map[string]map[string]string
+	// ClosedNamespaces are skipped by an entry's namespaceSelector: the server's own, and those that are being deleted.
+	ClosedNamespaces sets.Set[string]
 	// PlatformVersion rises whenever a field above changes. It is never 0, unless the Input was made by hand.
 	PlatformVersion int
 

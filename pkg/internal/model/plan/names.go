@@ -11,8 +11,8 @@ import (
 	"example.io/inputmirror/pkg/internal/model/naming"
 )
 
-// This file decides who holds a name: the platform before a tenant, a name without variables before a template, and
-// otherwise whoever had it first.
+// This file decides who holds a name: the platform before a tenant, a namespace before a namespaceSelector, a name
+// without variables before a template, and otherwise whoever had it first.
 
 // Precedes reports whether the group gets a name that another renders too. That is for the clashes which a plan cannot
 // settle, since they depend on the sources. If neither precedes, the one that had the name keeps it.
@@ -20,7 +20,15 @@ func (g *Group) Precedes(other *Group) bool {
 	if isTenant := g.Tenant() != ""; isTenant != (other.Tenant() != "") {
 		return !isTenant
 	}
+	if g.Overrides(other) || other.Overrides(g) {
+		return g.Overrides(other)
+	}
 	return !g.Pattern.Templated() && other.Pattern.Templated()
+}
+
+// Overrides reports whether the group names a namespace that another merely selects. That is no clash.
+func (g *Group) Overrides(other *Group) bool {
+	return g.NamespaceSelector == nil && other.NamespaceSelector != nil
 }
 
 // seniority decides between two units that declare one name. The lower wins, and then the unit that changed first.
@@ -48,7 +56,7 @@ func (p *Plan) resolveNames(previous *Plan) []*claim {
 	for _, c := range claims {
 		if c.Names.Templated() {
 			templated = append(templated, c)
-		} else if holder, isTaken := p.names.ClaimName(c.ID(), c); isTaken {
+		} else if holder, isTaken := p.names.ClaimName(c.NameClaim(), c); isTaken {
 			c.lost = true
 			p.addProblem(c.unit.Name, "entry %s is left out, because %s declared it first", c.ID(), holder.unit.Name)
 		}

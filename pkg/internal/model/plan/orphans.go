@@ -45,7 +45,7 @@ func (p *Plan) keepOrphans(previous *Plan, ofTenants bool) {
 		switch {
 		case isTenant != ofTenants:
 		case isTenant && p.mayStillWant(p.OutcomeOf(from.Declarer.Tenant, from.Declarer.Name), digest, from),
-			!isTenant && p.mayBeUnknown(from.Unit):
+			!isTenant && (p.mayBeUnknown(from.Unit) || p.awaitsNamespaces(digest)):
 			p.Orphans.Insert(digest)
 			p.provenance = previous.provenance
 		}

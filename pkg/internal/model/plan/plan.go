@@ -58,13 +58,17 @@ type Platform struct {
 	Definitions map[string][]*definition.Definition
 	// Unmatched are the definitions that match no cluster.
 	Unmatched []*definition.Definition
+	// AwaitingNamespaces are those that have a namespaceSelector, while the host's namespaces are not known.
+	AwaitingNamespaces []*definition.Definition
 	// Skipped has, by cluster, the definitions that select it and yet cannot have mirrors on it.
 	Skipped map[string][]v1alpha1.Problem
 	// Problems says, by unit, what it declares in vain.
 	Problems map[string][]string
 
-	grants grants
-	names  naming.Claims[*claim]
+	// namespaces has those that each namespaceSelector selects, by the digest of its definition.
+	namespaces map[string][]string
+	grants     grants
+	names      naming.Claims[*claim]
 	// declared has the clusters by precedence, without stand-ins, and listed has those that the entries need.
 	declared []*Cluster
 	listed   map[string]*Cluster
@@ -105,7 +109,7 @@ type Step struct {
 	ClusterLabels map[string]string
 }
 
-// HasFixedName reports whether the group has one mirror, whichever sources there are.
+// HasFixedName reports whether the group has one mirror in each of its namespaces, whichever sources there are.
 func (g *Group) HasFixedName() bool {
 	return !g.Pattern.Uses(naming.SourceName) && !g.Pattern.Uses(naming.SourceNamespace)
 }
@@ -171,11 +175,18 @@ func Build(in *Input, previous *Plan, limits Limits) *Plan {
 func (p *Plan) planPlatform(previous *Plan, maxBytes int64) {
 	p.Clusters, p.Platform = map[string]*Cluster{}, &Platform{
 		Groups: map[string]*Group{}, Definitions: map[string][]*definition.Definition{}, grants: p.allGrants(),
-		Skipped: map[string][]v1alpha1.Problem{}, Problems: map[string][]string{},
+		Skipped: map[string][]v1alpha1.Problem{}, Problems: map[string][]string{}, namespaces: map[string][]string{},
 	}
-	p.keepOrphans(previous, false)
 	p.declared = p.resolveClusters(previous)
 	p.expandAll(p.resolveNames(previous), p.declared, previous, maxBytes)
+	p.keepOrphans(previous, false)
+	for _, definitions := range p.Definitions {
+		for _, d := range definitions {
+			if p.Orphans.Has(d.Digest) && !p.awaitsNamespaces(d.Digest) {
+				p.Orphans.Delete(d.Digest)
+			}
+		}
+	}
 	p.indexTargets()
 	p.noteDepartures(previous)
 	p.Removed = appendMissing(nil, previous.Groups, p.Groups)

@@ -51,7 +51,7 @@ func (p *Plan) indexTargets() {
 				continue
 			}
 			var name types.NamespacedName
-			if !d.TargetNames.Templated() {
+			if d.TargetNames.IsOneKey() {
 				name.Namespace, name.Name = d.TargetNames.Render(naming.Values{})
 			}
 			p.withTargets[name], p.targetUnits[d.Digest] = append(p.withTargets[name], d), unit
@@ -110,7 +110,9 @@ func (p *Plan) WritersOf(held *Copy, target types.NamespacedName) (writers []*de
 	} else {
 		writers = slices.Concat(p.withTargets[target], p.withTargets[types.NamespacedName{}])
 	}
-	return slices.DeleteFunc(writers, func(d *definition.Definition) bool { return !held.CouldBeFrom(d) })
+	return slices.DeleteFunc(writers, func(d *definition.Definition) bool {
+		return !held.CouldBeFrom(d) || p.IsUnselected(d.Digest, target.Namespace)
+	})
 }
 
 // CouldBeFrom reports whether a definition could have read the source.

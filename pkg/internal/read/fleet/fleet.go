@@ -194,7 +194,7 @@ func subscribers(changed, all []*plan.Step) map[source.Query][]source.Subscriber
 		}
 		who := source.Subscriber{ID: step.Group.Digest, Viewer: step.Viewer}
 		if step.Group.SelectsMany() {
-			who.MirrorBytes = step.Group.MirrorBytes
+			who.MirrorBytes = step.Group.MirrorBytes * step.Group.Pattern.Copies()
 		}
 		queries[step.Query] = append(queries[step.Query], who)
 	}

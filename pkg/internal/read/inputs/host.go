@@ -31,7 +31,8 @@ type hostCache struct {
 // hostReader keeps the fields of a hostObject.
 var hostReader = definition.New(&config.Mirror{Projection: &v1alpha1.Projection{
 	Include: []string{
-		"/metadata/uid", "/metadata/creationTimestamp", "/metadata/labels", "/data", "/binaryData",
+		"/metadata/uid", "/metadata/creationTimestamp", "/metadata/deletionTimestamp", "/metadata/labels",
+		"/data", "/binaryData",
 		"/status/accessProviders", "/status/credentialProviders",
 	},
 }}).Viewer

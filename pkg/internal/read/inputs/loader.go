@@ -14,17 +14,12 @@ import (
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"example.io/inputmirror/pkg/internal/base/labelset"
 	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/base/share"
 	"example.io/inputmirror/pkg/internal/connect/cluster"
 	"example.io/inputmirror/pkg/internal/model/config"
-	"example.io/inputmirror/pkg/internal/model/definition"
 	"example.io/inputmirror/pkg/internal/model/payload"
 	"example.io/inputmirror/pkg/internal/model/plan"
-	"example.io/inputmirror/pkg/internal/model/source"
 	"example.io/inputmirror/pkg/internal/read/host"
 )
 
@@ -45,6 +40,8 @@ type Options struct {
 	Path, Namespace string
 	MaxBytes        int64
 	Host            *host.Host
+	// OwnNamespaces are the server's, which no namespaceSelector of an entry selects.
+	OwnNamespaces []string
 	// DefinitionBytes bounds the memory of all compiled MirrorDefinitions, and Processor has the turns to compile them.
 	DefinitionBytes int64
 	Processor       *share.Processor
@@ -66,7 +63,7 @@ type Loader struct {
 	host       *hostCache
 	clusters   clusterResolver
 	tenants    *tenantSource
-	namespaces memo[payload.Payload, *metav1.ObjectMeta]
+	namespaces memo[payload.Payload, namespace]
 	// platform is the part of the next Input that is not the tenants'. It is nil until it has been read.
 	platform *plan.Input
 
@@ -155,7 +152,7 @@ func (l *Loader) refreshPlatform() {
 		l.units.describe(next)
 		l.clusters.resolve(next, l.host, l.options.Host.Access())
 		next.Credentials = l.host.secretQueries()
-		next.NamespaceLabels = l.namespaceLabels(next.Units)
+		l.describeNamespaces(next)
 	}
 	unansweredFor, waiting := l.host.end()
 	if !decided || waiting && unansweredFor < hostTimeout {
@@ -166,31 +163,6 @@ func (l *Loader) refreshPlatform() {
 		l.platform = next
 		l.tenants.setGrants(next.Quotas())
 	}
-}
-
-// namespaceLabels watches the namespaces as soon as there is any grant, so that they are known when one
-// gets a selector.
-func (l *Loader) namespaceLabels(units []plan.Unit) map[string]map[string]string {
-	l.namespaces.sweep()
-	var grants []*definition.Grant
-	for _, unit := range units {
-		grants = append(grants, cmp.Or(unit.Accepted, &definition.Unit{}).Grants...)
-	}
-	if len(grants) == 0 {
-		return nil
-	}
-	objects, state := l.host.list(source.Query{Kind: source.NewKind("v1", "Namespace")})
-	hasSelector := func(g *definition.Grant) bool { return g.NamespaceSelector != nil }
-	if !state.EverListed() || !slices.ContainsFunc(grants, hasSelector) {
-		return nil
-	}
-	byName := make(map[string]map[string]string, len(objects))
-	for _, object := range objects {
-		text := object.View.Data
-		metadata := l.namespaces.get(text, func() *metav1.ObjectMeta { return &decode[string](text).ObjectMeta })
-		byName[metadata.Name] = labelset.Known(metadata.Labels)
-	}
-	return byName
 }
 
 func (l *Loader) publish() {
@@ -213,6 +185,6 @@ func (l *Loader) publish() {
 func isSamePlatform(a, b *plan.Input) bool {
 	return slices.Equal(a.Units, b.Units) && a.Unconfigured == b.Unconfigured && a.Credentials.Equal(b.Credentials) &&
 		reflect.DeepEqual(a.Clusters, b.Clusters) && slices.Equal(a.DiscoveryGaps, b.DiscoveryGaps) &&
-		(a.NamespaceLabels == nil) == (b.NamespaceLabels == nil) &&
+		a.ClosedNamespaces.Equal(b.ClosedNamespaces) && (a.NamespaceLabels == nil) == (b.NamespaceLabels == nil) &&
 		maps.EqualFunc(a.NamespaceLabels, b.NamespaceLabels, maps.Equal)
 }
