@@ -62,6 +62,7 @@ func (b *bench) computed(ctx context.Context) {
 			readColumns = append(readColumns, fmt.Sprint(set.objects, " ", set.kind.name, "s"))
 			s.start(ctx, selectorEntry(computing(set), set), set.objects)
 			s.measureClients(ctx, readColumns[len(readColumns)-1], &reads)
+			reads.add("table (ms)", readColumns[len(readColumns)-1], s.user.readTime(ctx, 9, allMirrors, asTable))
 		}
 	})
 	b.print(&costs, []string{plain, computed}, ratio{"Times as long", plain, computed})
@@ -84,9 +85,14 @@ func (s *subject) measureSearches(ctx context.Context, results *table) {
 		found         int
 	}{
 		{"by a field", "status.fields.images=example.com/app:7777", copies},
+		{"by a comparison", "status.fields.ready>=3", 0},
+		{"by a part of a field", "status.fields.images*=app:7777", copies},
 		{"by data", "status.data.spec.template.spec.containers.image=example.com/app:7777", copies},
 		{"by data, for a value that all have somewhere else", "status.data.spec.replicas=0", 0},
 	} {
+		if s.program == s.baseline && strings.ContainsAny(search.selector, ">*") {
+			continue // An earlier release may not have the operator.
+		}
 		path := allMirrors + "?fieldSelector=" + search.selector
 		if found := bytes.Count(s.user.text(ctx, path), []byte(`"revision"`)); found != search.found {
 			check(fmt.Errorf("%s finds %d mirrors, not %d", search.selector, found, search.found))

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -48,12 +49,13 @@ var known = map[string]func(*bench, context.Context){
 	"peers": (*bench).peers, "large": (*bench).large, "commands": (*bench).commands, "width": (*bench).width,
 	"scale": (*bench).scale, "steady": (*bench).steady, "agent": (*bench).agent, "tenants": (*bench).tenants,
 	"computed": (*bench).computed, "targets": (*bench).targets, "million": (*bench).million,
-	"remote": (*bench).remoteCost,
+	"remote": (*bench).remoteCost, "inventory": (*bench).inventory, "namespaces": (*bench).namespaces,
 }
 
 func main() {
 	b := &bench{}
-	parts := flag.String("parts", "peers,large,agent,tenants,computed,targets,width,commands,remote,scale,million",
+	parts := flag.String("parts",
+		"peers,large,agent,tenants,computed,targets,inventory,namespaces,width,commands,remote,scale,million",
 		"what to measure, joined by commas; there is also steady")
 	flag.StringVar(&b.programs, "programs", "bin", "the directory that holds mirror-apiserver, limit and stored")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often to repeat a part's measurements, of which the medians are shown")
@@ -62,7 +64,7 @@ func main() {
 	flag.StringVar(&b.profiles, "profiles", "",
 		"a directory for profiles of the server, its host and the client, which distort the figures")
 	flag.StringVar(&b.baseline, "baseline", "",
-		"another build of mirror-apiserver, to measure beside this one in every part but steady")
+		"another build of mirror-apiserver, to measure beside this one where a part allows that")
 	flag.StringVar(&b.fleets, "fleets", "100,1000", "the numbers of mock clusters in the million part")
 	flag.IntVar(&b.deployments, "deployments", 3000, "the number of Deployments in the remote part")
 	flag.DurationVar(&b.rest, "rest", 3*time.Minute, "how long the remote part measures at rest")
@@ -114,8 +116,8 @@ func (b *bench) run(parts []string) (err error) {
 	b.binaries, b.dir = must(testbed.LocateBinaries(ctx)), must(os.MkdirTemp("", "inputmirror-bench-"))
 	defer os.RemoveAll(b.dir)
 	for _, part := range parts {
-		// Peers and remote have columns for the baseline, and steady has no turns to take.
-		if b.baseline == "" || part == "peers" || part == "remote" || part == "steady" {
+		// Peers and remote have columns for the baseline, steady has no turns to take, and the others need new features.
+		if b.baseline == "" || slices.Contains([]string{"peers", "remote", "steady", "inventory", "namespaces"}, part) {
 			b.withRemote(ctx, known[part])
 		} else {
 			b.compare(ctx, known[part])
