@@ -6,7 +6,7 @@ GOLANGCI_LINT := $(CACHE)/tools-$(firstword $(shell cat hack/tools/go.mod hack/t
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
 .DEFAULT_GOAL := help
-.PHONY: help build image push demo test test-unit simulate test-cluster test-skew time-to-notice fleet-size soak bench lint generate verify-generated controlplane
+.PHONY: help build image push demo test test-unit simulate test-alerts test-cluster test-skew time-to-notice fleet-size soak bench lint generate verify-generated controlplane
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -46,6 +46,12 @@ HISTORIES ?= 50000
 simulate: ## Check the five promises in 50,000 simulated histories (SEED, HISTORIES), and the checks on planted bugs
 	go test -count=1 -v -timeout=2h ./pkg/internal/simulation -run 'TestHistories|TestPlantedBugs' \
 		-plant-bugs -seed $(SEED) -histories $(HISTORIES)
+
+test-alerts: ## Check the Prometheus rules, and that they fire (needs promtool)
+	mkdir -p bin/alerts && cp test/chart/testdata/alerts.yaml bin/alerts/
+	sed '1,/^spec:/d' artifacts/deploy/components/monitoring/alerts.yaml >bin/alerts/rules.yaml
+	promtool check rules bin/alerts/rules.yaml
+	promtool test rules bin/alerts/alerts.yaml
 
 test-cluster: build ## Install IMAGE into the cluster of KUBECONFIG, check it in real Pods, and uninstall it
 	go test -tags cluster -count=1 -v -timeout=20m ./test/cluster -image '$(or $(IMAGE),mirror-apiserver:dev)' -tools-image '$(or $(TOOLS_IMAGE),busybox)'

@@ -30,7 +30,7 @@ generate() {
 
   mkdir -p artifacts/crd artifacts/chart/files
   "$tools/controller-gen" crd paths=./pkg/apis/config/... output:stdout >artifacts/crd/mirrordefinitions.yaml
-  cp artifacts/crd/mirrordefinitions.yaml artifacts/chart/files/
+  cp artifacts/crd/mirrordefinitions.yaml artifacts/deploy/components/inventory/inventory.yaml artifacts/chart/files/
 
   mkdir -p artifacts/schema
   go run ./pkg/internal/model/config/schemagen >"$tools/schema.json"

@@ -56,6 +56,10 @@ discovery:
 targets:
   enabled: false
 
+# Mirror the Pods, Nodes, workloads, warnings and Certificates of every cluster into the namespace fleet.
+inventory:
+  enabled: false
+
 networkPolicy:
   enabled: false
   # Who may connect besides the replicas: name the host's API servers and Prometheus. Empty allows all.

@@ -16,7 +16,7 @@ const base = "resources: [../artifacts/deploy]\n"
 
 var valueOfComponent = map[string]string{
 	"cert-manager": "certManager", "discovery": "discovery", "monitoring": "monitoring", "network-policy": "networkPolicy",
-	"targets": "targets",
+	"targets": "targets", "inventory": "inventory",
 }
 
 func enabling(components ...string) (kustomization, values string) {

@@ -17,14 +17,14 @@ func dashboardMetrics(t *testing.T) (names []string) {
 	require.NoError(t, err)
 	var dashboard struct {
 		Panels []struct {
-			Title   string
-			Targets []struct{ Expr string }
+			Title, Type string
+			Targets     []struct{ Expr string }
 		}
 	}
 	require.NoError(t, json.Unmarshal(text, &dashboard))
 	require.NotEmpty(t, dashboard.Panels)
 	for _, panel := range dashboard.Panels {
-		require.NotEmpty(t, panel.Targets, panel.Title)
+		require.Equal(t, panel.Type == "row", len(panel.Targets) == 0, panel.Title)
 		for _, target := range panel.Targets {
 			named := metricsInQuery(target.Expr)
 			require.NotEmpty(t, named, panel.Title)

@@ -75,6 +75,8 @@ func (s *installation) scrape() {
 		wanted.Insert(match[1])
 	}
 
+	wanted.Delete("mirror_healthy") // It needs an entry with metrics, as in TestTheInventory.
+
 	eventually(s.t, func(c *assert.CollectT) {
 		read := func(ref corev1.SecretKeySelector) []byte {
 			secret, err := s.host.Client.CoreV1().
