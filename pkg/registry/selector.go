@@ -70,7 +70,7 @@ func (k *Kind) checkTerm(term store.Term) error {
 		term.Operator == store.Contains && strings.HasSuffix(key, "."):
 		return errors.New("leave the index out, since any element matches")
 	case strings.ContainsAny(key, "\"'`(){} \t\\"):
-		return errors.New(`a key has no quotes, brackets or spaces; write a name with dots as it is, or escape them as \.`)
+		return errors.New(`a key has no quotes, brackets or spaces; write a name with dots as it is, or with \. for each`)
 	case strings.TrimRight(key, "<>*~^$!?") != key:
 		return errors.New("there is no such operator")
 	case !slices.Contains(supported, key) && !slices.ContainsFunc(k.selectablePrefixes, hasPath):

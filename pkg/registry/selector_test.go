@@ -49,7 +49,8 @@ func TestASearchThatCouldFindNothingIsRefused(t *testing.T) {
 		"status.data.port >=1": "spaces", "status.data.ports[0].port=1": "leave the index out",
 		"status.data.ports.*.port=1": "leave the index out", "status.data.ports.*=1": "leave the index out",
 		"status.phase=a": "use one of", "status.data.=a": "use one of",
-		strings.Repeat("status.data.a=b,", 33): "at most 32 terms", "status.data.a=" + strings.Repeat("b", 4096): "4096 bytes",
+		strings.Repeat("status.data.a=b,", 33):       "at most 32 terms",
+		"status.data.a=" + strings.Repeat("b", 4096): "4096 bytes",
 	} {
 		_, err := InputMirrors.ParseSelector(text)
 		assert.ErrorContains(t, err, want, text)

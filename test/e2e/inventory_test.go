@@ -24,7 +24,8 @@ func (r *remote) runShop() {
   args: [--key=hidden], env: [{name: PASSWORD, value: hidden}]}]`
 	r.apply(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}
 ---
-{apiVersion: v1, kind: Pod, metadata: {name: ` + checkoutPod + `, annotations: {key: hidden}}, spec: {` + containers + `}}
+{apiVersion: v1, kind: Pod, metadata: {name: ` + checkoutPod + `, annotations: {key: hidden}},
+  spec: {` + containers + `}}
 ---
 {apiVersion: v1, kind: Pod, metadata: {name: new}, spec: {containers: [{name: app, image: other}]}}
 ---
@@ -47,7 +48,8 @@ func (r *remote) runShop() {
 ---
 ` + fmt.Sprintf(schemalessCRD, "cert-manager.io", "Certificate", "certificates"))
 	r.kubectl("patch", "pod", checkoutPod, "--subresource=status", "--type=merge", "-p", `{"status": {"phase": "Running",
-  "conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": [{"name": "app", "image": "a", "ready": false,
+  "conditions": [{"type": "Ready", "status": "False"}],
+  "containerStatuses": [{"name": "app", "image": "a", "ready": false,
   "imageID": "registry.example.com/shop/checkout@`+checkoutDigest+`", "restartCount": 41,
   "state": {"waiting": {"reason": "CrashLoopBackOff"}},
   "lastState": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}}]}}`)
@@ -74,12 +76,16 @@ func TestTheInventory(t *testing.T) {
 	e.startEntries(strings.ReplaceAll(entries, "namespace: fleet", "namespace: NAMESPACE"))
 
 	for heading, want := range map[string][]string{
-		"What is crash-looping, and why":          {"pod.east.shop." + checkoutPod + " east True False CrashLoopBackOff OOMKilled 41"},
+		"What is crash-looping, and why": {
+			"pod.east.shop." + checkoutPod + " east True False CrashLoopBackOff OOMKilled 41",
+		},
 		"Which nodes are not ready":               {"node.east.ip-10-0-1-23.eu-west-1.compute.internal east True False"},
 		"Which certificates expire before a date": {"cert.east.shop.soon east True True Synced 2030-01-31T00:00:00Z"},
 		"Where an image runs": {"deploy.east.shop.checkout east True False",
 			"pod.east.shop." + checkoutPod},
-		"The warnings of one object": {"event.east.shop." + checkoutPod + ".17a0c8e1f2b3c4d5 east True Synced 12 BackOff"},
+		"The warnings of one object": {
+			"event.east.shop." + checkoutPod + ".17a0c8e1f2b3c4d5 east True Synced 12 BackOff",
+		},
 	} {
 		for i, command := range codeBlocks(t, "docs/inventory.md", heading, "sh") {
 			args := strings.Fields(strings.NewReplacer("'", "", "-n fleet", "-n "+e.namespace).Replace(command))[1:]

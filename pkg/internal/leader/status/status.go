@@ -41,7 +41,8 @@ type Status struct {
 	rejected []rejectedUnit
 	// rejectedTenants is by namespace.
 	rejectedTenants map[string][]rejectedUnit
-	// counts has the number of each group's mirrors with each verdict.
+	// synced is the number of synced mirrors, and counts has that of each group's others by verdict.
+	synced int
 	counts map[*plan.Group]map[mirror.Verdict]int
 	// unanswered has the steps that may have mirrors which the store lacks.
 	unanswered sets.Set[*plan.Step]
@@ -150,6 +151,10 @@ func (s *Status) Counted(group *plan.Group, verdict mirror.Verdict, change int) 
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if verdict == (mirror.Verdict{Cluster: verdict.Cluster, Reason: v1alpha1.ReasonSynced, Message: verdict.Message}) {
+		s.synced += change // A map for each group would take 1 KiB.
+		return
+	}
 	if s.counts[group] == nil {
 		s.counts[group] = map[mirror.Verdict]int{}
 	}
@@ -220,6 +225,9 @@ func (s *Status) Stats() Stats {
 	s.mu.RLock()
 	current := s.plan
 	byReason := map[string]int{v1alpha1.ReasonDefinitionInvalid: s.orphans.keys.Len()}
+	if s.synced > 0 {
+		byReason[v1alpha1.ReasonSynced] = s.synced
+	}
 	for _, counts := range s.counts {
 		for verdict, count := range counts {
 			if !verdict.Unlisted {

@@ -56,7 +56,7 @@ func (w *Writer) chooseWatches(ctx context.Context, scopes []scope) []scope {
 			shared.askedAt = time.Now()
 		}
 		if shared.isUsed.Load() {
-			scopes = append(others, all)
+			scopes = slices.Concat(others, []scope{all})
 		}
 	}
 	return scopes

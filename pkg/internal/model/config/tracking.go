@@ -9,8 +9,11 @@ import (
 
 // This file has the labels and annotations by which other tools track their objects.
 
-// HelmRelease is the annotation by which Helm knows its objects, and HelmPolicy says whether it deletes one.
-const HelmRelease, HelmPolicy = "meta.helm.sh/release-name", "helm.sh/resource-policy"
+// These are the annotations by which Helm knows its objects, and whether it may delete one.
+const (
+	HelmRelease = "meta.helm.sh/release-name"
+	HelmPolicy  = "helm.sh/resource-policy"
+)
 
 var (
 	// Each of trackingLabels is a key, or the start of some.

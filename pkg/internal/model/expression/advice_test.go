@@ -24,7 +24,8 @@ func resultOf(text string) string {
 func TestANumberThatHappensToBeWholeIsStillANumber(t *testing.T) {
 	for text, want := range map[string]string{
 		"object.share * 100.0": "50", "object.whole * 100.0": "100", "object.share * 100": "50",
-		"1.5 - object.whole": "0.5", "object.whole + object.share": "1.5", "object.whole / 4.0": "0.25", "object.whole / 4": "0",
+		"1.5 - object.whole": "0.5", "object.whole + object.share": "1.5", "object.whole / 4.0": "0.25",
+		"object.whole / 4": "0",
 	} {
 		assert.Equal(t, want, resultOf(text), text)
 	}

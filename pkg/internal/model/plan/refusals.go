@@ -56,7 +56,7 @@ func (all grants) explain(query source.Query, target *v1alpha1.Target, where str
 		}
 		hasQuery = hasQuery || g.CoversQuery(query)
 	}
-	kind := query.Kind.GroupKind.String()
+	kind := fmt.Sprint(query.Kind.GroupKind)
 	switch {
 	case hasQuery:
 		return notGranted("a "+string(target.Kind)+" as target", " for "+kind+where, targets)
