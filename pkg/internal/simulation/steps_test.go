@@ -20,7 +20,7 @@ import (
 //	cluster east SETTINGS        see siteSettings
 //	entry p1 SETTINGS            create or edit an entry or a definition; see entrySettings
 //	remove p1
-//	unselect p1                  take the label that a namespaceSelector needs from the namespace
+//	unselect p1                  take the label of a namespaceSelector from the namespace; "entry p1" puts it back
 //	grant team SETTINGS          see grantSettings
 //	leader resigns|crashes|dies  a crashed process comes back at its address, and a dead one at another
 //	follower cut|joined|dies
@@ -130,12 +130,16 @@ func (w *world) change(verb, subject string, words []string, version int) {
 	case "grant":
 		assign(grantSettings(&w.grant), words)
 	case "remove":
-		w.entries[slot] = entry{}
+		w.entries[slot] = entry{isUnselected: w.entries[slot].isUnselected}
 	case "unselect":
 		if e := &w.entries[slot]; e.bySelector && !e.broken && !isTenant(slot) {
-			*e = entry{isUnselected: true}
+			w.unselected[slot], *e = *e, entry{isUnselected: true}
 		}
 	case "entry":
+		if w.entries[slot].isUnselected { // With an edit too, the label could arrive first and bring the old entry back.
+			w.entries[slot] = w.unselected[slot]
+			break
+		}
 		if !w.entries[slot].exists {
 			w.entries[slot] = newEntry
 		}
@@ -180,7 +184,7 @@ func (s *simulation) enter(next world) {
 	}
 	for slot, e := range next.entries {
 		old := before.entries[slot]
-		if old.mayBeOlder = e.mayBeOlder; e != old && !e.isUnselected {
+		if old.mayBeOlder = e.mayBeOlder; e != old && !e.isUnselected && !old.isUnselected {
 			s.declare(slot, &e)
 		}
 	}

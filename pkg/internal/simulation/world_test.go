@@ -30,7 +30,9 @@ func namespaceOf(slot int) string {
 type world struct {
 	sites   [3]site
 	entries [4]entry
-	grant   grant
+	// unselected has each entry as it is still declared, while it isUnselected.
+	unselected [4]entry
+	grant      grant
 }
 
 // site is a remote cluster.
