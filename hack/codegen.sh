@@ -21,9 +21,13 @@ generate() {
     "${meta[@]/#/--readonly-pkg=}" "${meta[@]}" "$api"
 
   local client=$module/pkg/client
-  rm -rf pkg/client/{clientset,informers,listers}
+  grep -rl '^// Code generated' pkg/client | xargs rm
   "$tools/client-gen" --output-dir pkg/client/clientset --output-pkg $client/clientset --clientset-name versioned \
     --input-base $module/pkg/apis --input mirror/v1alpha1,config/v1alpha1
+  # client-gen has no option for the serializer.
+  local typed=pkg/client/clientset/versioned/typed/mirror/v1alpha1/mirror_client.go
+  sed 's/NegotiatedSerializer = \(.*\)/NegotiatedSerializer = withQuickDecoding(\1)/' $typed >"$tools/client.go"
+  cp "$tools/client.go" $typed
   "$tools/lister-gen" --output-dir pkg/client/listers --output-pkg $client/listers "$api" "$config"
   "$tools/informer-gen" --output-dir pkg/client/informers --output-pkg $client/informers --single-directory \
     --versioned-clientset-package $client/clientset/versioned --listers-package $client/listers "$api" "$config"

@@ -5,10 +5,12 @@ import (
 	"context"
 	"flag"
 	"log"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/fields"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -17,6 +19,8 @@ import (
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	mirrorclient "example.io/inputmirror/pkg/client"
+	"example.io/inputmirror/pkg/client/clientset/versioned"
+	informers "example.io/inputmirror/pkg/client/informers/mirror/v1alpha1"
 )
 
 func main() {
@@ -38,13 +42,14 @@ func run(namespace string) error {
 	if err := v1alpha1.AddToScheme(scheme); err != nil {
 		return err
 	}
+	clientset, err := versioned.NewForConfig(config)
+	if err != nil {
+		return err
+	}
 	manager, err := ctrl.NewManager(config, ctrl.Options{
 		Scheme:  scheme,
 		Metrics: metrics.Options{BindAddress: "0"},
-		Cache: cache.Options{
-			DefaultNamespaces:    map[string]cache.Config{namespace: {}},
-			DefaultFieldSelector: fields.OneTermEqualSelector("spec.sourceResource.kind", "ConfigMap"),
-		},
+		Cache:   cache.Options{NewInformer: withOwnInformer(clientset, namespace)},
 	})
 	if err != nil {
 		return err
@@ -54,6 +59,24 @@ func run(namespace string) error {
 		return err
 	}
 	return manager.Start(ctrl.SetupSignalHandler())
+}
+
+type newInformer = func(
+	toolscache.ListerWatcher, runtime.Object, time.Duration, toolscache.Indexers,
+) toolscache.SharedIndexInformer
+
+// withOwnInformer fills the manager's cache of mirrors through InputMirror's client, which decodes several times as
+// fast as controller-runtime's. The namespace and selector of mirrors are then set here, not in cache.Options.
+func withOwnInformer(clientset versioned.Interface, namespace string) newInformer {
+	return func(
+		stock toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers,
+	) toolscache.SharedIndexInformer {
+		if _, isMirror := example.(*v1alpha1.InputMirror); !isMirror {
+			return toolscache.NewSharedIndexInformer(stock, example, resync, indexers)
+		}
+		return informers.NewFilteredInputMirrorInformer(clientset, namespace, resync, indexers,
+			func(options *metav1.ListOptions) { options.FieldSelector = "spec.sourceResource.kind=ConfigMap" })
+	}
 }
 
 type reconciler struct {
