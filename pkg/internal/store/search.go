@@ -15,10 +15,9 @@ type requirement struct {
 	Term
 	inFields bool
 	// path is the rest of a key of the content.
-	path   string
-	passes func(text string) bool
-	// needed is much quicker to look for than the value is.
-	needed string
+	path      string
+	passes    func(text string) bool
+	prefilter payload.Prefilter
 }
 
 // splitFields returns the terms that the stock selector can match, those of the content, and the rest.
@@ -26,12 +25,13 @@ func splitFields(selector fields.Selector) (stock fields.Selector, contents, oth
 	var kept []fields.Selector
 	for _, r := range selector.Requirements() {
 		t := TermOf(r)
-		own := requirement{Term: t, passes: t.test(), needed: t.neededText()}
+		own := requirement{Term: t, passes: t.test()}
 		if own.path, own.inFields = strings.CutPrefix(t.Key, FieldsPrefix); !own.inFields {
 			own.path = strings.TrimPrefix(t.Key, DataPrefix)
 		}
 		switch {
 		case t.IsOfContent():
+			own.prefilter = payload.NewPrefilter(own.path, own.passes, t.neededText())
 			contents = append(contents, own)
 		case t.Operator == Equals:
 			kept = append(kept, fields.OneTermEqualSelector(t.Key, t.Value))
@@ -78,7 +78,7 @@ func (r *requirement) documentOf(o *Object) payload.Payload {
 // matches takes what is missing for empty under = and !=, as selectors on built-in fields do.
 func (r *requirement) matches(o *Object) bool {
 	document, isNegated := r.documentOf(o), r.Operator == NotEquals
-	if !strings.Contains(document.Text(), r.needed) {
+	if r.Value != "" && !r.prefilter.MayPass(document) {
 		return isNegated
 	}
 	passed, found := document.Value().Any(r.path, r.passes)
