@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/model/definition"
 	"example.io/inputmirror/pkg/internal/model/naming"
@@ -53,15 +55,17 @@ func collectMirrors(set setFloatFunc, mirrors *store.Snapshot, planned *plan.Pla
 		}
 	}
 	targets, health := map[string]int{v1alpha1.ReasonWritten: 0}, map[string]int{v1alpha1.ReasonHealthy: 0}
-	for o := range mirrors.Objects(store.Selection{}, "") {
-		targets[o.Reason(v1alpha1.ConditionTargetWritten)]++
-		health[o.Reason(v1alpha1.ConditionHealthy)]++
-		if len(exports) == 0 {
-			continue
+	exported := sets.New[store.Shape]()
+	for shape, sample := range mirrors.Samples() {
+		targets[sample.Reason(v1alpha1.ConditionTargetWritten)] += sample.Count
+		health[sample.Reason(v1alpha1.ConditionHealthy)] += sample.Count
+		if exports[sample.Label(v1alpha1.LabelDefinition)] != nil {
+			exported.Insert(shape)
 		}
-		if e := exports[o.Label(v1alpha1.LabelDefinition)]; e != nil {
-			e.mirrors = append(e.mirrors, o)
-		}
+	}
+	for o := range mirrors.WithShapes(exported) {
+		e := exports[o.Label(v1alpha1.LabelDefinition)]
+		e.mirrors = append(e.mirrors, o)
 	}
 	for m, byReason := range map[*metric]map[string]int{targetsGauge: targets, healthGauge: health} {
 		delete(byReason, "")

@@ -119,7 +119,8 @@ func (s *simulation) startProcess(address string) *process {
 	}))
 	stores := replica.Stores{Mirrors: store.New(1 << 20), Clusters: store.New(1 << 20)}
 	p.Leader = term.NewLeader(term.Options{
-		Mirrors: stores.Mirrors, Clusters: stores.Clusters, Inputs: loader,
+		SmallCopy: 3, // So histories have both kinds of handover.
+		Mirrors:   stores.Mirrors, Clusters: stores.Clusters, Inputs: loader,
 		Remote: reading, MemoryBudget: s.budget, Processor: processor, OnProblem: func(plan.Unit, string) {},
 		Roster:      roster.Options{Client: client.core.ConfigMaps(serverNamespace), Name: "server", OnError: func(error) {}},
 		Definitions: typedconfig.NewForConfigOrDie(config),

@@ -171,6 +171,34 @@ func (s *Snapshot) Objects(selection Selection, from string) iter.Seq[*Object] {
 	}
 }
 
+// Sample stands for all the objects of a Shape. They have the same conditions, and the same labels under
+// mirror.example.io/ but for the revision.
+type Sample struct {
+	*Object
+	Count int
+}
+
+// Samples is far quicker than reading the labels or conditions of each object.
+func (s *Snapshot) Samples() map[Shape]*Sample {
+	samples := map[Shape]*Sample{}
+	s.objects.Ascend(func(o *Object) bool {
+		if sample := samples[o.Shape()]; sample != nil {
+			sample.Count++
+		} else {
+			samples[o.Shape()] = &Sample{o, 1}
+		}
+		return true
+	})
+	return samples
+}
+
+// WithShapes yields the objects that have one of these, in key order.
+func (s *Snapshot) WithShapes(shapes sets.Set[Shape]) iter.Seq[*Object] {
+	return func(yield func(*Object) bool) {
+		s.objects.Ascend(func(o *Object) bool { return shapes.Len() > 0 && (!shapes.Has(o.Shape()) || yield(o)) })
+	}
+}
+
 // Backward yields the objects with keys from first up to, but not including, end, beginning with the last.
 func (s *Snapshot) Backward(first, end string) iter.Seq[*Object] {
 	return func(yield func(*Object) bool) {

@@ -120,6 +120,8 @@ type Controller struct {
 	orphans    sets.Set[string]
 	// records are the roster's mirrors that have not been computed yet.
 	records map[string]mirror.Record
+	// inherited is nil once all of it has been queued.
+	inherited *inheritance
 	// beforeOpening is how much of the queue must be done before the store is served, unless it is empty sooner.
 	beforeOpening int
 	// mergesAwaited is when the store is served even though some merged mirrors have never been computed.
@@ -157,6 +159,10 @@ func (c *Controller) Run(ctx context.Context, inputs Inputs, inherited *plan.Pla
 	c.firstVersion = term
 	ticker := time.NewTicker(heartbeatInterval)
 	defer ticker.Stop()
+	// This comes before the clusters are read, since from then on it would get a small share of the processor.
+	copied := c.mirrors.Current()
+	samples := copied.Samples()
+	c.locked(func() { c.inherited = &inheritance{objects: copied, samples: samples} })
 	go c.followInputs(ctx, inputs, inherited)
 	if !c.awaitFirstAnswers(ctx) {
 		return
@@ -194,7 +200,6 @@ func (c *Controller) Run(ctx context.Context, inputs Inputs, inherited *plan.Pla
 	}
 }
 
-// beginTerm queues every object, so that those of an inherited copy are brought in line with the plan.
 func (c *Controller) beginTerm(term uint64, termOver func() bool) {
 	c.term, c.termOver, c.historyOutdated = term, termOver, true
 	c.mirrors.Advance(term)
@@ -206,9 +211,7 @@ func (c *Controller) beginTerm(term uint64, termOver func() bool) {
 	for _, key := range waiting {
 		c.queue.push(key)
 	}
-	for object := range c.mirrors.Current().Objects(store.Selection{}, "") {
-		c.queue.push(object.Key())
-	}
+	c.queueInherited()
 	c.queueRecords()
 }
 
@@ -243,8 +246,12 @@ func (c *Controller) work() (busy, mayOpen bool) {
 		c.historyOutdated = false
 		c.mirrors.HideHistory(c.hidesFromHistory)
 	}
-	if c.mirrors.SweepHistory() {
-		return true, false
+	for c.mirrors.SweepHistory() {
+		select {
+		case <-c.opened:
+			return true, false
+		default: // Until then readers wait for this, and nobody sees an edit that could go in between.
+		}
 	}
 	c.checkMerges()
 	party, busy := c.queue.nextTurn()
@@ -253,7 +260,7 @@ func (c *Controller) work() (busy, mayOpen bool) {
 	} else {
 		c.transitions = transitions{}
 	}
-	if !c.queue.isEmpty(share.Platform) {
+	if c.queueInherited(); !c.queue.isEmpty(share.Platform) {
 		return true, c.beforeOpening <= 0
 	}
 	for party, steps := range c.answered {

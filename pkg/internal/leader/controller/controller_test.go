@@ -2,6 +2,7 @@ package controller
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -249,6 +250,26 @@ func TestAHandoverServesBeforeItIsDoneButNeverAnOldDefinition(t *testing.T) {
 		assert.Equal(t, `"new"`, w.mirrors.Get("team/z-added").Data().Text())
 		close(goOn)
 		assert.Len(t, w.shown(), many+2)
+	})
+}
+
+func TestALargeHandoverServesWithNoAnswerAndThenChecksEveryMirror(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const many = 3 * queuingSliceSize
+		bulk := unit("bulk", entry("m-$(name)", "", "east"))
+		w := newWorld(t, bulk, unit("u", entry("z-removed", "a", "west")))
+		for i := range many {
+			w.set("east", fmt.Sprint(i), "1")
+		}
+		w.stop()
+		w.configure(bulk)
+		w.startAs, w.states["east"] = LargeHandover, down(false)
+		began := time.Now()
+		w.start()
+		assert.Zero(t, time.Since(began))
+		assert.Nil(t, w.mirrors.Get("team/z-removed"))
+		shown := slices.Collect(maps.Values(w.shown()))
+		assert.Equal(t, slices.Repeat([]string{v1alpha1.ReasonClusterUnreachable + " 1"}, many), shown)
 	})
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/model/source"
 	"example.io/inputmirror/pkg/internal/store"
@@ -18,6 +20,8 @@ type Start struct {
 	Merges time.Duration
 	// Exact is set if the store is just as the last leader left it. It is then served while it is being recomputed.
 	Exact bool
+	// ServesFirst is set if no cluster is read until the store is served.
+	ServesFirst bool
 	// Partial is set if the store may lack mirrors that the roster knows.
 	Partial bool
 }
@@ -31,25 +35,60 @@ var (
 	Handover = Start{
 		WithoutProgress: 250 * time.Millisecond, Total: 250 * time.Millisecond, Merges: 250 * time.Millisecond, Exact: true,
 	}
+	// LargeHandover is for over SmallCopy mirrors. Reading them all again would leave little time for the opening.
+	LargeHandover = Start{Merges: Handover.Merges, Exact: true, ServesFirst: true}
 )
+
+// SmallCopy is how many mirrors a Handover recomputes first, so that counts and problems are right from the first read.
+const SmallCopy = 2000
 
 // queueUrgent lets the store open once the mirrors that this plan adds, removes or redefines are done.
 // So a release that hides more for the same definition must change the digest, or not take a copy as Exact.
-func (c *Controller) queueUrgent(waiting []string) {
-	for _, key := range waiting {
-		if c.mirrors.Get(key) == nil {
+func (c *Controller) queueUrgent(claimed []string) {
+	for _, key := range claimed {
+		stored, claim := c.mirrors.Get(key), c.claims[key]
+		if stored == nil {
+			c.queue.push(key)
+		} else if origin := c.originOf(stored); origin != nil && claim != nil && claim.group != origin.group {
 			c.queue.push(key)
 		}
 	}
-	for object := range c.mirrors.Current().Objects(store.Selection{}, "") {
-		origin := c.originOf(object)
-		if claim := c.claims[object.Key()]; origin == nil || claim != nil && claim.group != origin.group {
-			c.queue.push(object.Key())
+	unplanned := sets.New[store.Shape]()
+	for shape, sample := range c.inherited.samples {
+		if c.originOf(sample.Object) == nil {
+			unplanned.Insert(shape)
 		}
 	}
-	// A small fleet is done in full, so that its counts and problems are right from the first read.
-	const smallFleet = 2000
-	c.beforeOpening = len(c.queue.queued) + smallFleet
+	for object := range c.inherited.objects.WithShapes(unplanned) {
+		c.queue.push(object.Key())
+	}
+	if c.beforeOpening = len(c.queue.queued); !c.options.Start.ServesFirst {
+		c.beforeOpening += SmallCopy
+	}
+}
+
+// inheritance is what the store held when the term began. All of it is queued, to be brought in line with the plan.
+type inheritance struct {
+	objects *store.Snapshot
+	samples map[store.Shape]*store.Sample
+	// unqueued is the first key that has yet to be queued.
+	unqueued string
+}
+
+// queueInherited queues one slice. Queuing a million at once would keep readers waiting for seconds.
+func (c *Controller) queueInherited() {
+	if c.inherited == nil {
+		return
+	}
+	queued := 0
+	for object := range c.inherited.objects.Objects(store.Selection{}, c.inherited.unqueued) {
+		if queued++; queued > queuingSliceSize {
+			c.inherited.unqueued = object.Key()
+			return
+		}
+		c.queue.push(object.Key())
+	}
+	c.inherited = nil
 }
 
 // awaitFirstAnswers returns false if ctx ends first. For the first plan it waits as long as it takes.

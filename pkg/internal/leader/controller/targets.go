@@ -73,7 +73,7 @@ func (c *Controller) WhyMissing(
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	key := naming.Key(name.Namespace, name.Name)
-	why.IsQueued, why.IsOrphan = c.queue.has(key) || c.term == 0, c.orphans.Has(key)
+	why.IsQueued, why.IsOrphan = c.queue.has(key) || c.term == 0 || c.inherited != nil, c.orphans.Has(key)
 	isExpected := false
 	for m := c.claims[key]; m != nil; m = m.rival {
 		why.IsQueued = why.IsQueued || m.merged != nil && m.merged.outcome == nil

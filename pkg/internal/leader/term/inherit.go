@@ -2,11 +2,13 @@ package term
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
@@ -62,7 +64,7 @@ func (l *Leader) inheritedPlan(recorded plan.Inheritance, isPartial bool) *plan.
 		from.Clusters = append(from.Clusters,
 			plan.InheritedCluster{Name: c.Name, Unit: units[c.Name], Labels: c.Labels, Spec: c.Spec})
 	}
-	for object := range l.options.Mirrors.Current().Objects(store.Selection{}, "") {
+	for object := range inheritedMirrors(l.options.Mirrors.Current()) {
 		digest := object.Label(v1alpha1.LabelDefinition)
 		provenance, found := from.Definitions[digest]
 		known := recorded.Definitions[digest]
@@ -79,4 +81,23 @@ func (l *Leader) inheritedPlan(recorded plan.Inheritance, isPartial bool) *plan.
 		from.Definitions[digest] = provenance
 	}
 	return plan.Inherit(from)
+}
+
+// inheritedMirrors yields a mirror of each entry of the platform, and all those of tenants, which must be counted.
+func inheritedMirrors(copied *store.Snapshot) iter.Seq[*store.Object] {
+	return func(yield func(*store.Object) bool) {
+		ofTenants := sets.New[store.Shape]()
+		for shape, sample := range copied.Samples() {
+			if config.DeclarerOf("", sample.Labels()).IsTenant() {
+				ofTenants.Insert(shape)
+			} else if !yield(sample.Object) {
+				return
+			}
+		}
+		for object := range copied.WithShapes(ofTenants) {
+			if !yield(object) {
+				return
+			}
+		}
+	}
 }

@@ -3,6 +3,7 @@
 package term
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -37,6 +38,8 @@ type Options struct {
 	OnProblem func(unit plan.Unit, problems string)
 	Roster    roster.Options
 	Targets   target.Options
+	// SmallCopy replaces the controller's, unless it is 0.
+	SmallCopy int
 	// Definitions is for writing their status.
 	Definitions typedconfig.MirrorDefinitionsGetter
 }
@@ -136,9 +139,13 @@ func (l *Leader) Lead(ctx context.Context, term Term) {
 	ctx, cancel := whileTrue(ctx, term.HoldsLease)
 	defer cancel()
 	o, start := &l.options, starts[term.Copy]
+	remoteOptions, serving := o.Remote, make(chan struct{})
+	if start.Exact && o.Mirrors.Len() > cmp.Or(o.SmallCopy, controller.SmallCopy) {
+		start, remoteOptions.Begin = controller.LargeHandover, serving
+	}
 	start.Partial = start.Partial || term.CopyIsBehind
 	ledger := share.NewLedger(o.MemoryBudget)
-	clusters := fleet.New(ctx, o.Remote, ledger, o.Processor)
+	clusters := fleet.New(ctx, remoteOptions, ledger, o.Processor)
 	report := reporter{
 		status.New(o.Mirrors, o.Clusters, clusters, o.OnProblem), roster.New(o.Roster, o.Mirrors), target.New(o.Targets), ctx,
 	}
@@ -173,6 +180,7 @@ func (l *Leader) Lead(ctx context.Context, term Term) {
 		report.Open(term.FirstVersion)
 		l.status.Store(report.Status)
 		term.Serve(report.Status)
+		close(serving)
 		go report.roster.Run(ctx, func(cluster string) bool {
 			health, _ := clusters.Status(cluster)
 			return health.Fault != source.Fault{}

@@ -34,6 +34,13 @@ type task interface {
 
 // keepTrying runs a task until ctx ends. A receive on retryNow cuts a wait short.
 func (c *Client) keepTrying(ctx context.Context, t task, retryNow <-chan struct{}) {
+	if begin := c.connection.Begin; begin != nil {
+		select {
+		case <-begin:
+		case <-ctx.Done():
+			return
+		}
+	}
 	faults := &debouncer{client: c, report: t.report, reported: source.NoAnswerYet}
 	defer faults.succeeded()
 	for backoff := minBackoff; ; {

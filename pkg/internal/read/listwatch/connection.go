@@ -23,6 +23,8 @@ type Options struct {
 	PingInterval time.Duration
 	// MaxObjectBytes is the size of the largest object that is read whole.
 	MaxObjectBytes int64
+	// Begin, unless it is nil, holds all requests back until it is closed.
+	Begin <-chan struct{}
 }
 
 // DefaultOptions are the defaults of the flags.
