@@ -50,12 +50,13 @@ var known = map[string]func(*bench, context.Context){
 	"scale": (*bench).scale, "steady": (*bench).steady, "agent": (*bench).agent, "tenants": (*bench).tenants,
 	"computed": (*bench).computed, "targets": (*bench).targets, "million": (*bench).million,
 	"remote": (*bench).remoteCost, "inventory": (*bench).inventory, "namespaces": (*bench).namespaces,
+	"failover": (*bench).failover, "clients": (*bench).clients,
 }
 
 func main() {
 	b := &bench{}
 	parts := flag.String("parts",
-		"peers,large,agent,tenants,computed,targets,inventory,namespaces,width,commands,remote,scale,million",
+		"peers,large,agent,tenants,computed,targets,inventory,namespaces,clients,width,commands,remote,scale,million,failover",
 		"what to measure, joined by commas; there is also steady")
 	flag.StringVar(&b.programs, "programs", "bin", "the directory that holds mirror-apiserver, limit and stored")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often to repeat a part's measurements, of which the medians are shown")
@@ -65,7 +66,7 @@ func main() {
 		"a directory for profiles of the server, its host and the client, which distort the figures")
 	flag.StringVar(&b.baseline, "baseline", "",
 		"another build of mirror-apiserver, to measure beside this one where a part allows that")
-	flag.StringVar(&b.fleets, "fleets", "100,1000", "the numbers of mock clusters in the million part")
+	flag.StringVar(&b.fleets, "fleets", "100,1000", "the numbers of mock clusters in the parts million and failover")
 	flag.IntVar(&b.deployments, "deployments", 3000, "the number of Deployments in the remote part")
 	flag.DurationVar(&b.rest, "rest", 3*time.Minute, "how long the remote part measures at rest")
 	flag.Parse()

@@ -17,21 +17,29 @@ import (
 
 // million shows what grows with the number of mock clusters, each of which has 1,000 mirrors.
 func (b *bench) million(ctx context.Context) {
+	b.withEachFleet(ctx, func(s *subject, results *table, fleet *mockFleet) {
+		s.registerMirrorServer(ctx)
+		s.measureColdStarts(ctx, results, fleet)
+		s.measureChanges(ctx, results, fleet)
+	})
+}
+
+// failover shows how long a change of leader takes with those fleets.
+func (b *bench) failover(ctx context.Context) {
+	b.withEachFleet(ctx, func(s *subject, results *table, fleet *mockFleet) {
+		s.measureFailovers(ctx, results, fleetEntry(""), len(fleet.clusters)*mockObjects)
+	})
+}
+
+func (b *bench) withEachFleet(ctx context.Context, measure func(*subject, *table, *mockFleet)) {
 	var results table
 	var columns []string
 	for clusters := range strings.SplitSeq(b.fleets, ",") {
 		column, fleet := clusters+" clusters", startMockFleet(must(strconv.Atoi(clusters)))
 		columns = append(columns, column)
-		mirrors := len(fleet.clusters) * mockObjects
-		b.with(ctx, column, sources{}, func(s *subject) {
-			s.registerMirrorServer(ctx)
-			s.declare(fleet)
-			s.measureColdStarts(ctx, &results, fleet)
-			s.measureChanges(ctx, &results, fleet)
-		})
 		b.with(ctx, column, sources{}, func(s *subject) {
 			s.declare(fleet)
-			s.measureHandovers(ctx, &results, fleetEntry(""), mirrors)
+			measure(s, &results, fleet)
 		})
 		fleet.stop()
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"example.io/inputmirror/test/testbed"
@@ -32,35 +31,32 @@ func (s *subject) timeReads(ctx context.Context) (longest func() time.Duration) 
 	}
 }
 
-// measureHandovers stops the leader once in each round, as a rolling upgrade does.
-func (s *subject) measureHandovers(ctx context.Context, results *table, entries string, mirrors int) {
+// measureFailovers stops the leader once in each round, as a rolling upgrade does. Then it kills one.
+func (s *subject) measureFailovers(ctx context.Context, results *table, entries string, mirrors int) {
 	leader, follower := s.startPair(ctx, entries)
-	peak := 0.0
-	for range s.rounds {
+	failOver := func(name string, stop func() error) {
 		s.readFrom(ctx, follower)
 		stopped, started := make(chan error, 1), time.Now()
 		longestWait := s.timeReads(ctx)
-		go func() { stopped <- leader.Terminate(ctx) }()
-		await(ctx, 50*time.Millisecond, func() error {
-			if !follower.Leads(ctx) {
-				return errors.New("the follower has not taken over")
-			}
-			return nil
-		})
-		s.awaitCount(ctx, mirrors, 10*time.Millisecond)
-		results.add("handover: from SIGTERM until the next leader serves (s)", s.design, time.Since(started).Seconds())
-
+		go func() { stopped <- stop() }()
 		awaitSynced(ctx, newClient(follower.Direct(s.host.Admin)), mirrors)
-		results.add("and until it has read every source (s)", s.design, time.Since(started).Seconds())
-		results.add("longest wait of a read meanwhile (s)", s.design, longestWait().Seconds())
+		results.add(name+": until the next leader has read every source (s)", s.design, time.Since(started).Seconds())
+		results.add(name+": longest wait of a read meanwhile (s)", s.design, longestWait().Seconds())
+		results.add(name+": its peak memory (MiB)", s.design, s.memoryMiB("VmHWM"))
 		check(<-stopped)
-		check(leader.Launch())
-		s.awaitSettled(ctx)
-		results.add("and until the old leader has restarted with a copy (s)", s.design, time.Since(started).Seconds())
-		peak = max(peak, s.memoryMiB("VmHWM"))
+	}
+	for range s.rounds {
+		failOver("handover", func() error { return leader.Terminate(ctx) })
+		results.add("a follower's start, until it has a copy (s)", s.design, timed(func() {
+			check(leader.Launch())
+			s.awaitSettled(ctx)
+		}).Seconds())
 		leader, follower = follower, leader
 	}
-	results.add("peak memory through those handovers (MiB)", s.design, peak)
+	failOver("crash", func() error {
+		leader.Kill()
+		return nil
+	})
 }
 
 func (s *subject) startPair(ctx context.Context, entries string) (leader, follower *testbed.Replica) {

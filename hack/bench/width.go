@@ -13,16 +13,11 @@ const (
 
 // width times the other ways in which mirrors are read and configured.
 func (b *bench) width(ctx context.Context) {
-	b.create(ctx, standard, secondCopy, spread, tiny, huge)
 	var reads, configurations, reloads table
+	b.besideStored(ctx, &reads, func(c contest) { c.measureReads(ctx, 2*b.rounds) })
+	b.create(ctx, spread, tiny, huge)
 	b.with(ctx, ours, standard, func(mirror *subject) {
 		mirror.registerMirrorServer(ctx)
-		mirror.start(ctx, selectorEntry("", standard), standard.objects)
-		b.with(ctx, stored, secondCopy, func(copier *subject) {
-			copier.installCRD(ctx)
-			copier.startStored(ctx)
-			contest{[]*subject{mirror, copier}, &reads}.measureReads(ctx, 2*b.rounds)
-		})
 		mirror.measureConfigurations(ctx, &configurations)
 		mirror.measureReloads(ctx, &reloads)
 	})
@@ -41,9 +36,6 @@ func (c contest) measureReads(ctx context.Context, turns int) {
 			s.user.expect(ctx, path, accept, items)
 		}
 		c.median(ctx, row+" (ms)", turns, func(s *subject) float64 { return s.user.readTime(ctx, runs, path, accept) })
-	}
-	for _, client := range clients {
-		timeOf(client.name, func(s *subject) { client.list(ctx, s) })
 	}
 	bodyOf("table", allMirrors, asTable, standard.objects, 3)
 	bodyOf("metadata list", allMirrors, asMetadataList, standard.objects, 3)
