@@ -50,13 +50,14 @@ var known = map[string]func(*bench, context.Context){
 	"scale": (*bench).scale, "steady": (*bench).steady, "agent": (*bench).agent, "tenants": (*bench).tenants,
 	"computed": (*bench).computed, "targets": (*bench).targets, "million": (*bench).million,
 	"remote": (*bench).remoteCost, "inventory": (*bench).inventory, "namespaces": (*bench).namespaces,
-	"failover": (*bench).failover, "clients": (*bench).clients,
+	"failover": (*bench).failover, "clients": (*bench).clients, "follower": (*bench).follower,
 }
 
 func main() {
 	b := &bench{}
 	parts := flag.String("parts",
-		"peers,large,agent,tenants,computed,targets,inventory,namespaces,clients,width,commands,remote,scale,million,failover",
+		"peers,follower,large,agent,tenants,computed,targets,inventory,namespaces,clients,width,commands,remote,scale,"+
+			"million,failover",
 		"what to measure, joined by commas; there is also steady")
 	flag.StringVar(&b.programs, "programs", "bin", "the directory that holds mirror-apiserver, limit and stored")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often to repeat a part's measurements, of which the medians are shown")

@@ -7,6 +7,27 @@ import (
 	"example.io/inputmirror/test/testbed"
 )
 
+// follower compares the two replicas of one pair, in more turns than peers has time for.
+func (b *bench) follower(ctx context.Context) {
+	const leading = "Through the leader"
+	b.create(ctx, standard)
+	var results table
+	b.with(ctx, ours, standard, func(s *subject) {
+		leader, follower := s.startPair(ctx, selectorEntry("", standard))
+		for range 5 * b.rounds {
+			for design, replica := range map[string]*testbed.Replica{leading: leader, following: follower} {
+				s.readFrom(ctx, replica)
+				s.getRate(ctx, 20) // The host has yet to connect.
+				results.add("gets of 20 names (per s)", design, s.getRate(ctx, 20))
+				results.add("gets of distinct names (per s)", design, s.getRate(ctx, standard.objects))
+				results.add("get by a lone client (ms)", design,
+					s.user.readTime(ctx, 199, mirrorsIn(standard.name)+"/"+objectName(0), asJSON))
+			}
+		}
+	})
+	b.print(&results, []string{leading, following}, ratio{"The follower's share", following, leading})
+}
+
 // timeReads makes small lists, one after another, until the function that it returns is called.
 // Like client-go, it tries again a second after a refusal.
 func (s *subject) timeReads(ctx context.Context) (longest func() time.Duration) {

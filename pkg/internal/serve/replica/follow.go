@@ -124,9 +124,7 @@ func (f *follower) findLeader(ctx context.Context) error {
 	}
 	next.current, next.replace = context.WithCancel(open)
 	for resource := range f.standbys {
-		next.shared[resource] = &sharedPosition{ask: func() (position, *apierrors.StatusError) {
-			return next.position(open, resource, "", nil)
-		}}
+		next.shared[resource] = &sharedPosition{ask: (&positionStream{leader: next, resource: resource}).ask}
 	}
 	f.forwardTo(next)
 	return nil

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"path"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,11 +20,10 @@ import (
 
 const (
 	// positionHeader on a list asks for a position in place of the objects. So it needs no permission of its own.
+	// On a watch, each byte of the request's body asks for one.
 	positionHeader = "X-Mirror-Position"
 	// positionTimeout bounds a request for a position that many reads wait for.
 	positionTimeout = 10 * time.Second
-	// busyInterval is the least time between two requests for a shared position, while gets come in crowds.
-	busyInterval = 3 * time.Millisecond
 )
 
 // position is all that a follower needs from the leader to answer a read as the leader would.
@@ -44,26 +42,44 @@ func (r *Replica) servePosition(
 	w http.ResponseWriter, in *http.Request, info *request.RequestInfo,
 ) *apierrors.StatusError {
 	selection, err := selectionOf(info.Namespace, in.URL.Query())
-	if err != nil || info.Verb != "list" {
-		return apierrors.NewBadRequest("only a valid list has a position")
+	if err != nil || info.Verb == "get" {
+		return apierrors.NewBadRequest("only a valid list or watch has a position")
 	}
-	writer := r.servingWriter()
-	if writer == nil {
+	answer, isServing := r.position(info.Resource, selection)
+	if !isServing {
 		return errNotServing
 	}
-	objects := r.byResource[info.Resource]
-	// The Warnings come first, so that the version has whatever a missing Warning promises.
-	answer := position{
-		Misconfigured: writer.Misconfigured(info.Resource, selection.Namespace(), selection.Name()),
-		Incomplete:    writer.Incomplete(info.Resource, selection),
+	w.Header().Set("Content-Type", "application/json")
+	answers := json.NewEncoder(w) // It fails only if the follower has gone.
+	if info.Verb == "list" {
+		_ = answers.Encode(answer)
+		return nil
 	}
+	for question := make([]byte, 1); http.NewResponseController(w).Flush() == nil; _ = answers.Encode(answer) {
+		if _, err := io.ReadFull(in.Body, question); err != nil || in.Context().Err() != nil {
+			break
+		}
+		if answer, isServing = r.position(info.Resource, selection); !isServing {
+			break
+		}
+	}
+	return nil
+}
+
+func (r *Replica) position(resource string, selection store.Selection) (answer position, isServing bool) {
+	writer := r.servingWriter()
+	if writer == nil {
+		return answer, false
+	}
+	// The Warnings come first, so that the version has whatever a missing Warning promises.
+	answer.Misconfigured = writer.Misconfigured(resource, selection.Namespace(), selection.Name())
+	answer.Incomplete = writer.Incomplete(resource, selection)
 	if answer.Misconfigured != "" {
 		answer.WarnedNamespaces = writer.WarnedNamespaces()
 	}
+	objects := r.byResource[resource]
 	answer.Version, answer.Oldest = objects.Version(), objects.Oldest()
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(answer) // It fails only if the follower has gone.
-	return nil
+	return answer, true
 }
 
 func selectionOf(namespace string, query url.Values) (store.Selection, error) {
@@ -86,76 +102,39 @@ func (l *leader) position(
 		resource = path.Join("namespaces", namespace, resource)
 	}
 	query := url.Values{"limit": {"1"}, "fieldSelector": list["fieldSelector"], "labelSelector": list["labelSelector"]}
-	out, err := l.connection.NewRequest(ctx, "/apis/"+v1alpha1.SchemeGroupVersion.String()+"/"+resource, query, nil)
-	if err != nil {
-		return answer, apierrors.NewInternalError(err)
+	body, refusal := l.requestPosition(ctx, resource, query, http.NoBody)
+	if body == nil {
+		return answer, refusal
 	}
-	out.Header.Set(positionHeader, "true")
-	response, err := l.connection.RoundTrip(out)
-	if err != nil {
-		return answer, errNotServing
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	switch code := response.StatusCode; {
-	case code == http.StatusUnauthorized || code == http.StatusForbidden:
-		return answer, errRefusedByLeader(code)
-	case err != nil || code == http.StatusTooManyRequests:
-		return answer, errNotServing
-	case code != http.StatusOK || json.Unmarshal(body, &answer) != nil:
-		return position{}, nil // The read is forwarded, and so gets the leader's own error.
+	defer body.Close()
+	if json.NewDecoder(body).Decode(&answer) != nil {
+		return position{}, errNotServing
 	}
 	return answer, nil
 }
 
-// sharedPosition lets concurrent gets share requests for the position of a whole resource.
-// Unlike singleflight, it never gives a get an answer that was asked for before the get arrived.
-type sharedPosition struct {
-	ask func() (position, *apierrors.StatusError)
-
-	// mu guards the fields below.
-	mu      sync.Mutex
-	next    *positionCall
-	running bool
-}
-
-type positionCall struct {
-	gets    int
-	done    chan struct{}
-	answer  position
-	refusal *apierrors.StatusError
-}
-
-func (s *sharedPosition) get() (position, *apierrors.StatusError) {
-	s.mu.Lock()
-	if s.next == nil {
-		s.next = &positionCall{done: make(chan struct{})}
+// requestPosition may return neither answers nor a refusal. The read is then forwarded, and gets the leader's own error.
+func (l *leader) requestPosition(
+	ctx context.Context, resource string, query url.Values, questions io.ReadCloser,
+) (answers io.ReadCloser, refusal *apierrors.StatusError) {
+	out, err := l.connection.NewRequest(ctx, "/apis/"+v1alpha1.SchemeGroupVersion.String()+"/"+resource, query, nil)
+	if err != nil {
+		return nil, apierrors.NewInternalError(err)
 	}
-	call := s.next
-	call.gets++
-	if !s.running {
-		s.running = true
-		go s.run()
+	out.Header.Set(positionHeader, "true")
+	out.Body, out.GetBody = questions, nil
+	response, err := l.connection.RoundTrip(out)
+	if err != nil {
+		return nil, errNotServing
 	}
-	s.mu.Unlock()
-	<-call.done
-	return call.answer, call.refusal
-}
-
-func (s *sharedPosition) run() {
-	for {
-		s.mu.Lock()
-		call := s.next
-		s.next, s.running = nil, call != nil
-		s.mu.Unlock()
-		if call == nil {
-			return
-		}
-		began := time.Now()
-		call.answer, call.refusal = s.ask()
-		close(call.done)
-		if call.gets > 1 {
-			time.Sleep(busyInterval - time.Since(began))
-		}
+	switch code := response.StatusCode; code {
+	case http.StatusOK:
+		return response.Body, nil
+	case http.StatusUnauthorized, http.StatusForbidden:
+		refusal = errRefusedByLeader(code)
+	case http.StatusTooManyRequests:
+		refusal = errNotServing
 	}
+	_ = response.Body.Close()
+	return nil, refusal
 }
