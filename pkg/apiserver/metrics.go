@@ -51,11 +51,10 @@ var (
 // Only the leader has these.
 var (
 	mirrorsGauge     = gauge("mirror_mirrors", "Mirrors, by the reason of their Synced condition.", "reason")
-	definitionsGauge = gauge("mirror_definitions", "MirrorDefinitions, by the reason that they were planned with.",
-		"reason")
-	unmatchedGauge = gauge("mirror_unmatched_entries", "Configuration entries that match no cluster.")
-	usedGauge      = gauge("mirror_memory_used_bytes", "What is counted against the memory budget.")
-	connectedGauge = gauge("mirror_cluster_connected", "1 if the cluster answers and accepts the credential.",
+	definitionsGauge = gauge("mirror_definitions", "MirrorDefinitions, by the reason of their Ready condition.", "reason")
+	unmatchedGauge   = gauge("mirror_unmatched_entries", "Configuration entries that match no cluster.")
+	usedGauge        = gauge("mirror_memory_used_bytes", "What is counted against the memory budget.")
+	connectedGauge   = gauge("mirror_cluster_connected", "1 if the cluster answers and accepts the credential.",
 		remoteLabel)
 	lastContactGauge = gauge("mirror_cluster_last_contact_timestamp_seconds",
 		"When the cluster last answered, or 0 if it never has.", remoteLabel)

@@ -67,6 +67,8 @@ func TestTheConditionsOfADefinition(t *testing.T) {
 		}
 		assert.Equal(t, c.want, x.describeDefinition(), name)
 		assert.Equal(t, c.message, x.status.ConditionsIn("team")[0].Conditions[0].Message, name)
+		_, reason, _ := strings.Cut(strings.Fields(c.want)[0], "/")
+		assert.Equal(t, map[string]int{reason: 1}, x.status.Stats().DefinitionsByReason, name)
 	}
 }
 

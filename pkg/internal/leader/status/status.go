@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
+	configv1alpha1 "example.io/inputmirror/pkg/apis/config/v1alpha1"
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 	"example.io/inputmirror/pkg/internal/base/notify"
 	"example.io/inputmirror/pkg/internal/model/mirror"
@@ -205,8 +206,7 @@ func (s *Status) Orphaned(key string, isOrphan bool) {
 
 // Stats is what metrics are made from.
 type Stats struct {
-	MirrorsByReason map[string]int
-	// DefinitionsByReason is as planned. It does not have the quotas and clashes that only sources reveal.
+	MirrorsByReason     map[string]int
 	DefinitionsByReason map[string]int
 	UnmatchedEntries    int
 	// UnitsWithProblems declare something in vain.
@@ -244,7 +244,11 @@ func (s *Status) Stats() Stats {
 	stats.DefinitionsByReason = map[string]int{}
 	for _, tenant := range current.Tenants {
 		for i := range tenant.Outcomes {
-			stats.DefinitionsByReason[tenant.Outcomes[i].Reason]++
+			reason := tenant.Outcomes[i].Reason
+			if reason == configv1alpha1.ReasonAccepted { // Some quotas and clashes show only when sources are read.
+				reason = s.conditionsOf(&tenant.Outcomes[i]).Conditions[0].Reason
+			}
+			stats.DefinitionsByReason[reason]++
 		}
 	}
 	for name := range current.Clusters {
