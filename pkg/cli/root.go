@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	genericserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/util/compatibility"
@@ -43,11 +44,10 @@ func newRootCommand() *cobra.Command {
 		Short: "Serve objects of other clusters as read-only InputMirrors",
 		Long: "mirror-apiserver registers with a cluster's aggregation layer and serves objects of other clusters\n" +
 			"as read-only InputMirrors, straight from its watches of them.",
-		Version:           currentVersion(),
-		Args:              cobra.NoArgs,
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		Version:       currentVersion(),
+		Args:          cobra.NoArgs,
+		SilenceErrors: true,
+		SilenceUsage:  true,
 		RunE: func(*cobra.Command, []string) error {
 			if err := compatibility.DefaultComponentGlobalsRegistry.Set(); err != nil {
 				return err
@@ -61,7 +61,8 @@ func newRootCommand() *cobra.Command {
 			return apiserver.Run(genericserver.SetupSignalContext(), options)
 		},
 	}
-	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-") {
+	isPlugin := strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-")
+	if isPlugin {
 		command.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl mirror"}
 		command.RunE = func(command *cobra.Command, _ []string) error { return command.Help() }
 	}
@@ -69,7 +70,10 @@ func newRootCommand() *cobra.Command {
 		newValidateCommand(), newPreviewCommand(), newRBACCommand(), newJoinCommand(), newLeaveCommand(), newAgentCommand(),
 		newWaitCommand(),
 	)
+	command.CompletionOptions.DisableDefaultCmd = isPlugin // kubectl's own script completes its plugins.
+	command.InitDefaultCompletionCmd()
 	for _, subcommand := range command.Commands() {
+		addCompletions(subcommand)
 		// They would inherit the root's help, which lists the server's flags.
 		subcommand.SetUsageFunc(subcommand.UsageFunc())
 		subcommand.SetHelpFunc(subcommand.HelpFunc())
@@ -81,14 +85,15 @@ func newRootCommand() *cobra.Command {
 	sections.FlagSet("global").Bool("version", false, "Print the version and exit.")
 	for _, flags := range sections.FlagSets {
 		command.Flags().AddFlagSet(flags)
+		flags.VisitAll(func(flag *pflag.Flag) { flag.Hidden = flag.Hidden || isPlugin }) // The plugin runs no server.
 	}
 	command.SetHelpFunc(func(command *cobra.Command, _ []string) {
 		out := command.OutOrStdout()
 		_, _ = fmt.Fprintf(out, "%s\n\nUsage:\n  %s\n\nCommands:\n", command.Long, command.UseLine())
 		for _, subcommand := range command.Commands() {
-			_, _ = fmt.Fprintf(out, "  %-10s%s\n", subcommand.Name(), subcommand.Short)
+			_, _ = fmt.Fprintf(out, "  %-12s%s\n", subcommand.Name(), subcommand.Short)
 		}
-		if command.Annotations == nil { // kubectl's plugin runs no server.
+		if !isPlugin {
 			const columns = 120
 			cliflag.PrintSections(out, sections, columns)
 		}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"path/filepath"
 	"regexp"
 	"testing"
@@ -27,6 +28,8 @@ type env struct {
 	server *testbed.MirrorServer
 	// serverArgs are flags to add, before start.
 	serverArgs []string
+	// program replaces the server's, if it is set before start.
+	program string
 }
 
 // newEnv marks the test as parallel and waits for a host.
@@ -81,7 +84,7 @@ func (e *env) startSynced(names ...string) *remote {
 func (e *env) prepareServer(args ...string) {
 	e.t.Helper()
 	server, err := testbed.NewMirrorServer(e.t.Context(), testbed.MirrorServerOptions{
-		Binary: serverBinary,
+		Binary: cmp.Or(e.program, serverBinary),
 		Dir:    filepath.Join(e.dir, "server"),
 		Host:   e.host,
 		Args:   append(args, e.serverArgs...),
