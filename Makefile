@@ -6,7 +6,7 @@ GOLANGCI_LINT := $(CACHE)/tools-$(firstword $(shell cat hack/tools/go.mod hack/t
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
 .DEFAULT_GOAL := help
-.PHONY: help build image push demo test test-unit simulate test-alerts test-cluster test-skew time-to-notice fleet-size soak bench lint generate verify-generated controlplane
+.PHONY: help build dist image push demo test test-unit simulate test-alerts test-opentofu test-cluster test-skew time-to-notice fleet-size soak bench lint generate verify-generated controlplane
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -15,6 +15,11 @@ build: ## Build bin/mirror-apiserver, the same as the plugin bin/kubectl-mirror,
 	go -C cmd/mirror-credentials build -o '$(CURDIR)/bin/' .
 	go build -ldflags '-X example.io/inputmirror/pkg/cli.linkedVersion=$(VERSION)' -o bin/mirror-apiserver ./cmd/mirror-apiserver
 	ln -f bin/mirror-apiserver bin/kubectl-mirror
+	cp hack/dist/kubectl_complete-mirror bin/
+
+dist: ## Write the command line's archives, a krew manifest, the charts and checksums to bin/dist (URL is where they will be)
+	rm -rf bin/dist
+	go run ./hack/dist -version '$(VERSION)' $(if $(URL),-url '$(URL)')
 
 image: ## Build the image for amd64 and arm64, as the OCI archive bin/mirror-apiserver.oci.tar
 	go -C hack/image run . -version '$(VERSION)' -archive '$(CURDIR)/bin/mirror-apiserver.oci.tar'
@@ -53,6 +58,10 @@ test-alerts: ## Check the Prometheus rules, and that they fire (needs promtool)
 	promtool check rules bin/alerts/rules.yaml
 	promtool test rules bin/alerts/alerts.yaml
 
+test-opentofu: controlplane build ## Run the recipe for OpenTofu (needs micromamba)
+	micromamba create -y -q -p $(CACHE)/opentofu -c conda-forge opentofu=1.11.5 terraform-provider-kubernetes=3.1.0
+	go test -tags opentofu -count=1 ./test/e2e -run OpenTofu -server $(CURDIR)/bin/mirror-apiserver -opentofu $(CACHE)/opentofu
+
 test-cluster: build ## Install IMAGE into the cluster of KUBECONFIG, check it in real Pods, and uninstall it
 	go test -tags cluster -count=1 -v -timeout=20m ./test/cluster -image '$(or $(IMAGE),mirror-apiserver:dev)' -tools-image '$(or $(TOOLS_IMAGE),busybox)'
 
@@ -76,8 +85,8 @@ bench: controlplane build ## Measure the server beside the stored design and the
 	bin/bench $(BENCH)
 
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
-	go vet -tags cluster ./...
-	$(GOLANGCI_LINT) run --build-tags cluster ./...
+	go vet -tags cluster,opentofu ./...
+	$(GOLANGCI_LINT) run --build-tags cluster,opentofu ./...
 	cd examples/controller && go vet ./... && $(GOLANGCI_LINT) run ./...
 	cd cmd/mirror-credentials && go vet ./... && $(GOLANGCI_LINT) run ./...
 	cd hack/image && go vet ./... && $(GOLANGCI_LINT) run ./...

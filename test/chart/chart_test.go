@@ -64,7 +64,7 @@ func TestTheGuidesOverlaySetsTheImageAsTheChartDoes(t *testing.T) {
 	require.NoError(t, err)
 	overlay := regexp.MustCompile("(?s)```yaml\n(# install/kustomization.yaml\n.*?)```").FindSubmatch(guide)
 	require.NotNil(t, overlay)
-	requireAlike(t, string(overlay[1]), "image: {repository: registry.example.com/mirror-apiserver, tag: v0.1.0}")
+	requireAlike(t, string(overlay[1]), "image: {repository: registry.example.com/mirror-apiserver, tag: v0.3.0}")
 }
 
 func TestAnotherNamespaceLeavesNoTraceOfTheDefault(t *testing.T) {

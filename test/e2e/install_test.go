@@ -23,6 +23,8 @@ import (
 	"example.io/inputmirror/test/testbed"
 )
 
+const firstMirror = "settings.east"
+
 func TestInstall(t *testing.T) {
 	s := newInstallation(t)
 	assert.NotContains(t, s.shell("kubectl apply -k artifacts/deploy"), "Warning")
@@ -59,21 +61,23 @@ func (s *installation) awaitListing() {
 	})
 }
 
-// followGuide runs the README's own commands.
+// followGuide runs the tutorial's own commands.
 // The host doubles as the remote, where the new account starts with no access.
 func (s *installation) followGuide() {
-	s.shell(`kubectl config set-context east --cluster=default --user=default
-kubectl -n kube-public create configmap kube-root-ca.crt`)
-	s.shell(codeBlocks(s.t, "README.md", "A first mirror", "sh")[1])
-	s.awaitReason("east-ca", v1alpha1.ReasonSynced)
-	command, want, _ := strings.Cut(codeBlocks(s.t, "README.md", "A first mirror", "console")[0], "\n")
+	const tutorial = "docs/tutorial.md"
+	s.shell("kubectl config set-context east --cluster=default --user=default")
+	s.shell(s.withPlugin(strings.Join(codeBlocks(s.t, tutorial, "A first mirror", "sh"), "")))
+	s.awaitReason(firstMirror, v1alpha1.ReasonSynced)
+	changed := s.shell(s.withPlugin(codeBlocks(s.t, tutorial, "Follow a change", "sh")[0]))
+	assert.Regexp(s.t, "1 of 1 done.*\ngreen$", changed)
+	command, want, _ := strings.Cut(codeBlocks(s.t, tutorial, "A first mirror", "console")[0], "\n")
 	withoutAges := regexp.MustCompile(`\s+\d+s`)
 	assert.Equal(s.t, strings.Fields(withoutAges.ReplaceAllString(want, "")),
 		strings.Fields(withoutAges.ReplaceAllString(s.shell(command[len("$ "):]), "")))
 }
 
 func (s *installation) rotateUnderLoad() {
-	before := s.get("east-ca")
+	before := s.get(firstMirror)
 	loading, stop := context.WithCancel(s.t.Context())
 	defer stop()
 	var load errgroup.Group
@@ -86,7 +90,7 @@ func (s *installation) rotateUnderLoad() {
 		})
 	}
 	repeat(func() error {
-		_, err := testbed.GetAfresh(s.t.Context(), s.host.Admin, s.mirrorsPath()+"/east-ca")
+		_, err := testbed.GetAfresh(s.t.Context(), s.host.Admin, s.mirrorsPath()+"/"+firstMirror)
 		return err
 	})
 	certificates := func(pod *testbed.Pod) int { return strings.Count(pod.Log(), "Serving a certificate") }
@@ -103,7 +107,7 @@ func (s *installation) rotateUnderLoad() {
 	}
 	stop()
 	require.NoError(s.t, load.Wait())
-	assert.Equal(s.t, before, s.get("east-ca"))
+	assert.Equal(s.t, before, s.get(firstMirror))
 }
 
 func (s *installation) checkRoles() {
@@ -111,7 +115,7 @@ func (s *installation) checkRoles() {
 	for _, role := range []string{"admin", "edit", "mirror-reader", "view"} {
 		user, config := s.newUser()
 		s.kubectl("create", "rolebinding", user, "--clusterrole="+role, "--user="+user)
-		path := s.mirrorsPath() + "/east-ca"
+		path := s.mirrorsPath() + "/" + firstMirror
 		if role == "view" {
 			path = "/api/v1/namespaces/default/configmaps"
 		}
@@ -119,7 +123,7 @@ func (s *installation) checkRoles() {
 			assert.Equal(c, http.StatusOK, send(s.t, config, request{path: path}).code, role)
 		})
 		if role == "view" {
-			send(s.t, config, request{path: s.mirrorsPath() + "/east-ca"}).require(s.t, http.StatusForbidden)
+			send(s.t, config, request{path: s.mirrorsPath() + "/" + firstMirror}).require(s.t, http.StatusForbidden)
 		}
 		send(s.t, config, request{path: apiPath + "/mirrorclusters"}).require(s.t, http.StatusForbidden)
 	}

@@ -87,7 +87,7 @@ func TestTheInventory(t *testing.T) {
 			"event.east.shop." + checkoutPod + ".17a0c8e1f2b3c4d5 east True Synced 12 BackOff",
 		},
 	} {
-		for i, command := range codeBlocks(t, "docs/inventory.md", heading, "sh") {
+		for i, command := range codeBlocks(t, "docs/guides/inventory.md", heading, "sh") {
 			args := strings.Fields(strings.NewReplacer("'", "", "-n fleet", "-n "+e.namespace).Replace(command))[1:]
 			eventually(t, func(c *assert.CollectT) {
 				out, err := e.host.Kubectl(t.Context(), append(args, "--warnings-as-errors")...)
@@ -119,8 +119,9 @@ func TestOneSecretInEveryNamespace(t *testing.T) {
 	e.allowTargets()
 	own := strings.NewReplacer("namespace: apps", "namespace: NAMESPACE", "namespace: team-a", "namespace: NAMESPACE",
 		`team: "true"`, "team: NAMESPACE")
-	e.startEntries("mirrors:\n" + own.Replace(codeBlocks(t, "docs/targets.md", "One Secret in every namespace", "yaml")[0]+
-		codeBlocks(t, "docs/targets.md", "Restart a workload when its Secret changes", "yaml")[0]))
+	const guide = "docs/guides/secrets.md"
+	e.startEntries("mirrors:\n" + own.Replace(codeBlocks(t, guide, "One Secret in every namespace", "yaml")[0]+
+		codeBlocks(t, guide, "Restart a workload when its Secret changes", "yaml")[0]))
 	e.awaitTargetReason("database-password", v1alpha1.ReasonWritten)
 	assert.Contains(t, e.kubectl("get", "secret/database-password", "-o", "yaml"), `reloader.stakater.com/match: "true"`)
 

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -22,10 +23,8 @@ const (
 )
 
 func recipe(t *testing.T, heading, language string) []string {
-	if heading == rolloutRecipe {
-		return codeBlocks(t, "docs/health.md", heading, language)
-	}
-	return codeBlocks(t, "docs/computed.md", heading, language)
+	page := map[string]string{rolloutRecipe: "rollouts", "Make Flux wait": "rollouts", searchRecipe: "search"}[heading]
+	return codeBlocks(t, "docs/guides/"+cmp.Or(page, "merging")+".md", heading, language)
 }
 
 // deploy sets the image of a Deployment of two replicas. No controller runs, so its status stays as it was.
@@ -101,30 +100,36 @@ mirrors:
 		e.awaitHealth("web.west", reason)
 		_, err := try(strings.Replace(recipe(t, rolloutRecipe, "sh")[0], "10m", "0", 1))
 		require.Error(t, err)
+		byExpression, byDefault := e.askFlux(t)
+		require.False(t, byExpression)
+		require.Equal(t, reason == v1alpha1.ReasonHealthy, byDefault)
 	}
 	helm := func() (string, error) {
-		return try(render + " <<'EOF'\n" + recipe(t, addressRecipe, "gotemplate")[0] + "EOF")
+		return try(render + " <<'EOF'\n" + recipe(t, "Read it in Helm", "gotemplate")[0] + "EOF")
 	}
 	const addresses = `["1.example.com","192.0.2.9"]`
 
+	e.awaitHealth("web.east", v1alpha1.ReasonHealthy)
 	requireNoRollout(v1alpha1.ReasonHealthy)
 	west.deploy(web, "web:2")
 	requireNoRollout(v1alpha1.ReasonGenerationNotObserved)
 	west.reportReady(web, 0)
 	requireNoRollout(v1alpha1.ReasonInProgress)
-	e.awaitHealth("west."+web+".web", v1alpha1.ReasonInProgress)
-	assert.Regexp(t, `^NAME.*HEALTHY.*\nweb.west .*\nwest\.web-\w+\.web .* False .*\n$`, run(searchRecipe, 0))
-	assert.Regexp(t, `\nwest\.web-`, run(searchRecipe, 1))
+	e.awaitHealth("app.west."+web+".web", v1alpha1.ReasonInProgress)
+	assert.Regexp(t, `^NAME.*HEALTHY.*\napp\.west\.web-\w+\.web .* False .*\nweb.west .*\n$`, run(searchRecipe, 0))
+	assert.Regexp(t, `\napp\.west\.web-`, run(searchRecipe, 1))
 	assert.NotContains(t, run(searchRecipe, 1), "east")
 	assert.Regexp(t, `<merged>.* addresses=1.example.com,`, e.kubectl("get", "im/addresses", "-o", "wide"))
 	east.deploy(web, "web:2")
 	east.reportReady(web, 2)
 	west.reportReady(web, 2)
 	run(rolloutRecipe, 0)
+	byExpression, _ := e.askFlux(t)
+	assert.True(t, byExpression)
 	assert.Equal(t, "east\nwest\n", run(bundleRecipe, 0))
 
 	policy := filepath.Join(e.dir, "policy.yaml")
-	writeFile(t, policy, recipe(t, addressRecipe, "yaml")[1])
+	writeFile(t, policy, recipe(t, "Read it in an admission policy", "yaml")[0])
 	e.kubectl("apply", "-f", policy)
 	admits := func(address string) error {
 		_, err := try(`kubectl -n fleet create --dry-run=server -f - <<< '{"apiVersion": "v1", "kind": "ConfigMap",
@@ -146,7 +151,7 @@ mirrors:
 	t.Log("Nor does a cold start in it.")
 	e.restart()
 	assert.Nil(t, e.get("addresses").Status.Data)
-	assert.Regexp(t, `\nwest\.web-`, run(searchRecipe, 1))
+	assert.Regexp(t, `\napp\.west\.web-`, run(searchRecipe, 1))
 	_, err = helm()
 	assert.ErrorContains(t, err, "the addresses are not known")
 	require.NoError(t, west.relay.Pass())

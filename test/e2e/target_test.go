@@ -373,7 +373,7 @@ func TestTheRecipesOfTargets(t *testing.T) {
   spec: {type: ExternalName, externalName: db.example.com}}`)
 	entries := "mirrors:\n"
 	for _, heading := range []string{"A Pod's volume", "An image pull secret", "Flux substitution"} {
-		entries += codeBlocks(t, "docs/targets.md", heading, "yaml")[0] + "\n"
+		entries += codeBlocks(t, "docs/guides/secrets.md", heading, "yaml")[0] + "\n"
 	}
 	e.startEntries(strings.NewReplacer("namespace: team-a", "namespace: NAMESPACE", "namespace: apps",
 		"namespace: NAMESPACE").

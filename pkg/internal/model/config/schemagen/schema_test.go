@@ -37,7 +37,7 @@ func TestTheSchemaAcceptsEveryConfigurationInTheDocs(t *testing.T) {
 	pages, err := filepath.Glob(root + "docs/*.md")
 	require.NoError(t, err)
 	found := 0
-	for _, page := range append(pages, root+"README.md") {
+	for _, page := range append(pages, root+"docs/guides/tenants.md") {
 		text, err := os.ReadFile(page)
 		require.NoError(t, err)
 		for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
