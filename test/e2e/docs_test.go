@@ -68,6 +68,7 @@ func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {
 		return anchors
 	}
 	for page, text := range pages {
+		text = regexp.MustCompile("(?s)```.*?```").ReplaceAllString(text, "")
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(text, -1) {
 			target := page
 			if link[1] != "" {
