@@ -45,6 +45,7 @@ type world struct {
 	ledger     *share.Ledger
 	processor  *share.Processor
 	records    map[string]mirror.Record
+	namespaces map[string]map[string]string
 	// stallsNextList holds up the next round of a merge after that has read its sources, until the channel is closed.
 	stallsNextList atomic.Pointer[chan struct{}]
 
@@ -109,7 +110,7 @@ func (w *world) locked(work func()) {
 }
 
 func (w *world) configure(units ...plan.Unit) {
-	in := &plan.Input{Units: units}
+	in := &plan.Input{Units: units, NamespaceLabels: w.namespaces}
 	for _, name := range []string{"east", "west"} {
 		in.Clusters = append(in.Clusters, plan.Cluster{
 			Name: name, Values: naming.Values{Cluster: name}, DeclaredBy: v1alpha1.DeclaredByConfiguration,

@@ -135,7 +135,11 @@ func valuesOf(object types.NamespacedName) naming.Values {
 func (x *index) claimAll(g *group, objects ...types.NamespacedName) iter.Seq[*member] {
 	return func(yield func(*member) bool) {
 		for _, object := range objects {
-			for key := range g.Pattern.Keys(valuesOf(object)) {
+			planned := g.Group
+			for key := range planned.Pattern.Keys(valuesOf(object)) {
+				if g.Group != planned && !g.Pattern.Renders(valuesOf(object), key) {
+					continue // The namespace was unselected while others had the lock.
+				}
 				if g.removed || !yield(x.claim(g, key, object)) {
 					return
 				}

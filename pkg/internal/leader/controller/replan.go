@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/model/source"
 )
@@ -30,7 +31,7 @@ func (c *Controller) followInputs(ctx context.Context, inputs Inputs, current *p
 			current.BuiltAt = time.Now()
 			c.locked(func() {
 				for _, g := range current.Removed {
-					c.groups[g].isLeaving = true
+					c.groups[g].isLeaving = current.Successors[g] == nil
 				}
 			})
 			c.fleet.Prepare(ctx, current)
@@ -55,8 +56,19 @@ func (c *Controller) followInputs(ctx context.Context, inputs Inputs, current *p
 // replan changes the groups and queues their mirrors. Groups that stay are not touched.
 func (c *Controller) replan(next *plan.Plan) {
 	c.replanning = true
-	inSlices(c, slices.Values(next.Removed), c.removeGroup)
-	inSlices(c, slices.Values(next.Added), c.addGroup)
+	inSlices(c, slices.Values(next.Removed), func(planned *plan.Group) {
+		if successor := next.Successors[planned]; successor != nil {
+			c.changeNamespaces(planned, successor)
+		} else {
+			c.removeGroup(planned)
+		}
+	})
+	inSlices(c, slices.Values(next.Added), func(planned *plan.Group) {
+		if c.groups[planned] == nil {
+			c.addGroup(planned)
+		}
+		c.claimNew(c.groups[planned])
+	})
 	if c.plan != nil && (next.Orphans.Len() != c.plan.Orphans.Len() || next.Platform != c.plan.Platform) {
 		inSlices(c, maps.Keys(c.orphans), c.queue.push)
 	}
@@ -77,13 +89,45 @@ func (c *Controller) addGroup(planned *plan.Group) {
 		c.addStep(s)
 		c.setState(s, c.fleet.Observe(s.Step, types.NamespacedName{}).State)
 	}
+}
+
+// claimNew queues the group's mirrors that have never been computed.
+func (c *Controller) claimNew(g *group) {
+	enqueueNew := func(m *member) {
+		if m.served == notServed {
+			c.enqueueMember(m)
+		}
+	}
 	if g.HasFixedName() {
 		source := types.NamespacedName{Namespace: g.SourceResource.Namespace, Name: g.SourceResource.Name}
-		inSlices(c, c.claimAll(g, source), c.enqueueMember)
+		inSlices(c, c.claimAll(g, source), enqueueNew)
 		return
 	}
 	for i := range g.steps {
-		inSlices(c, c.claimAll(g, c.fleet.Names(g.steps[i].Step)...), c.enqueueMember)
+		inSlices(c, c.claimAll(g, c.fleet.Names(g.steps[i].Step)...), enqueueNew)
+	}
+}
+
+// changeNamespaces leaves the mirrors of the namespaces that stay as they are. It keeps the lock, so that each
+// member is counted for one group.
+func (c *Controller) changeNamespaces(from, to *plan.Group) {
+	g := c.groups[from]
+	for m := range g.members {
+		if namespace, _ := naming.SplitKey(m.key); !to.Pattern.CouldRender(namespace, "") {
+			c.release(m)
+			c.enqueueMember(m)
+			c.historyOutdated = true
+		} else if m.served != notServed {
+			c.report.Counted(to, m.served.Value().Verdict, 1)
+			c.report.Counted(from, m.served.Value().Verdict, -1)
+		}
+	}
+	delete(c.groups, from)
+	c.groups[to], g.Group = g, to
+	for i := range g.steps {
+		s := &g.steps[i]
+		s.Step = &to.Steps[i]
+		c.setState(s, s.state) // This reports the new step as answered.
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // Two common changes need not decode and encode the mirror. Each shortcut gives the bytes that recompute would, which
-// the tests hold it to. docs/performance.md has what they gain.
+// the tests hold it to. docs/architecture.md has what they gain.
 //
 // An edit of the data alone replaces only the text that describes the data. And when a cluster goes down or comes back,
 // all its mirrors change in the same way, and only in their conditions. So one of them is recomputed, and that

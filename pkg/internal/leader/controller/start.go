@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"example.io/inputmirror/pkg/internal/model/naming"
 	"example.io/inputmirror/pkg/internal/model/plan"
 	"example.io/inputmirror/pkg/internal/model/source"
 	"example.io/inputmirror/pkg/internal/store"
@@ -53,14 +54,17 @@ func (c *Controller) queueUrgent(claimed []string) {
 			c.queue.push(key)
 		}
 	}
-	unplanned := sets.New[store.Shape]()
+	suspect := sets.New[store.Shape]()
 	for shape, sample := range c.inherited.samples {
-		if c.originOf(sample.Object) == nil {
-			unplanned.Insert(shape)
+		if origin := c.originOf(sample.Object); origin == nil || origin.group.NamespaceSelector != nil {
+			suspect.Insert(shape)
 		}
 	}
-	for object := range c.inherited.objects.WithShapes(unplanned) {
-		c.queue.push(object.Key())
+	for object := range c.inherited.objects.WithShapes(suspect) {
+		namespace, _ := naming.SplitKey(object.Key())
+		if origin := c.originOf(object); origin == nil || !origin.group.Pattern.CouldRender(namespace, "") {
+			c.queue.push(object.Key())
+		}
 	}
 	if c.beforeOpening = len(c.queue.queued); !c.options.Start.ServesFirst {
 		c.beforeOpening += SmallCopy

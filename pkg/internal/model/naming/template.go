@@ -197,6 +197,9 @@ func (p Pattern) Renders(values Values, key string) bool {
 	return Key(namespace, name) == key
 }
 
+// Namespaces returns those that are selected, in order.
+func (p Pattern) Namespaces() []string { return p.Namespace.selected }
+
 // Copies returns how many Keys yields.
 func (p Pattern) Copies() int64 { return max(int64(len(p.Namespace.selected)), 1) }
 

@@ -28,6 +28,8 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 	hasRoom := func(unit *Unit) bool {
 		return p.Bytes < maxBytes-maxBytes/8 || p.Bytes < maxBytes && unitBytes[unit] < maxBytes/32
 	}
+	// This is what namespaceSelectors may grow by. The groups that come later in this plan are not in Bytes yet.
+	spare := maxBytes - maxBytes/8 - previous.bytes
 	for _, c := range claims {
 		p.Definitions[c.unit.Name] = append(p.Definitions[c.unit.Name], c.Definition)
 		if !p.selectNamespaces(c.Definition) {
@@ -40,12 +42,18 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 			p.Unmatched = append(p.Unmatched, c.Definition)
 		}
 		// Mirrors that exist are never dropped to make room.
-		exists := c.seniority == edited || c.seniority == inherited || previous.namespaces[c.Digest] != nil
+		exists := c.seniority == edited || c.seniority == inherited
 		refused := false
 		for _, g := range groups {
 			switch kept := previous.Groups[g.id]; {
 			case kept != nil:
-				g = kept
+				if growth := g.copyBytes() - kept.copyBytes(); growth > max(spare, 0) {
+					g.dropNamespacesNotIn(kept)
+					refused = true
+				} else {
+					spare -= growth
+				}
+				g = p.follow(kept, g)
 			case exists || hasRoom(c.unit):
 				p.Added = append(p.Added, g)
 			default:
@@ -124,15 +132,10 @@ func (p *Plan) expand(
 		// Its list is empty.
 		groups = []*Group{{Definition: d, Pattern: d.Names, TargetNames: targetNames(d, naming.Values{})}}
 	}
-	var namespacesID string
-	selected := p.namespaces[d.Digest]
-	if selected != nil {
-		namespacesID = payload.Digest([]byte(strings.Join(selected, " ")))
-	}
 	for _, g := range groups {
 		g.ClustersUnknown = spansClusters && d.ClusterSelector != nil && len(p.DiscoveryGaps) > 0
-		if g.id = g.newID() + namespacesID; selected != nil {
-			g.Pattern.Namespace = naming.Selected(selected)
+		if g.id = g.newID(); d.NamespaceSelector != nil {
+			g.Pattern.Namespace = naming.Selected(p.namespaces[d.Digest])
 		}
 	}
 	return groups
@@ -185,10 +188,7 @@ type costs struct {
 func newCosts() costs { return costs{watches: sets.New[watchKey](), namedSteps: map[string]int{}} }
 
 func (c *costs) of(g *Group) int64 {
-	bytes := groupBytes + g.TemplateBytes + stepBytes*int64(len(g.Steps))
-	if !g.SelectsMany() {
-		bytes += g.MirrorBytes * g.Pattern.Copies() // The mirrors of a selector are charged as its objects arrive.
-	}
+	bytes := groupBytes + g.TemplateBytes + stepBytes*int64(len(g.Steps)) + g.copyBytes()
 	for i := range g.Steps {
 		key := watchKey{g.Steps[i].Cluster.Name, g.Steps[i].Query}
 		if key.query.IsOneObject() {
@@ -203,4 +203,12 @@ func (c *costs) of(g *Group) int64 {
 		}
 	}
 	return bytes
+}
+
+// copyBytes is for a group's named mirrors. Those of a selector are charged as its objects arrive.
+func (g *Group) copyBytes() int64 {
+	if g.SelectsMany() {
+		return 0
+	}
+	return g.MirrorBytes * g.Pattern.Copies()
 }

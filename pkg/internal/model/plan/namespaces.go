@@ -7,6 +7,7 @@ import (
 
 	"example.io/inputmirror/pkg/internal/model/config"
 	"example.io/inputmirror/pkg/internal/model/definition"
+	"example.io/inputmirror/pkg/internal/model/naming"
 )
 
 // This file is about entries with a namespaceSelector. Such an entry has the same groups as any other, so that its
@@ -31,6 +32,23 @@ func (p *Plan) selectNamespaces(d *definition.Definition) bool {
 	slices.Sort(selected)
 	p.namespaces[d.Digest] = selected
 	return len(selected) > 0
+}
+
+// follow returns the group to use, of two that differ at most in their namespaces.
+func (p *Plan) follow(kept, next *Group) *Group {
+	if slices.Equal(kept.Pattern.Namespaces(), next.Pattern.Namespaces()) {
+		return kept
+	}
+	p.Added = append(p.Added, next)
+	if next.Merge == "" {
+		p.Successors[kept] = next
+	}
+	return next
+}
+
+func (g *Group) dropNamespacesNotIn(other *Group) {
+	g.Pattern.Namespace = naming.Selected(slices.DeleteFunc(slices.Clone(g.Pattern.Namespaces()),
+		func(namespace string) bool { return !other.Pattern.CouldRender(namespace, "") }))
 }
 
 // IsUnselected reports whether the definition has a namespaceSelector that is known not to select the namespace.

@@ -34,6 +34,8 @@ type Plan struct {
 	Tenants map[string]*TenantPlan
 	// Added and Removed are the differences from the previous Plan's groups. One that stays is the same pointer.
 	Added, Removed []*Group
+	// Successors has, for some of Removed, the one of Added that differs only in its namespaces, and is no merge.
+	Successors map[*Group]*Group
 	// Steps has the steps of all groups, by cluster.
 	Steps map[string][]*Step
 	// Orphans has the digests of inherited definitions that may still be wanted. See Keeps.
@@ -52,7 +54,8 @@ type Plan struct {
 
 // Platform is the part of a Plan for the entries of files and ConfigMaps. A change of a tenant leaves it as it is.
 type Platform struct {
-	// Groups is by an ID that is the same only if the group's mirrors are defined in the same way.
+	// Groups is by an ID that is the same only if the group's mirrors are defined in the same way, in whichever
+	// namespaces.
 	Groups map[string]*Group
 	// Definitions has those that own their names, by unit.
 	Definitions map[string][]*definition.Definition
@@ -156,7 +159,7 @@ func Inherit(from Inheritance) *Plan {
 func Build(in *Input, previous *Plan, limits Limits) *Plan {
 	p := &Plan{
 		Input: in, Platform: previous.Platform, Tenants: make(map[string]*TenantPlan, len(in.Tenants)),
-		Steps: map[string][]*Step{}, Orphans: sets.New[string](),
+		Steps: map[string][]*Step{}, Orphans: sets.New[string](), Successors: map[*Group]*Group{},
 	}
 	if in.samePlatform(previous.Input) {
 		p.Clusters, p.Bytes = maps.Clone(p.listed), p.bytes

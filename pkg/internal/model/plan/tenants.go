@@ -153,7 +153,7 @@ func (p *Plan) addTenant(next, before *TenantPlan) {
 // appendMissing appends the groups of some that others lacks.
 func appendMissing(to []*Group, some, others map[string]*Group) []*Group {
 	for id, g := range some {
-		if others[id] == nil {
+		if others[id] != g {
 			to = append(to, g)
 		}
 	}
