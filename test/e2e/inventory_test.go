@@ -25,7 +25,7 @@ func (r *remote) runShop() {
 	r.apply(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}
 ---
 {apiVersion: v1, kind: Pod, metadata: {name: ` + checkoutPod + `, annotations: {key: hidden}},
-  spec: {` + containers + `}}
+  spec: {initContainers: [{name: setup, image: b}], ` + containers + `}}
 ---
 {apiVersion: v1, kind: Pod, metadata: {name: new}, spec: {containers: [{name: app, image: other}]}}
 ---
@@ -41,6 +41,7 @@ func (r *remote) runShop() {
 {apiVersion: v1, kind: Node, metadata: {name: fine}, status: {conditions: [{type: Ready, status: "True"}]}}
 ---
 {apiVersion: v1, kind: Event, metadata: {name: ` + checkoutPod + `.17a0c8e1f2b3c4d5}, type: Warning, reason: BackOff,
+  lastTimestamp: "2030-02-01T09:00:00Z",
   count: 12, message: hidden, involvedObject: {kind: Pod, namespace: shop, name: ` + checkoutPod + `}}
 ---
 {apiVersion: v1, kind: Event, metadata: {name: normal}, type: Normal, reason: Pulled,
@@ -49,6 +50,7 @@ func (r *remote) runShop() {
 ` + fmt.Sprintf(schemalessCRD, "cert-manager.io", "Certificate", "certificates"))
 	r.kubectl("patch", "pod", checkoutPod, "--subresource=status", "--type=merge", "-p", `{"status": {"phase": "Running",
   "conditions": [{"type": "Ready", "status": "False"}],
+  "initContainerStatuses": [{"name": "setup", "image": "b", "imageID": "sha256:b0b", "ready": true}],
   "containerStatuses": [{"name": "app", "image": "a", "ready": false,
   "imageID": "registry.example.com/shop/checkout@`+checkoutDigest+`", "restartCount": 41,
   "state": {"waiting": {"reason": "CrashLoopBackOff"}},
@@ -98,6 +100,11 @@ func TestTheInventory(t *testing.T) {
 				assert.LessOrEqual(c, max(len(lines[0]), len(lines[1])), 120, out)
 			})
 		}
+	}
+	for _, term := range []string{
+		"status.data.status.initContainerStatuses.imageID*=sha256:b0b", "status.data.lastTimestamp>=2030-02-01T08:00:00Z",
+	} {
+		assert.Contains(t, e.kubectl("get", "im", "--field-selector", term), checkoutPod)
 	}
 	assert.NotRegexp(t, "hidden|ExpressionFailed", e.kubectl("get", "im", "-o", "json"))
 	e.awaitCluster(west.name, func(c *assert.CollectT, found *v1alpha1.MirrorCluster) {

@@ -14,7 +14,7 @@ import (
 	"example.io/inputmirror/pkg/apis/mirror/v1alpha1"
 )
 
-var tofuPrefix = flag.String("opentofu", "", "the absolute path of a directory with bin/tofu, and its provider in plugins")
+var tofuPrefix = flag.String("opentofu", "", "an absolute directory with bin/tofu, and its provider in plugins")
 
 func TestTheRecipeForOpenTofu(t *testing.T) {
 	e := newEnv(t)

@@ -18,7 +18,8 @@ data:
       clusterSelector: {}
       sourceResource: {apiVersion: v1, kind: Pod, namespace: "*", selector: {}}
       projection:
-        include: [/spec/nodeName, /spec/containers/*/image, /spec/initContainers/*/image, /status/containerStatuses/*/imageID]
+        include: [/spec/nodeName, /spec/containers/*/image, /spec/initContainers/*/image,
+          /status/containerStatuses/*/imageID, /status/initContainerStatuses/*/imageID]
       healthCheck: {}
       fields:
         restarts: >-
@@ -83,7 +84,7 @@ data:
       labels: {kind: warning}
       clusterSelector: {}
       sourceResource: {apiVersion: v1, kind: Event, namespace: "*", selector: {}, filter: "object.?type.orValue('') == 'Warning'"}
-      projection: {include: [/involvedObject/kind, /involvedObject/name]}
+      projection: {include: [/involvedObject/kind, /involvedObject/name, /lastTimestamp]}
       fields:
         warning: object.?reason
         count: object.?series.?count.or(object.?count).orValue(1)

@@ -113,7 +113,7 @@ func (l *leader) position(
 	return answer, nil
 }
 
-// requestPosition may return neither answers nor a refusal. The read is then forwarded, and gets the leader's own error.
+// requestPosition may return neither answers nor a refusal. The read is then forwarded, for the leader's own error.
 func (l *leader) requestPosition(
 	ctx context.Context, resource string, query url.Values, questions io.ReadCloser,
 ) (answers io.ReadCloser, refusal *apierrors.StatusError) {
