@@ -226,7 +226,10 @@ func TestJoinWithAnAgent(t *testing.T) {
 	assert.NotRegexp(t, "deployment|clusterrole", j.leftovers())
 	j.must("leave", "--host-only")
 	j.awaitNames()
-	j.must("leave", "--context=east")
+	j.applyConfigMap("mirrors", "apiVersion: config.mirror.example.io/v1alpha1\nkind: MirrorConfiguration\nmirrors:\n"+
+		strings.ReplaceAll("- {name: pinned, namespace: NAMESPACE, clusters: ["+j.name+"], "+settingsOf+"}",
+			"NAMESPACE", j.namespace))
+	assert.Regexp(t, "keep its data until you change them: "+j.namespace+"/pinned", j.must("leave", "--context=east"))
 	assert.Empty(t, j.leftovers())
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"example.io/inputmirror/pkg/internal/base/text"
 	"example.io/inputmirror/pkg/internal/model/config"
 )
 
@@ -28,6 +29,7 @@ func Leave(ctx context.Context, o *Options, hostOnly bool) error {
 	} else if err := o.undeclare(ctx, h); err != nil {
 		return err
 	}
+	o.warnOfEntries(h.others.Mirrors)
 	removed := 0
 	for _, s := range sites {
 		existing, err := s.owned(ctx)
@@ -45,6 +47,21 @@ func Leave(ctx context.Context, o *Options, hostOnly bool) error {
 		_, err = fmt.Fprintf(o.Out, "Cluster %s has left.\n", o.Name)
 	}
 	return err
+}
+
+// warnOfEntries names those that list the cluster. To them it has only stopped answering, so they keep its data.
+func (o *Options) warnOfEntries(entries []config.Mirror) {
+	const maxShown = 10
+	var listing []string
+	for i := range entries {
+		if slices.ContainsFunc(entries[i].Clusters, func(c config.ClusterRef) bool { return c.Name == o.Name }) {
+			listing = append(listing, entries[i].ID())
+		}
+	}
+	if len(listing) > 0 {
+		o.Warn("these entries list cluster %s, so their mirrors and targets keep its data until you change them: %s",
+			o.Name, text.Some(listing, maxShown))
+	}
 }
 
 // undeclare empties the ConfigMap before it is deleted, since the server takes the loss of its last one
