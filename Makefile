@@ -19,7 +19,7 @@ build: ## Build bin/mirror-apiserver, the same as the plugin bin/kubectl-mirror,
 
 dist: ## Write the command line's archives, a krew manifest, the charts and checksums to bin/dist (URL is where they will be)
 	rm -rf bin/dist
-	go run ./hack/dist -version '$(VERSION)' $(if $(URL),-url '$(URL)')
+	GOFLAGS=-trimpath go run ./hack/dist -version '$(VERSION)' $(if $(URL),-url '$(URL)')
 
 image: ## Build the image for amd64 and arm64, as the OCI archive bin/mirror-apiserver.oci.tar
 	go -C hack/image run . -version '$(VERSION)' -archive '$(CURDIR)/bin/mirror-apiserver.oci.tar'

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -51,6 +52,9 @@ func (r *release) build(ctx context.Context, platforms []string) (err error) {
 	}
 	if r.version, err = r.addChart("artifacts/chart"); err != nil {
 		return err
+	}
+	if regexp.MustCompile(`^v[\d.]+$`).MatchString(r.commit) && r.commit != r.version {
+		return fmt.Errorf("the release is %s, but artifacts/chart/Chart.yaml has %s", r.commit, r.version)
 	}
 	manifest := newKrewManifest(r.version)
 	for _, platform := range platforms {

@@ -53,12 +53,12 @@ func completeContexts(command *cobra.Command, _ []string, typed string) ([]strin
 }
 
 func completeNames(resource schema.GroupVersionResource, contextFlag string) cobra.CompletionFunc {
-	return func(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return func(command *cobra.Command, given []string, typed string) ([]string, cobra.ShellCompDirective) {
 		names, err := listNames(command.Context(), kubeconfigOf(command, contextFlag), resource)
 		if err != nil {
 			cobra.CompErrorln(err.Error())
 		}
-		return startingWith(typed, names)
+		return startingWith(typed, slices.DeleteFunc(names, func(name string) bool { return slices.Contains(given, name) }))
 	}
 }
 

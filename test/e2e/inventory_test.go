@@ -122,6 +122,7 @@ func TestOneSecretInEveryNamespace(t *testing.T) {
 	e := newEnv(t)
 	east := e.remote("east")
 	east.kubectl("create", "secret", "generic", "registry", "--from-literal=password=first")
+	east.kubectl("create", "secret", "generic", "database", "--from-literal=password=other")
 	require.NoError(t, e.host.Grant(t.Context(), testbed.ServerUser, "", testbed.ReadRule("", "namespaces")))
 	e.allowTargets()
 	own := strings.NewReplacer("namespace: apps", "namespace: NAMESPACE", "namespace: team-a", "namespace: NAMESPACE",

@@ -17,7 +17,8 @@ func buildRelease(t *testing.T) string {
 	t.Helper()
 	dir := t.TempDir()
 	cmd := exec.CommandContext(t.Context(), "bash", "-euc", `
-go run ./hack/dist -version=v1.2.3 -platforms=`+runtime.GOOS+"/"+runtime.GOARCH+` -out="$0"
+go run ./hack/dist -version=v1.2.3 -out="$0" 2>&1 | grep -q 'the release is v1.2.3, but'
+go run ./hack/dist -version=v1.2.3-rc -platforms=`+runtime.GOOS+"/"+runtime.GOARCH+` -out="$0"
 cd "$0"
 tar -xzf mirror-apiserver_*.tar.gz
 ln -s mirror-apiserver kubectl-mirror`, dir)
@@ -64,6 +65,7 @@ diff -r charts/mirror-apiserver '`+artifacts+`/chart'; diff -r charts/mirror-age
 		for typed, want := range map[string]string{
 			"wa": `wait\t.*`, "wait --mi": `--min\t.*`, "join east --context ''": "default",
 			"wait -n " + e.namespace + " se": "second\nsettings", "leave ea": "east", "wait -n " + e.namespace: e.namespace,
+			"wait -n " + e.namespace + " second se": "settings",
 		} {
 			assert.Regexp(t, "^"+want+"\n:4\n", run(t, "mirror-apiserver __complete "+typed), typed)
 			assert.Regexp(t, "^"+want+"\n:4\n", run(t, "kubectl __complete mirror "+typed+" 2>/dev/null"), typed)
