@@ -116,14 +116,13 @@ func (c *Controller) changeNamespaces(from, to *plan.Group) {
 		if namespace, _ := naming.SplitKey(m.key); !to.Pattern.CouldRender(namespace, "") {
 			c.release(m)
 			c.enqueueMember(m)
-			c.historyOutdated = true
 		} else if m.served != notServed {
 			c.report.Counted(to, m.served.Value().Verdict, 1)
 			c.report.Counted(from, m.served.Value().Verdict, -1)
 		}
 	}
 	delete(c.groups, from)
-	c.groups[to], g.Group = g, to
+	c.groups[to], g.Group, c.historyOutdated = g, to, true
 	for i := range g.steps {
 		s := &g.steps[i]
 		s.Step = &to.Steps[i]

@@ -29,7 +29,7 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 		return p.Bytes < maxBytes-maxBytes/8 || p.Bytes < maxBytes && unitBytes[unit] < maxBytes/32
 	}
 	// This is what namespaceSelectors may grow by. The groups that come later in this plan are not in Bytes yet.
-	spare := maxBytes - maxBytes/8 - previous.bytes
+	spare, isHeldBack := maxBytes-maxBytes/8-previous.bytes, false
 	for _, c := range claims {
 		p.Definitions[c.unit.Name] = append(p.Definitions[c.unit.Name], c.Definition)
 		if !p.selectNamespaces(c.Definition) {
@@ -49,7 +49,7 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 			case kept != nil:
 				if growth := g.copyBytes() - kept.copyBytes(); growth > max(spare, 0) {
 					g.dropNamespacesNotIn(kept)
-					refused = true
+					refused, isHeldBack = true, true
 				} else {
 					spare -= growth
 				}
@@ -70,6 +70,7 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 			p.addProblem(c.unit.Name, "mirrors of entry %s are left out, because they do not fit in --memory-budget", c.ID())
 		}
 	}
+	p.mayGrow = isHeldBack && p.Bytes < previous.bytes
 }
 
 func (p *Plan) addSteps(g *Group) {

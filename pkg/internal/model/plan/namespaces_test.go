@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.io/inputmirror/pkg/internal/model/config"
@@ -43,4 +44,14 @@ func TestANamespaceSelectorStaysWithinTheMemoryLimit(t *testing.T) {
 	fitting := build(grown, 1, 10)
 	assert.Empty(t, fitting.Problems)
 	assert.Len(t, fitting.Successors, len(entries))
+
+	full := build(fitting, 1, 40)
+	require.Empty(t, full.Problems)
+	units = []Unit{unit("large", entries[:2]...)}
+	trimmed := build(full, 1, 1000)
+	require.NotEmpty(t, trimmed.Problems)
+	assert.True(t, trimmed.IsShort, "entries have left, so the namespaces are tried again")
+	retried := Build(trimmed.Input, trimmed, Limits{MaxBytes: limit})
+	assert.Empty(t, retried.Problems)
+	assert.False(t, retried.IsShort)
 }

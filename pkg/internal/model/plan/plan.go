@@ -43,7 +43,7 @@ type Plan struct {
 	// Bytes estimates the memory that the groups, their watches and their named mirrors take. Tenants' definitions have
 	// a limit of their own.
 	Bytes int64
-	// IsShort is set if a tenant's definition is left out that may fit later, without a new Input.
+	// IsShort is set if something is left out that may fit later, without a new Input.
 	IsShort bool
 	// BuiltAt is for the caller of Build to set.
 	BuiltAt time.Time
@@ -77,6 +77,8 @@ type Platform struct {
 	listed   map[string]*Cluster
 	steps    map[string][]*Step
 	bytes    int64
+	// mayGrow is set if namespaces were left out, and this plan has made room that only the next can use.
+	mayGrow bool
 	// departed has the last labels of the clusters that have left.
 	departed map[string]map[string]string
 	// withTargets has the Definitions that have one, by its name, which is zero for a template. targetUnits is by their
@@ -161,7 +163,7 @@ func Build(in *Input, previous *Plan, limits Limits) *Plan {
 		Input: in, Platform: previous.Platform, Tenants: make(map[string]*TenantPlan, len(in.Tenants)),
 		Steps: map[string][]*Step{}, Orphans: sets.New[string](), Successors: map[*Group]*Group{},
 	}
-	if in.samePlatform(previous.Input) {
+	if in.samePlatform(previous.Input) && !previous.mayGrow {
 		p.Clusters, p.Bytes = maps.Clone(p.listed), p.bytes
 		p.keepOrphans(previous, false)
 		for name, steps := range p.steps {
@@ -172,6 +174,7 @@ func Build(in *Input, previous *Plan, limits Limits) *Plan {
 	}
 	p.planTenants(previous, limits)
 	p.keepOrphans(previous, true)
+	p.IsShort = p.IsShort || p.mayGrow
 	return p
 }
 

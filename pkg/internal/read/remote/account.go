@@ -22,14 +22,14 @@ type account struct {
 	listingExtra int64
 	// listingIsShed is set once that list has had to give up the data of its new objects.
 	listingIsShed bool
-	// mirrorBytes is what the admitted subscribers take for each object.
+	// mirrorBytes is what the subscribers are charged for each object.
 	mirrorBytes int64
 	// allowance is the most data that the Budget lets the subscription hold, or noAllowance.
 	allowance int64
 	// cached is the subscription's part of Cluster.cachedBytes.
 	cached int64
 	charge share.Charge
-	// selectors counts the admitted subscribers that make a mirror of each object.
+	// selectors counts the subscribers that make a mirror of each object.
 	selectors int64
 }
 
@@ -88,14 +88,9 @@ func (c *Cluster) admit(sub *subscription, total usage, held, next *object) (*ob
 // admitSubscribers lets in those for whose mirrors there is room, and reports whether there were any.
 func (c *Cluster) admitSubscribers(sub *subscription) (admitted bool) {
 	sub.mirrorBytes, sub.selectors = 0, 0
-	count := func(who *subscriber) {
-		sub.mirrorBytes += who.MirrorBytes
-		sub.selectors += min(who.MirrorBytes, 1)
-	}
 	for _, who := range sub.subscribers {
-		if who.admitted {
-			count(who)
-		}
+		sub.mirrorBytes += who.charged
+		sub.selectors += min(who.charged, 1)
 	}
 	c.recharge(sub)
 	for _, id := range slices.Sorted(maps.Keys(sub.subscribers)) {
@@ -107,8 +102,9 @@ func (c *Cluster) admitSubscribers(sub *subscription) (admitted bool) {
 			c.budget.short.Store(true)
 			continue
 		}
-		who.admitted, admitted = true, true
-		count(who)
+		sub.mirrorBytes += who.MirrorBytes - who.charged
+		sub.selectors += min(who.MirrorBytes, 1) - min(who.charged, 1)
+		who.charged, who.admitted, admitted = who.MirrorBytes, true, true
 		c.recharge(sub)
 	}
 	return admitted
@@ -117,7 +113,7 @@ func (c *Cluster) admitSubscribers(sub *subscription) (admitted bool) {
 func (c *Cluster) refusalOf(sub *subscription, who *subscriber) source.Fault {
 	bytes := sub.held.objects * who.MirrorBytes
 	switch {
-	case !c.budget.fitsListing(bytes, bytes):
+	case !c.budget.fitsListing(bytes-sub.held.objects*who.charged, bytes):
 		return source.NoMemory
 	case bytes > 0:
 		return source.QuotaFault(sub.charge.Check(share.Usage{Mirrors: (sub.selectors + 1) * (sub.held.objects - 1)}))

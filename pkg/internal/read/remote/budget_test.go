@@ -173,3 +173,24 @@ func TestLastKnownDataStaysChargedWhileItsViewCannotBeReplaced(t *testing.T) {
 	c.SetQueries(map[source.Query][]source.Subscriber{everyConfigMap: {showing("/data")}})
 	assert.GreaterOrEqual(t, c.budget.Usage().Memory, charged)
 }
+
+func TestASubscriberGrowsOnlyIfItsMirrorsFit(t *testing.T) {
+	budget := NewBudget(share.NewLedger(1<<20), nil)
+	c, who := serving(100, 1).connectWithin(t, DefaultOptions, budget), whole
+	growTo := func(bytes int64) {
+		who.MirrorBytes = bytes
+		c.SetQueries(map[source.Query][]source.Subscriber{everyConfigMap: {who}})
+	}
+	growTo(1000)
+	awaitData(t, c, who, 100)
+	growTo(6000)
+	assert.Equal(t, 100, withData(c, who))
+
+	growTo(600_000)
+	assert.Equal(t, v1alpha1.ReasonLimitExceeded, c.Observe(everyConfigMap, who.ID, inApps("o1")).Fault.Reason)
+	assert.Empty(t, c.Names(everyConfigMap, who.ID))
+	assert.InDelta(t, 100*6000, budget.Usage().Memory, 100*1000, "the mirrors that it has stay charged")
+
+	growTo(2000)
+	awaitData(t, c, who, 100)
+}

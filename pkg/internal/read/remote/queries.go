@@ -41,6 +41,8 @@ func (c *Cluster) SetQueries(queries map[source.Query][]source.Subscriber) (reli
 // Those that stay keep their objects and State.
 // It returns the queries that were live and are being listed again, for a view that their objects do not have.
 func (c *Cluster) ChangeQueries(queries map[source.Query][]source.Subscriber) (relisted []source.Query) {
+	var out notices
+	defer func() { c.announce(out) }()
 	c.planning.Lock()
 	defer c.planning.Unlock()
 	touched, tenants := sets.New[source.Query](), sets.New[share.Party]()
@@ -58,7 +60,7 @@ func (c *Cluster) ChangeQueries(queries map[source.Query][]source.Subscriber) (r
 		}
 		c.locked(func() {
 			sub := c.subscribe(query)
-			if sub.hasSubscribers(subscribers) || !c.setSubscribers(sub, subscribers) {
+			if sub.hasSubscribers(subscribers) || !c.setSubscribers(sub, subscribers, &out) {
 				return
 			}
 			c.listAgain(sub, touched)

@@ -46,6 +46,8 @@ type subscriber struct {
 	// admitted is false while the budget has no room for the subscriber's mirrors, or its quota. refusal says which.
 	admitted bool
 	refusal  source.Fault
+	// charged is the MirrorBytes that it was last admitted with. Those mirrors stay if it is refused more.
+	charged int64
 }
 
 // notice is a call to the Listener that waits for the lock to be released.
@@ -80,13 +82,24 @@ func (c *Cluster) stateFor(sub *subscription, who *subscriber) source.State {
 }
 
 // setSubscribers reports whether the objects must be listed again, for a view that they do not have.
-func (c *Cluster) setSubscribers(sub *subscription, wanted []source.Subscriber) (needsList bool) {
+func (c *Cluster) setSubscribers(sub *subscription, wanted []source.Subscriber, out *notices) (needsList bool) {
 	previous := sub.subscribers
 	sub.subscribers = make(map[string]*subscriber, len(wanted))
 	for _, who := range wanted {
-		sub.subscribers[who.ID] = &subscriber{Subscriber: who, admitted: previous[who.ID] != nil && previous[who.ID].admitted}
+		next := &subscriber{Subscriber: who}
+		if before := previous[who.ID]; before != nil {
+			next.charged = min(before.charged, who.MirrorBytes)
+			next.admitted = before.admitted && next.charged == who.MirrorBytes
+		}
+		sub.subscribers[who.ID] = next
 	}
 	c.admitSubscribers(sub)
+	for id, who := range sub.subscribers {
+		if before := previous[id]; before != nil && before.admitted != who.admitted {
+			out.add(notice{sub.query, sub.objects.names(), true})
+			break
+		}
+	}
 	return c.updateViewers(sub)
 }
 
