@@ -28,8 +28,8 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 	hasRoom := func(unit *Unit) bool {
 		return p.Bytes < maxBytes-maxBytes/8 || p.Bytes < maxBytes && unitBytes[unit] < maxBytes/32
 	}
-	// This is what namespaceSelectors may grow by. The groups that come later in this plan are not in Bytes yet.
-	spare, isHeldBack := maxBytes-maxBytes/8-previous.bytes, false
+	// The groups that come later in this plan are not in Bytes yet.
+	growth := namespaceGrowth{spare: maxBytes - maxBytes/8 - previous.bytes}
 	for _, c := range claims {
 		p.Definitions[c.unit.Name] = append(p.Definitions[c.unit.Name], c.Definition)
 		if !p.selectNamespaces(c.Definition) {
@@ -47,12 +47,7 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 		for _, g := range groups {
 			switch kept := previous.Groups[g.id]; {
 			case kept != nil:
-				if growth := g.copyBytes() - kept.copyBytes(); growth > max(spare, 0) {
-					g.dropNamespacesNotIn(kept)
-					refused, isHeldBack = true, true
-				} else {
-					spare -= growth
-				}
+				refused = !growth.admit(kept, g) || refused
 				g = p.follow(kept, g)
 			case exists || hasRoom(c.unit):
 				p.Added = append(p.Added, g)
@@ -70,7 +65,7 @@ func (p *Plan) expandAll(claims []*claim, clusters []*Cluster, previous *Plan, m
 			p.addProblem(c.unit.Name, "mirrors of entry %s are left out, because they do not fit in --memory-budget", c.ID())
 		}
 	}
-	p.mayGrow = isHeldBack && p.Bytes < previous.bytes
+	p.mayGrow = growth.isRefused && p.Bytes < previous.bytes
 }
 
 func (p *Plan) addSteps(g *Group) {

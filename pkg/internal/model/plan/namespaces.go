@@ -46,9 +46,22 @@ func (p *Plan) follow(kept, next *Group) *Group {
 	return next
 }
 
-func (g *Group) dropNamespacesNotIn(other *Group) {
-	g.Pattern.Namespace = naming.Selected(slices.DeleteFunc(slices.Clone(g.Pattern.Namespaces()),
-		func(namespace string) bool { return !other.Pattern.CouldRender(namespace, "") }))
+// namespaceGrowth is the memory that newly selected namespaces may take in one plan.
+type namespaceGrowth struct {
+	spare     int64
+	isRefused bool
+}
+
+// admit reports whether next's new namespaces fit. If not, it takes them out.
+func (n *namespaceGrowth) admit(kept, next *Group) bool {
+	if bytes := next.copyBytes() - kept.copyBytes(); bytes <= max(n.spare, 0) {
+		n.spare -= bytes
+		return true
+	}
+	next.Pattern.Namespace = naming.Selected(slices.DeleteFunc(slices.Clone(next.Pattern.Namespaces()),
+		func(namespace string) bool { return !kept.Pattern.CouldRender(namespace, "") }))
+	n.isRefused = true
+	return false
 }
 
 // IsUnselected reports whether the definition has a namespaceSelector that is known not to select the namespace.
