@@ -33,8 +33,10 @@ demo: controlplane build ## Start a host and two remotes on loopback, and show m
 	@bin/demo --server bin/mirror-apiserver
 
 # The end-to-end tests build the server themselves, so Go's test cache would miss a change to it.
+# The race detector crashes if two threads run timers of one synctest bubble (https://go.dev/issue/78156), hence -cpu=1.
 test: controlplane ## Run the unit and end-to-end tests with the race detector, and 1,000 simulated histories
-	CGO_ENABLED=1 go test -race -count=1 -timeout=20m ./...
+	CGO_ENABLED=1 go test -race -count=1 -timeout=20m -cpu=1 ./pkg/...
+	CGO_ENABLED=1 go test -race -count=1 -timeout=20m $$(go list ./... | grep -v /pkg/)
 	go test -count=1 ./pkg/internal/simulation -run TestHistories -histories 1000
 	go test -count=1 ./pkg/internal/model/config
 	go -C cmd/mirror-credentials test -count=1 ./...
