@@ -92,6 +92,9 @@ var scenarios = map[string]string{
 	"a withdrawal reaches a target that waits for its successor": `
 		entry p1; wait 1s; cluster east fault=down; wait 4s; entry p1 targetName=u hideTwo; wait 2s; expect p1-t @1
 		cluster east fault=ok; wait 10s; expect p1-t gone; expect p1-u @1`,
+	"a definition over the quota keeps its target after an invalid edit": `
+		entry t1 source=any clusters=west,east; entry t2; wait 2s; entry t2 broken; grant team tight; wait 15s
+		expect t2-m gone; expect t2-t @1+ @1`,
 	"a withdrawal holds over the quota": `
 		grant team tight clusters=east,west; entry t1 clusters=all; wait 1s
 		grant team clusters=all; wait 1s; entry t1 hideTwo; wait 2s; expect t1-t.east @1

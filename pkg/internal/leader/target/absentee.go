@@ -35,9 +35,7 @@ func (w *Writer) absenteeOf(f *facts, elsewhere *claimant) *absentee {
 	d, hasMirror := writerOf(f, held)
 	outcome := cmp.Or(f.plan.OutcomeOf(held.Tenant, held.DeclaredBy), &plan.Outcome{Declaration: &plan.Declaration{}})
 	// Such a definition has no mirror that could say that it has renamed its target.
-	isOverQuota := outcome.InUse == nil && outcome.Accepted != nil && outcome.Invalid == "" &&
-		outcome.Reason == configv1alpha1.ReasonQuotaExceeded
-	if d == nil && isOverQuota && outcome.Accepted.Target != nil && held.CouldBeFrom(outcome.Accepted) {
+	if d == nil && outcome.IsLeftOut() && outcome.Accepted.Target != nil && held.CouldBeFrom(outcome.Accepted) {
 		d, hasMirror = outcome.Accepted, true
 	}
 	why := w.mirrors.WhyMissing(name, d, object, f.record.Clusters)
@@ -128,13 +126,13 @@ func refusalOf(p *plan.Plan, d *definition.Definition, held *plan.Copy) plan.Sta
 	isWithdrawn := func(ref config.ClusterRef) bool { return p.StandingOf(d, held, ref.Name) == plan.Withdrawn }
 	isInDoubt := func(ref config.ClusterRef) bool { return p.StandingOf(d, held, ref.Name) == plan.InDoubt }
 	switch {
-	case outcome.Reason == configv1alpha1.ReasonQuotaExceeded && len(held.Clusters) == 0:
+	case outcome.RefusedFor == configv1alpha1.ReasonQuotaExceeded && len(held.Clusters) == 0:
 		return plan.InDoubt
-	case outcome.InUse != nil, outcome.Reason == configv1alpha1.ReasonQuotaExceeded:
+	case outcome.InUse != nil, outcome.RefusedFor == configv1alpha1.ReasonQuotaExceeded:
 		return plan.Read
 	case p.MayLackUnits(held):
 		return plan.InDoubt
-	case outcome.Reason == configv1alpha1.ReasonNameClash, !p.IsGranted(held, ""),
+	case outcome.RefusedFor == configv1alpha1.ReasonNameClash, !p.IsGranted(held, ""),
 		slices.ContainsFunc(d.Clusters, isWithdrawn):
 		return plan.Withdrawn
 	case slices.ContainsFunc(d.Clusters, isInDoubt):

@@ -61,7 +61,7 @@ func (p *Plan) mayStillWant(outcome *Outcome, digest string, from Provenance) bo
 		outcome.IsUncompiled && outcome.Reason == configv1alpha1.ReasonNotGranted:
 		return p.mayLackGrants(from)
 	default: // One that does not fit is known, and may hide what the earlier one showed.
-		return outcome.InUse == nil && (outcome.Reason != configv1alpha1.ReasonQuotaExceeded || outcome.IsOverQuota)
+		return outcome.InUse == nil && !outcome.IsLeftOut()
 	}
 }
 

@@ -27,7 +27,7 @@ func (t *tenantPlanner) admit(claims []*tenantClaim) {
 		selected = t.limits.Selected(t.next.Namespace)
 	}
 	for i := range t.next.Outcomes {
-		if outcome := &t.next.Outcomes[i]; outcome.InUse == nil && outcome.Reason != configv1alpha1.ReasonQuotaExceeded {
+		if outcome := &t.next.Outcomes[i]; outcome.InUse == nil && !outcome.IsLeftOut() {
 			t.take(t.orphaned[outcome.Unit].Mirrors)
 			// Some of them may turn out not to stay.
 			t.next.isShort = t.next.isShort || t.orphaned[outcome.Unit].Mirrors > 0 && t.before.Tenant == nil

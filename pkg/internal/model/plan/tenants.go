@@ -70,6 +70,8 @@ type Outcome struct {
 	// InUse is Accepted, or an earlier generation if that is refused. It is nil if none is.
 	InUse  *definition.Definition
 	Groups []*Group
+	// RefusedFor is the reason why Accepted is not, or only partly, in use. The Verdict may be about a later generation.
+	RefusedFor string
 	// GrantedBy has the units whose grants it uses.
 	GrantedBy []string
 	// IsUnmatched is set if it is accepted, and matches no cluster.
@@ -77,6 +79,11 @@ type Outcome struct {
 
 	// unlisted is how many mirrors the last leader had for it, until each of its clusters has been listed.
 	unlisted int64
+}
+
+// IsLeftOut reports whether Accepted is known, and no generation is in use for lack of room.
+func (o *Outcome) IsLeftOut() bool {
+	return o.InUse == nil && o.Accepted != nil && o.RefusedFor == configv1alpha1.ReasonQuotaExceeded
 }
 
 // OutcomeOf returns that of a MirrorDefinition, or nil.
@@ -190,6 +197,7 @@ func (c *tenantClaim) refuse(reason, format string, args ...any) {
 	if c.Reason == configv1alpha1.ReasonAccepted {
 		c.Verdict = Verdict{reason, fmt.Sprintf(format, args...)}
 	}
+	c.RefusedFor = cmp.Or(c.RefusedFor, reason)
 	c.wanted, c.unexpanded, c.IsUnmatched = nil, 0, false
 	if len(c.Groups) == 0 {
 		c.InUse = nil
@@ -216,7 +224,8 @@ func (t *tenantPlanner) plan(tenant *Tenant) {
 		for i, tried := range t.next.Outcomes {
 			earlier := last[tried.UID].InUse
 			if tried.InUse == nil && earlier != nil && earlier != outcomes[i].InUse && !tried.IsUncompiled {
-				outcomes[i].InUse, outcomes[i].Verdict, fallsBack = earlier, tried.Verdict, true
+				outcomes[i].InUse, fallsBack = earlier, true
+				outcomes[i].Verdict, outcomes[i].RefusedFor = tried.Verdict, tried.RefusedFor
 			}
 		}
 	}
