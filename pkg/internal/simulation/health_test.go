@@ -81,7 +81,7 @@ func (c *checker) isAtRest() bool {
 		return s.answers() && !slices.ContainsFunc(s.sources[:], func(s source) bool { return s.export == "unset" })
 	}
 	return always(c.within(recovery+reaction), func(w *world) bool { return *w == *now }) && c.termAge() > reaction &&
-		isWell(now.sites[0]) && isWell(now.sites[1]) && isWell(now.sites[2]) && !c.isInDoubt()
+		isWell(now.sites[0]) && isWell(now.sites[1]) && isWell(now.sites[2]) && !now.hasRejectedUnit()
 }
 
 // isFallback holds for a named mirror that need not read all of its clusters.

@@ -89,11 +89,17 @@ func (c *checker) checkMirrors(now listing) {
 	c.last = now
 }
 
-// mayStayInDoubt holds for the mirror of a cluster that has left, if a rejected unit might declare that.
+// mayStayInDoubt holds for a mirror whose cluster or entry has gone, if a rejected unit might declare that.
 func (c *checker) mayStayInDoubt(p place) bool {
 	w := c.current()
-	return w.names(p) && (w.entries[0].broken || w.entries[1].broken) &&
-		slices.ContainsFunc(w.sites[:], func(s site) bool { return !s.declared })
+	hasClusterLeft := w.names(p) && slices.ContainsFunc(w.sites[:], func(s site) bool { return !s.declared })
+	return hasClusterLeft && w.hasRejectedUnit() || c.mayLackUnit(p) && ever(c.within(reaction), (*world).hasRejectedUnit)
+}
+
+// mayLackUnit holds if the leader may have the mirror only from an old copy. Only the roster knows its unit.
+func (c *checker) mayLackUnit(p place) bool {
+	return !isTenant(p.slot) && c.copyCutAt != nil && c.terms[len(c.terms)-1].served >= c.copyCutAt.served &&
+		ever(c.since(c.copyCutAt.served-reaction), func(w *world) bool { return w.names(p) })
 }
 
 func (c *checker) checkNothingHidden(where string, m *mirror) {

@@ -95,6 +95,9 @@ var scenarios = map[string]string{
 	"a definition over the quota keeps its target after an invalid edit": `
 		entry t1 source=any clusters=west,east; entry t2; wait 2s; entry t2 broken; grant team tight; wait 15s
 		expect t2-m gone; expect t2-t @1+ @1`,
+	"a removed entry that only an old copy has goes once no unit is rejected": `
+		entry p2; entry p1 broken; follower dies; wait 16s; follower cut; remove p2; wait 6s; leader resigns; wait 7s
+		remove p1; entry p1; wait 3s; expect p2-m gone; wait 11s; expect p2-t gone`,
 	"a withdrawal holds over the quota": `
 		grant team tight clusters=east,west; entry t1 clusters=all; wait 1s
 		grant team clusters=all; wait 1s; entry t1 hideTwo; wait 2s; expect t1-t.east @1

@@ -218,12 +218,12 @@ func (c *checker) checkTargetOf(p place, m *mirror, o *object) {
 	// A target without data, or one that an unreadable cluster has been passed over for, may wait as well.
 	isHeld = isHeld || c.settled(p, grace) == nil && o != nil && len(o.tokens()) == 0
 	isBlocked := o != nil && (ptr.Deref(o.Immutable, false) ||
-		o.Annotations[annotationTargetOf] != p.objectName() && (c.mayBeRetained(at) || c.isInDoubt()))
+		o.Annotations[annotationTargetOf] != p.objectName() && (c.mayBeRetained(at) || c.current().hasRejectedUnit()))
 	if !isHeld && !isBlocked && c.now.served-c.tamperedAt.served > prompt {
 		c.fail(contained, "target", "%s should have %v, and is %s. Its mirror is %s", at, r.tokens, describe(o), m)
 	}
 }
 
-func (c *checker) isInDoubt() bool {
-	return c.current().entries[0].broken || c.current().entries[1].broken
+func (w *world) hasRejectedUnit() bool {
+	return w.entries[0].broken || w.entries[1].broken
 }
