@@ -182,7 +182,14 @@ func freezeWatches(s *faultScenario, gateway *testbed.Gateway) {
 	shown := s.timed("watch frozen", 90*time.Second)
 	thaw := gateway.FreezeWatches()
 	s.setValue(s.name, "meanwhile")
-	assert.Contains(s.t, synced(s.requireNext(v1alpha1.ReasonClusterUnreachable, "initial")).Message, "frozen")
+	m, stale := s.nextChange(), "initial"
+	if synced(m).Reason == v1alpha1.ReasonSynced { // The check of a renewal has come upon the edit, and a list followed.
+		require.Equal(s.t, "meanwhile", valueOf(s.t, m))
+		m, stale = s.nextChange(), "meanwhile"
+	}
+	require.Equal(s.t, v1alpha1.ReasonClusterUnreachable, synced(m).Reason)
+	require.Equal(s.t, stale, valueOf(s.t, m))
+	assert.Contains(s.t, synced(m).Message, "frozen")
 	shown()
 
 	// Lists answer all along. By the second new watch, the first has failed in the same way.
